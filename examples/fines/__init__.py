@@ -1,0 +1,1 @@
+"""Traffic fines: the example that `stateflows demo` runs."""

@@ -1,0 +1,1 @@
+"""Event-sourced UML state machines on Kafka, exactly once."""

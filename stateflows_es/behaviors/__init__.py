@@ -1,0 +1,1 @@
+"""Definitions, and the pipeline that turns an event into an outcome. No I/O."""

@@ -1,0 +1,1 @@
+"""Sending events and awaiting their results."""

@@ -1,0 +1,1 @@
+"""The ports on aiokafka, and every workaround for it."""

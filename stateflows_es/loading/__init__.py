@@ -1,0 +1,1 @@
+"""Sending a file of events exactly once."""

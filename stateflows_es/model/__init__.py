@@ -1,0 +1,1 @@
+"""Plain values: events, keys, statuses, instance state and outcomes."""

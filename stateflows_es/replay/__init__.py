@@ -1,0 +1,1 @@
+"""Reading what the workers stored, without disturbing them."""

@@ -1,0 +1,1 @@
+"""What goes into Kafka records: CloudEvents, JSON and Avro."""
