@@ -1,0 +1,25 @@
+"""Matching names as people type them: `Case ID` is `case_id`, and `create fine` is `CreateFine`."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+from stateflows_es.loading.lines import shown
+
+# Only breaks between words: `_id` is not `id`, and `-1` is not `1`.
+_WORD_BREAK = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
+
+
+def _folded(name: str) -> str:
+    return _WORD_BREAK.sub("", unicodedata.normalize("NFC", name).strip().casefold())
+
+
+def find_name(name: str, among: Collection[str]) -> str | None:
+    """The same name, else the only one that is spelled alike."""
+    if name in among:
+        return name
+    folded = _folded(name)
+    alike = [other for other in among if _folded(other) == folded]
+    if len(alike) > 1:
+        raise ValueError(f"{shown(name)} could be any of {shown(alike)}. Spell it exactly.")
+    return alike[0] if alike else None

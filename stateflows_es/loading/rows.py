@@ -1,0 +1,100 @@
+"""Reading a CSV or JSON Lines file, gzipped or not, as checked events. See docs/files.md."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from functools import lru_cache
+from itertools import chain
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+import pydantic
+
+from stateflows_es.loading.cells import CellReaders
+from stateflows_es.loading.layouts import Layout
+from stateflows_es.loading.lines import UnreadableFile, read_lines, shown, unreadable
+from stateflows_es.loading.names import find_name
+from stateflows_es.loading.records import csv_records, json_records
+from stateflows_es.model.errors import UsageError
+
+__all__ = ["Row", "UnreadableFile", "read_rows"]
+
+_JSON_NAME = msgspec.json.Decoder(str | int | None)
+
+
+class Row(NamedTuple):
+    """One event: the line where it starts, its type's canonical name, and its fields as a JSON object."""
+
+    line: int
+    instance: str
+    type: str
+    data: bytes
+
+
+def read_rows(
+    file: BinaryIO,
+    *,
+    instance_column: str,
+    type_column: str,
+    types: Mapping[str, type[pydantic.BaseModel]],
+    encoding: str = "utf-8-sig",
+    day_first: bool | None = None,
+    decimal_mark: str | None = None,
+) -> Iterator[Row]:
+    """Yield every row before the first bad one, then raise UnreadableFile. The file stays open."""
+    if decimal_mark not in (None, ".", ","):
+        raise UsageError(f"--decimal-mark is a point or a comma, not {decimal_mark!r}.")
+
+    @lru_cache(64)
+    def routing(columns: tuple[str, ...]) -> tuple[int, int]:
+        return _position(instance_column, columns, "instance"), _position(type_column, columns, "type")
+
+    @lru_cache(256)
+    def layout_of(written: str, columns: tuple[str, ...]) -> Layout:
+        name = find_name(written, types)
+        if name is None:
+            raise ValueError(
+                f"{shown(written)} in column {type_column!r} is not an event of this behavior. "
+                f"Remove the row, or write one of: {', '.join(sorted(types))}."
+            )
+        return Layout(name, types[name], columns, routing(columns), readers)
+
+    with closing(read_lines(file, encoding)) as lines:
+        first = next(((number, text) for number, text in lines if not text.isspace()), None)
+        if first is None:
+            raise unreadable(1, "the file is empty. Export it again.")
+        if first[1].lstrip().startswith("{"):
+            readers, records = None, json_records(chain([first], lines))
+        else:
+            readers = CellReaders(day_first, decimal_mark)
+            records = csv_records(chain([first], lines), (instance_column, type_column))
+        for line, columns, values in records:
+            try:
+                instance_at, type_at = routing(columns)
+                instance, written = values[instance_at], values[type_at]
+                if readers is None:
+                    instance, written = _name(instance, instance_column), _name(written, type_column)
+                if not instance.strip():
+                    raise ValueError(
+                        f"column {instance_column!r} is empty. Name an instance or remove the row."
+                    )
+                layout = layout_of(written, columns)
+                data = layout.encode(values)
+            except ValueError as error:
+                raise unreadable(line, error) from error.__cause__
+            yield Row(line, instance, layout.name, data)
+
+
+def _position(name: str, columns: tuple[str, ...], flag: str) -> int:
+    column = find_name(name, columns)
+    if column is None:
+        raise ValueError(f"{name!r} is not among {shown(list(columns))}. Add it, or check --{flag}-column.")
+    return columns.index(column)
+
+
+def _name(value: msgspec.Raw, column: str) -> str:
+    try:
+        name = _JSON_NAME.decode(value)
+    except msgspec.DecodeError:
+        problem = f"{shown(bytes(value).decode())} in column {column!r} must be a string or an integer."
+        raise ValueError(problem) from None
+    return "" if name is None else str(name)
