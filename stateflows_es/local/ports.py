@@ -1,0 +1,36 @@
+"""Chooses the broker's two ports."""
+
+import socket
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    client: int
+    controller: int
+
+
+def choose_ports(preferred: Iterable[int]) -> Ports:
+    """Ports that are free now, the first free one of `preferred` for clients. Others may yet take them."""
+    # Both stay bound until both are known, so that they differ.
+    with socket.socket() as one, socket.socket() as other:
+        one.bind((LOOPBACK, 0))
+        other.bind((LOOPBACK, 0))
+        spare, controller = one.getsockname()[1], other.getsockname()[1]
+        return Ports(next(filter(_is_free, preferred), spare), controller)
+
+
+def _is_free(port: int) -> bool:
+    # macOS lets a loopback socket shadow another program's on all addresses, so try both. Neither listens.
+    for host in (LOOPBACK, ""):
+        with socket.socket() as trial:
+            # As Kafka does; or else the closed connections of its last run would make the port look busy.
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                trial.bind((host, port))
+            except OSError:
+                return False
+    return True
