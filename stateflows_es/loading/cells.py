@@ -3,25 +3,24 @@
 import dataclasses
 import math
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
-from enum import Enum
+from enum import EnumType
 from functools import lru_cache, partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 import pydantic
+from pydantic import AwareDatetime, FutureDate, FutureDatetime, NaiveDatetime, PastDate, PastDatetime
 
-from stateflows_es.loading.spellings import read_moment, read_number
+from stateflows_es.loading.spellings import Ambiguous, read_moment, read_number
 
 CellReader = Callable[[str], object]
 """Raises a ValueError whose text continues a sentence that starts with the cell."""
 
-_DATES = (date, pydantic.PastDate, pydantic.FutureDate)
-_DATETIMES = (datetime, pydantic.AwareDatetime, pydantic.NaiveDatetime)
-_DATETIMES_FROM_NOW = (pydantic.PastDatetime, pydantic.FutureDatetime)
+_DATES = (date, PastDate, FutureDate)
+_DATETIMES = (datetime, AwareDatetime, NaiveDatetime, PastDatetime, FutureDatetime)
 _TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 
 
@@ -53,7 +52,7 @@ class CellReaders:
             (float,): self._float,
             (Decimal,): lambda cell: f"{self._exact(cell):f}",
             _DATES: self._date,
-            _DATETIMES + _DATETIMES_FROM_NOW: lambda cell: "T".join(read_moment(cell, day_first)),
+            _DATETIMES: lambda cell: "T".join(read_moment(cell, day_first)),
         }
         # Dates and amounts repeat, and the cells that these accept are short.
         self._scalars = {kind: lru_cache(8192)(read) for kinds, read in scalars.items() for kind in kinds}
@@ -62,13 +61,15 @@ class CellReaders:
         kinds = list(alternatives(annotation))
         if str in kinds or not kinds:
             return str
+        # Text fits every cell, so it is tried last.
         readers = sorted(map(self._for_type, kinds), key=lambda read: read is str)
         return readers[0] if len(readers) == 1 else partial(_first_that_fits, readers)
 
     def _for_type(self, annotation: Any) -> CellReader:
-        kind = get_origin(annotation) or annotation
-        if kind is Literal or (isinstance(kind, type) and issubclass(kind, Enum)):
-            values = [getattr(choice, "value", choice) for choice in get_args(annotation) or kind]
+        kind: Any = get_origin(annotation) or annotation
+        if kind is Literal or isinstance(kind, EnumType):
+            choices = get_args(annotation) or annotation
+            values = [getattr(choice, "value", choice) for choice in choices]
             return partial(_choice, {str(value): value for value in values})
         if not isinstance(kind, type) or issubclass(kind, str | bytes):
             return str
@@ -80,7 +81,7 @@ class CellReaders:
         number = read_number(cell, self._decimal_mark)
         # Spreadsheets save numbers of 12 digits or more like 1.23457E+11, and the other digits are gone.
         if number.adjusted() >= 11 and int(number.as_tuple().exponent) > 0:
-            raise ValueError("may have been rounded by a spreadsheet. Write all its digits.")
+            raise Ambiguous("may have been rounded by a spreadsheet. Write all its digits.")
         return number
 
     def _integer(self, cell: str) -> int:
@@ -124,6 +125,10 @@ def _json(cell: str) -> msgspec.Raw:
 
 def _first_that_fits(readers: list[CellReader], cell: str) -> object:
     for read in readers[:-1]:
-        with suppress(ValueError):
+        try:
             return read(cell)
+        except Ambiguous:
+            raise  # The next type must not settle it by accident.
+        except ValueError:
+            continue
     return readers[-1](cell)

@@ -100,7 +100,7 @@ def _match_fields(model: type[pydantic.BaseModel], columns: tuple[str, ...]) -> 
     matched: dict[str, tuple[str, Any]] = {}
     taken: dict[str, str] = {}
     for column in columns:
-        spelling = find_name(column, spellings)
+        spelling = find_name(column, spellings, lambda alike: spellings[alike][0])
         if spelling is None or (spelling != column and spellings[spelling][0] in exact):
             continue
         key, _ = matched[column] = spellings[spelling]
@@ -114,7 +114,7 @@ def _aliases(field: FieldInfo) -> dict[str, Any]:
     alias = field.validation_alias
     choices = alias.choices if isinstance(alias, pydantic.AliasChoices) else [alias] if alias else []
     paths = [[choice] if isinstance(choice, str) else choice.path for choice in choices]
-    return {str(path[0]): field.annotation if len(path) == 1 else dict for path in paths}
+    return {str(path[0]): field.annotation if len(path) == 1 else Collection for path in paths}
 
 
 def _as_it_is(value: msgspec.Raw) -> object:

@@ -14,7 +14,7 @@ ROW_TOO_LONG = f"the row has more than {MAX_ROW_CHARACTERS:,} characters. An eve
 
 # Text is decoded in blocks. Marking bad bytes, instead of raising, saves the good lines of their block.
 _BAD_BYTES = "\udfff"
-codecs.register_error("stateflows-mark", lambda error: (_BAD_BYTES, error.end))  # type: ignore[attr-defined]
+codecs.register_error("stateflows-mark", lambda error: (_BAD_BYTES, error.end))
 
 
 class UnreadableFile(StateflowsError):
@@ -40,7 +40,7 @@ def read_lines(file: BinaryIO, encoding: str) -> Generator[tuple[int, str], None
             gzip.GzipFile(fileobj=file, mode="rb") if gzipped else file, encoding, "stateflows-mark", ""
         )
     except LookupError:
-        raise UnreadableFile(f"--encoding {encoding} is unknown. Try utf-8, utf-16 or cp1252.") from None
+        raise UnreadableFile(f"--encoding {encoding} is unknown. Try utf-16 or cp1252.") from None
     not_text = f"is not {encoding} text. Save it as CSV or JSON Lines in UTF-8, or pass its --encoding."
     number = 1
     try:

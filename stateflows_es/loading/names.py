@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from stateflows_es.loading.lines import shown
 
@@ -14,12 +14,12 @@ def _folded(name: str) -> str:
     return _WORD_BREAK.sub("", unicodedata.normalize("NFC", name).strip().casefold())
 
 
-def find_name(name: str, among: Collection[str]) -> str | None:
-    """The same name, else the only one that is spelled alike."""
+def find_name(name: str, among: Collection[str], meaning: Callable[[str], str] = str) -> str | None:
+    """The same name, else one spelled alike, provided that all those alike mean the same."""
     if name in among:
         return name
     folded = _folded(name)
     alike = [other for other in among if _folded(other) == folded]
-    if len(alike) > 1:
+    if len(set(map(meaning, alike))) > 1:
         raise ValueError(f"{shown(name)} could be any of {shown(alike)}. Spell it exactly.")
     return alike[0] if alike else None

@@ -20,6 +20,8 @@ Record = tuple[int, tuple[str, ...], Sequence[Any]]
 
 TOO_DEEP = "the JSON is nested more than 200 levels deep. Flatten it."
 _HEADER_WITHIN_LINES = 100
+_HEADER_WITHIN_CHARACTERS = 65_536
+_STARTS_JSON = re.compile(r'\s*(\[\s*)?\{\s*("|$)')
 _JSON_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _JSON_PAIRS = json.JSONDecoder(object_pairs_hook=list, parse_int=str, parse_float=str)
 
@@ -64,18 +66,21 @@ def _find_header(lines: Lines, required: tuple[str, str]) -> tuple[int, str, str
     """The header is the first line that some separator splits into the required columns."""
     closest = (-1, 1, "")
     for number, line in islice(lines, _HEADER_WITHIN_LINES):
+        if _STARTS_JSON.match(line):
+            raise unreadable(number, "write JSON as one object on each line, with no array or text around.")
         for separator in ",;\t|":
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            cells = next(
+                csv.reader([line[:_HEADER_WITHIN_CHARACTERS]], delimiter=separator, skipinitialspace=True)
+            )
             found = len(required)
             with suppress(ValueError):  # Two columns that fit a name are reported with the first row.
                 found = sum(find_name(name, cells) is not None for name in required)
             if found == len(required):
                 return number, line, separator
+            # For the message: the line with most required columns, and then one that looks like a table.
             if (score := found * 10 + min(len(cells), 3)) > closest[0]:
                 closest = (score, number, line.strip())
     _, number, line = closest
-    if re.match(r"\[\s*(\{|$)|\{", line):
-        raise unreadable(number, "write JSON as one object on each line, with no array or text around them.")
     raise unreadable(
         number,
         f"expected a header with the columns {required[0]!r} and {required[1]!r}, but found {shown(line)}. "

@@ -52,8 +52,11 @@ def read_rows(
     def layout_of(written: str, columns: tuple[str, ...]) -> Layout:
         name = find_name(written, types)
         if name is None:
+            problem = (
+                f"holds {shown(written)}, which this behavior does not handle" if written else "is empty"
+            )
             raise ValueError(
-                f"{shown(written)} in column {type_column!r} is not an event of this behavior. "
+                f"column {type_column!r} {problem}. "
                 f"Remove the row, or write one of: {', '.join(sorted(types))}."
             )
         return Layout(name, types[name], columns, routing(columns), readers)

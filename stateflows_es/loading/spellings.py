@@ -28,6 +28,10 @@ _DATE = re.compile(
 )
 
 
+class Ambiguous(ValueError):
+    """A cell has more than one reading."""
+
+
 def read_number(cell: str, decimal_mark: str | None) -> Decimal:
     text = cell.replace("\N{MINUS SIGN}", "-")
     if text.endswith("-") or (text.startswith("(") and text.endswith(")")):  # As accountants write it.
@@ -35,16 +39,16 @@ def read_number(cell: str, decimal_mark: str | None) -> Decimal:
     readings = set()
     for mark in (decimal_mark or ".,") if len(text) <= _MAX_NUMBER_CHARACTERS else "":
         if (parts := _NUMBERS[mark].fullmatch(text)) and (parts["whole"] or parts["fraction"]):
+            if parts["gap"] and parts["power"]:  # Nobody groups thousands before an exponent.
+                continue
             whole = parts["whole"].replace(parts["gap"] or " ", "")
             readings.add(Decimal(f"{parts['sign']}{whole}.{parts['fraction'] or ''}{parts['power'] or ''}"))
     if len(readings) > 1:
-        raise ValueError(
-            f"could be {min(readings)} or {max(readings)}. Pass --decimal-mark . or --decimal-mark , to say which."
-        )
+        raise Ambiguous(f"could be {min(readings)} or {max(readings)}. Pass --decimal-mark '.' or ','.")
     if not readings:
         flag = f" with --decimal-mark {decimal_mark}" if decimal_mark else ""
         raise ValueError(
-            f"is not a number{flag}. Write it like 1234{decimal_mark or '.'}5 with no unit, or leave it empty."
+            f"is not a number{flag}. Write it like 12{decimal_mark or '.'}5 with no unit, or leave it empty."
         )
     return readings.pop()
 
@@ -54,7 +58,7 @@ def read_moment(cell: str, day_first: bool | None) -> tuple[str, str]:
     parts = _DATE.fullmatch(cell.lower())
     readings = _dates(parts[1], parts[2], parts[3], day_first) if parts else set()
     if len(readings) > 1:
-        raise ValueError(f"could be {min(readings)} or {max(readings)}. Pass --day-first or --month-first.")
+        raise Ambiguous(f"could be {min(readings)} or {max(readings)}. Pass --day-first or --month-first.")
     if not parts or not readings:
         flag = {None: "", True: " with --day-first", False: " with --month-first"}[day_first]
         raise ValueError(f"is not a date{flag}. Write it like 2024-01-31 or 2024-01-31 14:30:00.")
