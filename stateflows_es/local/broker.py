@@ -18,6 +18,7 @@ from stateflows_es.local.configuration import (
     configured_port,
     write_configuration,
 )
+from stateflows_es.local.crash_recovery import CrashRecovery
 from stateflows_es.local.daemon import Daemon
 from stateflows_es.local.errors import LocalKafkaError, explaining_os_errors, failure
 from stateflows_es.local.jars import kafka_classpath
@@ -30,6 +31,7 @@ from stateflows_es.model.errors import UsageError
 
 DEFAULT_PORT = 9092
 
+_COMMON_OPTIONS = ("-Djava.net.preferIPv4Stack=true", "-Dlog4j2.level=INFO")
 _QUICK_TO_START = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 _FAST_ONCE_WARM = ("-Xmx1g", "-XX:+UseG1GC")
 # Options meant for the user's own programs could open a JMX or debugger port on every interface.
@@ -67,6 +69,7 @@ class Broker:
         # Formatting writes this file last, and atomically.
         self._identity = self.directory / DATA_DIRECTORY / "meta.properties"
         self._daemon = Daemon(self.directory / "kafka.pid", self.log, f"kafka.Kafka {self._configuration}")
+        self._recovery = CrashRecovery(self.directory)
 
     def start(self) -> str:
         """Fetch what is missing, start the broker unless it runs, and return its address once it is ready."""
@@ -74,7 +77,10 @@ class Broker:
             # One that runs may still be starting, if whoever started it was killed.
             if not (self._daemon.is_running() and self._becomes_ready()):
                 home = java_home()
-                java = [str(home / "bin" / "java"), "-cp", kafka_classpath(home)]
+                java = [str(home / "bin" / "java"), *_COMMON_OPTIONS, "-cp", kafka_classpath(home)]
+                if self._recovery.is_needed():
+                    with step("Recovering Kafka from an unclean stop"):
+                        self._recovery.run([*java, *_QUICK_TO_START], _java_environment())
                 with step("Starting Kafka"):
                     self._launch(java, lock)
             return f"{LOOPBACK}:{self._port()}"
@@ -105,6 +111,7 @@ class Broker:
             explaining_os_errors(f"Could not {verb} Kafka"),
             exclusive(self.directory / "control.lock", waiting_for="another start or stop of Kafka") as lock,
         ):
+            self._recovery.abandon()
             yield lock
 
     def _launch(self, java: list[str], lock: int) -> None:
@@ -137,11 +144,7 @@ class Broker:
             raise failure("Could not format Kafka's storage", self.log)
 
     def _run_until_ready(self, java: list[str]) -> bool:
-        options = [
-            *(_FAST_ONCE_WARM if self._fast else _QUICK_TO_START),
-            "-Djava.net.preferIPv4Stack=true",
-            "-Dlog4j2.level=INFO",
-        ]
+        options = _FAST_ONCE_WARM if self._fast else _QUICK_TO_START
         try:
             self._daemon.spawn(
                 [*java, *options, "kafka.Kafka", str(self._configuration)], _java_environment()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from stateflows_es.local.errors import failure
 from stateflows_es.local.locks import exclusive
-from stateflows_es.local.progress import Report, step
+from stateflows_es.local.progress import step
 
 
 def cache_directory() -> Path:
@@ -26,12 +26,12 @@ class Download:
     what: str
     directory: Path
     lock: int
-    report: Report
 
     def run(self, command: Sequence[str | Path], *, env: Mapping[str, str], progress: str) -> None:
         """Run a program in the directory. Where `progress` matches its output, show the first group."""
         log_path = self.directory.with_name(f"{self.directory.name}.log")
         with (
+            step(f"Fetching {self.what}") as report,
             log_path.open("w", buffering=1) as log,
             subprocess.Popen(
                 command,
@@ -50,12 +50,12 @@ class Download:
                 for line in program.stdout:
                     log.write(line)
                     if match := re.search(progress, line):
-                        self.report(match[1])
+                        report(match[1])
             except BaseException:
                 program.kill()
                 raise
-        if program.returncode != 0:
-            raise failure(f"Could not fetch {self.what}", log_path)
+            if program.wait() != 0:
+                raise failure(f"Could not fetch {self.what}", log_path)
 
 
 def fetch_once(name: str, what: str, fill: Callable[[Download], None]) -> Path:
@@ -70,7 +70,6 @@ def fetch_once(name: str, what: str, fill: Callable[[Download], None]) -> Path:
             if directory.exists():
                 shutil.rmtree(directory)
             directory.mkdir()
-            with step(f"Fetching {what}") as report:
-                fill(Download(what, directory, lock, report))
+            fill(Download(what, directory, lock))
             complete.touch()
     return directory

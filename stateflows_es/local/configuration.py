@@ -41,7 +41,24 @@ def check_properties(extra: Mapping[str, str]) -> None:
 
 
 def write_configuration(path: Path, ports: Ports, extra: Mapping[str, str]) -> None:
-    properties = {**_DEFAULTS, **extra, **_fixed(ports)}
+    _write(path, {**_DEFAULTS, **extra, **_fixed(ports)})
+
+
+def write_lone_controller_configuration(path: Path, ports: Ports) -> None:
+    """The same node without its broker, which it gives up on at once."""
+    listener = f"CONTROLLER://{LOOPBACK}:{ports.controller}"
+    overrides = {
+        "process.roles": "controller",
+        "listeners": listener,
+        "advertised.listeners": listener,
+        "broker.session.timeout.ms": "200",
+        "broker.heartbeat.interval.ms": "50",
+        "controller.quorum.append.linger.ms": "0",
+    }
+    _write(path, _fixed(ports) | overrides)
+
+
+def _write(path: Path, properties: Mapping[str, str]) -> None:
     draft = path.with_suffix(".draft")
     draft.write_text("".join(f"{_escaped(key)}={_escaped(value)}\n" for key, value in properties.items()))
     draft.replace(path)
