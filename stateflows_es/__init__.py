@@ -1,1 +1,29 @@
 """Event-sourced UML state machines on Kafka, exactly once."""
+
+from stateflows_es.app import App
+from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.machines.machine import StateMachine
+from stateflows_es.client.client import Client
+from stateflows_es.client.results import Refused, Result
+from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
+from stateflows_es.model.events import Event, Request
+from stateflows_es.model.keys import Target
+from stateflows_es.model.statuses import Status
+from stateflows_es.worker import Worker
+
+__all__ = [
+    "App",
+    "Client",
+    "Context",
+    "DefinitionError",
+    "Event",
+    "OutcomeUnknown",
+    "Refused",
+    "Request",
+    "Result",
+    "StateMachine",
+    "StateflowsError",
+    "Status",
+    "Target",
+    "Worker",
+]

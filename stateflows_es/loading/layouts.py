@@ -13,8 +13,8 @@ from stateflows_es.loading.cells import CellReaders, alternatives
 from stateflows_es.loading.lines import shown
 from stateflows_es.loading.names import find_name
 from stateflows_es.loading.records import TOO_DEEP
+from stateflows_es.model.envelope import MAX_EVENT_BYTES
 
-MAX_EVENT_BYTES = 1024 * 1024
 _JSON_NUMBER = re.compile(rb"-?\d+(\.\d+)?([eE][+-]?\d{1,3})?")
 
 
@@ -54,9 +54,7 @@ class Layout:
                     raise ValueError(f"{shown(value)} in column {column} {error}") from None
         data = msgspec.json.encode(fields)
         if len(data) > MAX_EVENT_BYTES:
-            raise ValueError(
-                f"the event has {len(data):,} bytes, and the limit is 1 MiB. Shorten its values."
-            )
+            raise ValueError(f"the event has {len(data):,} bytes, and the limit is 1 MiB. Shorten its values.")
         try:
             self._model.model_validate_json(data)
         except pydantic.ValidationError as error:
@@ -72,9 +70,7 @@ class Layout:
             if problem["type"] == "json_invalid" and "recursion" in problem["msg"]:
                 return TOO_DEEP
             path = [str(part) for part in problem["loc"]]
-            place = (
-                f"column {shown('.'.join([columns.get(path[0], path[0]), *path[1:]]))}" if path else "the row"
-            )
+            place = f"column {shown('.'.join([columns.get(path[0], path[0]), *path[1:]]))}" if path else "the row"
             if problem["type"] == "missing":
                 problems.append(f"{place} needs a value")
             else:

@@ -69,9 +69,7 @@ def _find_header(lines: Lines, required: tuple[str, str]) -> tuple[int, str, str
         if _STARTS_JSON.match(line):
             raise unreadable(number, "write JSON as one object on each line, with no array or text around.")
         for separator in ",;\t|":
-            cells = next(
-                csv.reader([line[:_HEADER_WITHIN_CHARACTERS]], delimiter=separator, skipinitialspace=True)
-            )
+            cells = next(csv.reader([line[:_HEADER_WITHIN_CHARACTERS]], delimiter=separator, skipinitialspace=True))
             found = len(required)
             with suppress(ValueError):  # Two columns that fit a name are reported with the first row.
                 found = sum(find_name(name, cells) is not None for name in required)
@@ -113,6 +111,4 @@ def _split(lines: Lines, start: int, separator: str) -> Iterator[tuple[int, list
 def _refuse_repeats(line: int, names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
-            raise unreadable(
-                line, f"the name {shown(name)} occurs {count} times. Keep one, or rename the others."
-            )
+            raise unreadable(line, f"the name {shown(name)} occurs {count} times. Keep one, or rename the others.")

@@ -52,12 +52,9 @@ def read_rows(
     def layout_of(written: str, columns: tuple[str, ...]) -> Layout:
         name = find_name(written, types)
         if name is None:
-            problem = (
-                f"holds {shown(written)}, which this behavior does not handle" if written else "is empty"
-            )
+            problem = f"holds {shown(written)}, which this behavior does not handle" if written else "is empty"
             raise ValueError(
-                f"column {type_column!r} {problem}. "
-                f"Remove the row, or write one of: {', '.join(sorted(types))}."
+                f"column {type_column!r} {problem}. Remove the row, or write one of: {', '.join(sorted(types))}."
             )
         return Layout(name, types[name], columns, routing(columns), readers)
 
@@ -77,9 +74,7 @@ def read_rows(
                 if readers is None:
                     instance, written = _name(instance, instance_column), _name(written, type_column)
                 if not instance.strip():
-                    raise ValueError(
-                        f"column {instance_column!r} is empty. Name an instance or remove the row."
-                    )
+                    raise ValueError(f"column {instance_column!r} is empty. Name an instance or remove the row.")
                 layout = layout_of(written, columns)
                 data = layout.encode(values)
             except ValueError as error:

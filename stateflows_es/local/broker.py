@@ -146,9 +146,7 @@ class Broker:
     def _run_until_ready(self, java: list[str]) -> bool:
         options = _FAST_ONCE_WARM if self._fast else _QUICK_TO_START
         try:
-            self._daemon.spawn(
-                [*java, *options, "kafka.Kafka", str(self._configuration)], _java_environment()
-            )
+            self._daemon.spawn([*java, *options, "kafka.Kafka", str(self._configuration)], _java_environment())
             return self._becomes_ready()
         except BaseException:
             # A caller whose start failed or was interrupted does not expect to have a broker to stop.
@@ -170,9 +168,7 @@ class Broker:
     def _port(self) -> int:
         if port := configured_port(self._configuration):
             return port
-        raise LocalKafkaError(
-            f"Kafka is running, but {self._configuration} is damaged. Stop it and start again."
-        )
+        raise LocalKafkaError(f"Kafka is running, but {self._configuration} is damaged. Stop it and start again.")
 
     def _cluster_id(self) -> str:
         if match := re.search(r"^cluster\.id=(.+)", self._identity.read_text(), re.MULTILINE):

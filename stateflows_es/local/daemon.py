@@ -89,6 +89,4 @@ def _command_line(pid: str) -> str:
             return os.fsdecode(Path("/proc", pid, "cmdline").read_bytes()).replace("\0", " ")
         except OSError:
             return ""
-    return os.fsdecode(
-        subprocess.run(["/bin/ps", "-ww", "-o", "command=", "-p", pid], capture_output=True).stdout
-    )
+    return os.fsdecode(subprocess.run(["/bin/ps", "-ww", "-o", "command=", "-p", pid], capture_output=True).stdout)

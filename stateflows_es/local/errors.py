@@ -11,9 +11,7 @@ from stateflows_es.model.errors import StateflowsError
 _CAUSES = (
     re.compile(r"^\[ERROR\] (.*(?:[Ff]ailed to|could not be|Non-\w+able).*)", re.MULTILINE),
     re.compile(r"^ERROR: (.+)", re.MULTILINE),
-    re.compile(
-        r'^(?:Caused by: |Exception in thread "\w+" )?[\w.$]*?(\w*(?:Exception|Error): .+)', re.MULTILINE
-    ),
+    re.compile(r'^(?:Caused by: |Exception in thread "\w+" )?[\w.$]*?(\w*(?:Exception|Error): .+)', re.MULTILINE),
     re.compile(r"^(Error\b.+(?:\n.+)?)", re.MULTILINE),
 )
 

@@ -41,13 +41,9 @@ def listening_hosts(pid: int) -> list[str]:
         lines = subprocess.check_output(command, text=True).splitlines()
         return [line[1:].rpartition(":")[0] for line in lines if line.startswith("n")]
     owned = {Path(os.path.realpath(link)).name for link in Path(f"/proc/{pid}/fd").iterdir()}
-    rows = [
-        line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()
-    ]
+    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
     listening = "0A"
-    hosts = [
-        row[1].partition(":")[0] for row in rows if row[3] == listening and f"socket:[{row[9]}]" in owned
-    ]
+    hosts = [row[1].partition(":")[0] for row in rows if row[3] == listening and f"socket:[{row[9]}]" in owned]
     return ["127.0.0.1" if host == "0100007F" else host for host in hosts]
 
 

@@ -153,9 +153,7 @@ async def test_a_commit_made_just_before_a_crash_is_readable_after_it(own_broker
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
-async def test_a_start_can_follow_an_interrupted_one(
-    own_broker: Broker, interruption: signal.Signals
-) -> None:
+async def test_a_start_can_follow_an_interrupted_one(own_broker: Broker, interruption: signal.Signals) -> None:
     with listener() as busy:
         command = [sys.executable, "-c", START, str(own_broker.directory), str(busy.getsockname()[1])]
         with subprocess.Popen(command) as starter:

@@ -43,9 +43,7 @@ def test_a_reused_pid_is_not_signalled(daemon: Daemon, stranger: subprocess.Pope
     assert was_never_signalled(stranger)
 
 
-def test_a_pid_from_another_container_is_not_signalled(
-    daemon: Daemon, stranger: subprocess.Popen[bytes]
-) -> None:
+def test_a_pid_from_another_container_is_not_signalled(daemon: Daemon, stranger: subprocess.Popen[bytes]) -> None:
     daemon.pid_file.write_text(f"{stranger.pid}\n")
     with exclusive(daemon.pid_file, waiting_for="nobody"), pytest.raises(StateflowsError, match="container"):
         daemon.kill()

@@ -43,9 +43,7 @@ def test_with_no_way_to_fetch_java_the_error_says_what_to_install(
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     monkeypatch.setattr("stateflows_es.local.conda.find_spec", lambda name: None)
-    with pytest.raises(
-        StateflowsError, match=r"Could not fetch py-rattler.*Install Java 17 or later and Maven"
-    ):
+    with pytest.raises(StateflowsError, match=r"Could not fetch py-rattler.*Install Java 17 or later and Maven"):
         java_home()
 
 

@@ -1,0 +1,3 @@
+from stateflows_es.cli.main import main
+
+main()

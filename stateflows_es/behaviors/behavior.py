@@ -1,0 +1,73 @@
+"""What the four kinds of behavior have in common."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol
+
+from stateflows_es.behaviors.turn import Turn
+from stateflows_es.model.errors import UsageError
+from stateflows_es.model.events import Event
+from stateflows_es.model.keys import Target, class_key, instance_key
+from stateflows_es.model.outcome import Instance, Publication
+from stateflows_es.model.statuses import Status
+from stateflows_es.model.values import Codec
+
+
+class Engine(Protocol):
+    """A checked definition, ready to run. The pipeline decides which of these steps an event takes."""
+
+    version: int
+    event_types: Mapping[str, type[Event]]
+    state_names: tuple[str, ...]
+    data_codec: Codec[Any] | None
+
+    async def initialize(self, turn: Turn, implicit: bool) -> Status | None:
+        """Returns None if the instance started and the event is still to be handled."""
+
+    async def handle(self, turn: Turn) -> Status: ...
+
+    async def finalize(self, turn: Turn) -> None: ...
+
+    def describe(self, key: str, instance: Instance) -> bytes:
+        """The answer to a status request, as JSON."""
+
+    def announce(self, key: str, instance: Instance) -> Publication | None:
+        """The notification that the instance has moved, unless the definition turns that off."""
+
+
+class Behavior(ABC):
+    kind: ClassVar[str]
+
+    def __init__(self, name: str, version: int) -> None:
+        self.name = name
+        self.version = version
+        self._site = calling_site()
+
+    def __getitem__(self, instance: str) -> Target:
+        if not isinstance(instance, str):
+            raise UsageError(f"an instance is named by text: write {self.name}[{str(instance)!r}]")
+        return Target(instance_key(self._class_key, instance))
+
+    def __repr__(self) -> str:
+        return f"<{self._class_key} v{self.version}>"
+
+    @property
+    def _class_key(self) -> str:
+        return class_key(self.kind, self.name)
+
+    @abstractmethod
+    def _mistakes(self) -> list[str]:
+        """Everything wrong with the definition, each with the user's file and line."""
+
+    @abstractmethod
+    def _compile(self) -> Engine:
+        """Only for a definition without mistakes. It can no longer be changed afterwards."""
+
+
+def calling_site() -> str:
+    """The user's file and line that led here."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith((__package__, "typing")):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,89 @@
+"""The options that most commands share, and the app that they name."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any
+
+import typer
+
+from stateflows_es.app import App
+from stateflows_es.model.errors import StateflowsError, UsageError
+from stateflows_es.settings import Settings
+
+AppOption = Annotated[
+    str | None,
+    typer.Option("--app", "-A", metavar="APP", help="module:attribute or file.py:attribute. [STATEFLOWS_APP]"),
+]
+ServersOption = Annotated[
+    str | None,
+    typer.Option("--bootstrap-servers", "-b", metavar="HOST:PORT", help="Kafka. [STATEFLOWS_BOOTSTRAP_SERVERS]"),
+]
+PrefixOption = Annotated[
+    str | None, typer.Option("--prefix", help="Of the topics; by default the app's name. [STATEFLOWS_PREFIX]")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+KeyArgument = Annotated[str, typer.Argument(help="Such as host/StateMachine/Order/42.", show_default=False)]
+
+given_before_command: dict[str, str | None] = {}
+"""`stateflows -A shop:app worker` means the same as `stateflows worker -A shop:app`."""
+
+
+def settings_from(servers: str | None, prefix: str | None, **others: Any) -> Settings:
+    given = given_before_command
+    return Settings.read(
+        bootstrap_servers=servers or given.get("servers"), prefix=prefix or given.get("prefix"), **others
+    )
+
+
+def app_name_from(reference: str | None, settings: Settings) -> str | None:
+    """For commands that only need to find the topics, for which a prefix is enough."""
+    return None if settings.prefix and not _reference(reference) else app_from(reference).name
+
+
+def app_from(reference: str | None) -> App:
+    reference = _reference(reference)
+    if not reference:
+        raise UsageError("no app is given: pass -A module:attribute or -A file.py:attribute, or set STATEFLOWS_APP")
+    source, _, attribute = reference.partition(":")
+    module = _import(source)
+    app = getattr(module, attribute or "app", None)
+    if not isinstance(app, App):
+        apps = [f"{source}:{name}" for name, value in vars(module).items() if isinstance(value, App)]
+        hint = f"did you mean {' or '.join(apps)}?" if apps else "it defines none"
+        raise UsageError(f"{source} has no App named {attribute or 'app'}; {hint}")
+    return app
+
+
+def _reference(given: str | None) -> str | None:
+    return given or given_before_command.get("app") or os.environ.get("STATEFLOWS_APP")
+
+
+def _import(source: str) -> ModuleType:
+    path = Path(source)
+    is_file = path.suffix == ".py"
+    if is_file and not path.is_file():
+        raise UsageError(f"there is no file {source}")
+    sys.path[:0] = [str(path.resolve().parent)] * is_file + [str(Path.cwd())]
+    try:
+        return _import_file(path) if is_file else importlib.import_module(source)
+    except StateflowsError:
+        raise
+    except Exception as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+        raise UsageError(f"cannot import {source}: {type(error).__name__}: {error}{place}") from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    # Under its own name, so that a module which imports it back gets the same classes.
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_app"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

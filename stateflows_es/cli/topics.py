@@ -1,0 +1,122 @@
+"""`stateflows topics`."""
+
+import sys
+from typing import Annotated
+
+import typer
+import uvloop
+
+from stateflows_es.cli.options import (
+    AppOption,
+    JsonOption,
+    PrefixOption,
+    ServersOption,
+    app_name_from,
+    settings_from,
+)
+from stateflows_es.cli.output import print_json, print_text, progress_bar
+from stateflows_es.kafka.admin import DEFAULT_PARTITIONS, create_topics, write_catalog
+from stateflows_es.kafka.log import KafkaLog, open_log
+from stateflows_es.kafka.topology import TopologyError
+from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.replay.inspection import find_gaps
+from stateflows_es.runtime.gaps import Gap
+from stateflows_es.runtime.ports import Unrecoverable
+from stateflows_es.wire.catalog import accepted_gap_entry
+
+commands = typer.Typer(help="Create and check an app's topics.", no_args_is_help=True)
+
+
+@commands.command()
+def create(
+    partitions: Annotated[
+        int | None, typer.Option(min=1, max=4096, help=f"Fixed for good. By default {DEFAULT_PARTITIONS}.")
+    ] = None,
+    replicas: Annotated[int | None, typer.Option(min=1, max=100, help="By default 3, or all brokers if fewer.")] = None,
+    app: AppOption = None,
+    servers: ServersOption = None,
+    prefix: PrefixOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Create the topics that are missing."""
+    settings = settings_from(servers, prefix)
+
+    async def run() -> Layout:
+        async with open_log(settings, app_name_from(app, settings)) as log:
+            return await create_topics(log, partitions, replicas)
+
+    layout = uvloop.run(run())
+    if as_json:
+        print_json({"prefix": layout.prefix, "partitions": layout.partitions})
+    else:
+        print_text(f"The {layout.prefix}.* topics are ready, with {layout.partitions} partitions.")
+
+
+@commands.command()
+def check(
+    app: AppOption = None,
+    servers: ServersOption = None,
+    prefix: PrefixOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check that the topics are this app's, unchanged and without gaps. Exits 1 with what to do if not."""
+    settings = settings_from(servers, prefix)
+
+    async def run() -> list[str]:
+        async with open_log(settings, app_name_from(app, settings)) as log:
+            try:
+                layout = await log.layout()
+                gaps = await _find_all_gaps(log, layout)
+            except (TopologyError, Unrecoverable) as error:
+                return [str(error)]
+            return [
+                *filter(None, map(layout.advice_on_partitions, Topic)),
+                *(f"there is a gap: {gap.description}. To go on, run `stateflows topics accept-gap`" for gap in gaps),
+            ]
+
+    findings = uvloop.run(run())
+    if as_json:
+        print_json({"ok": not findings, "findings": findings})
+    else:
+        for line in findings or ["The topics are in order."]:
+            print_text(line)
+    raise typer.Exit(1 if findings else 0)
+
+
+@commands.command()
+def accept_gap(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")] = False,
+    app: AppOption = None,
+    servers: ServersOption = None,
+    prefix: PrefixOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Let stopped partitions go on without the records that Kafka has lost. The loss is journaled."""
+    settings = settings_from(servers, prefix)
+
+    async def run() -> None:
+        async with open_log(settings, app_name_from(app, settings)) as log:
+            layout = await log.layout()
+            gaps = await _find_all_gaps(log, layout)
+            for gap in gaps:
+                if as_json:
+                    place = {"topic": gap.place[0].under(layout.prefix), "partition": gap.place[1]}
+                    print_json(place | {"lost_from": gap.lost_from, "resumes_at": gap.resume_at})
+                else:
+                    print_text(f"Gap: {gap.description}.")
+            if gaps and not yes and sys.stdin.isatty():
+                typer.confirm("Go on without these records?", abort=True, err=True)
+            await write_catalog(log, [accepted_gap_entry(gap.origin(layout), gap.resume_at) for gap in gaps])
+            if not as_json:
+                print_text("Accepted. Running workers go on within seconds." if gaps else "There is no gap.")
+
+    uvloop.run(run())
+
+
+async def _find_all_gaps(log: KafkaLog, layout: Layout) -> list[Gap]:
+    gaps = []
+    with progress_bar("Looking for gaps") as show:
+        for partition in range(layout.partitions):
+            show(partition, layout.partitions)
+            gaps += await find_gaps(log, layout, partition)
+    return gaps

@@ -1,0 +1,78 @@
+"""Sends events that are already JSON, and awaits their replies."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from stateflows_es.client.replies import Replies
+from stateflows_es.kafka.log import KafkaLog, open_log
+from stateflows_es.kafka.member import count_workers
+from stateflows_es.kafka.producers import Poster
+from stateflows_es.model.errors import OutcomeUnknown, UsageError
+from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.runtime.ports import LogError
+from stateflows_es.settings import Settings
+from stateflows_es.wire.incoming import MAX_ATTRIBUTE_LENGTH, encode_event
+from stateflows_es.wire.outgoing import Reply, decode_reply
+from stateflows_es.wire.records import home_of, size_of
+
+_DIAGNOSIS_TIMEOUT = 2.0
+_MAY_RUN = "so the event may or may not run"
+
+
+class Channel:
+    def __init__(self, log: KafkaLog, layout: Layout, poster: Poster, replies: Replies) -> None:
+        self._log = log
+        self._layout = layout
+        self._poster = poster
+        self._replies = replies
+        self._timeout = log.settings.send_timeout
+
+    async def post(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> None:
+        for name, text in attributes.items():
+            if not isinstance(text, str) or not 0 < len(text) <= MAX_ATTRIBUTE_LENGTH:
+                raise UsageError(f"{name} must be text of 1 to {MAX_ATTRIBUTE_LENGTH} characters")
+        value = encode_event(type_name, data, attributes)
+        if (size := size_of(key.encode(), value, ())) > (limit := self._layout.max_event_bytes):
+            raise UsageError(f"{type_name} is too large: {size:,} bytes, and the limit is {limit:,}")
+        try:
+            await self._poster.post(self._home_of(key), key.encode(), value, self._timeout)
+        except LogError as error:
+            raise OutcomeUnknown(f"{error}, {_MAY_RUN}") from error
+
+    async def send(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> Reply:
+        deadline = asyncio.get_running_loop().time() + self._timeout
+        await self._replies.listen(self._home_of(key))
+        async with self._replies.expect() as (address, reply):
+            await self.post(key, type_name, data, {**attributes, "replyto": address})
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    return decode_reply(await reply)
+        raise OutcomeUnknown(f"no reply from {key} within {self._timeout:g} s: {await self._diagnose(key)}")
+
+    def _home_of(self, key: str) -> int:
+        return home_of(key.encode(), self._layout.partitions)
+
+    async def _diagnose(self, key: str) -> str:
+        try:
+            async with asyncio.timeout(_DIAGNOSIS_TIMEOUT):
+                workers = await count_workers(self._log.connection, self._layout.prefix)
+        except (LogError, TimeoutError):
+            return "Kafka has the event, and has since stopped answering"
+        if not workers:
+            return "no worker is running. Start one with `stateflows worker`; the event is in Kafka and will run then"
+        return (
+            "the event is in Kafka and will still run. The workers' logs tell whether partition "
+            f"{self._home_of(key)} is behind, restoring or stopped"
+        )
+
+
+@asynccontextmanager
+async def open_channel(settings: Settings, app_name: str | None) -> AsyncIterator[Channel]:
+    async with open_log(settings, app_name) as log, AsyncExitStack() as stack:
+        layout = await log.layout()
+        poster = Poster(settings, Topic.EVENTS.under(log.prefix), layout.topics[Topic.EVENTS].max_message_bytes)
+        replies = Replies(log)
+        stack.push_async_callback(poster.close)
+        stack.push_async_callback(replies.close)
+        yield Channel(log, layout, poster, replies)

@@ -1,0 +1,108 @@
+"""Requests to the brokers, with an end to every retry and an error that says what to do."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from aiokafka import errors
+from aiokafka.client import AIOKafkaClient, CoordinationType
+
+from stateflows_es.kafka.metadata import TopicIdsRequest, TopicMetadata
+from stateflows_es.runtime.ports import LogError
+from stateflows_es.settings import Settings
+
+T = TypeVar("T")
+
+BOOTSTRAP_TIMEOUT = 5.0
+PATIENCE = 8.0
+_BACKOFF = 0.05
+
+
+def client_options(settings: Settings, request_timeout: float = PATIENCE) -> dict[str, Any]:
+    """What every aiokafka client of ours is made with."""
+    return {
+        "bootstrap_servers": settings.bootstrap_servers,
+        "client_id": "stateflows",
+        "request_timeout_ms": round(request_timeout * 1000),
+    }
+
+
+def raise_for(error_code: int, detail: str | None = None) -> None:
+    if error_code:
+        raise errors.for_code(error_code)(*([detail] if detail else []))
+
+
+def explain(error: BaseException) -> str:
+    """aiokafka wraps most failures in a plain `KafkaError`, and keeps the real one as its cause."""
+    cause = error.__cause__ or error
+    return " ".join([type(cause).__name__, *map(str, cause.args)])
+
+
+class Connection:
+    def __init__(self, client: Any, servers: str) -> None:
+        self.client = client
+        self._servers = servers
+        self._leaders: dict[tuple[str, int], int] = {}
+
+    async def persist(self, doing: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        deadline = asyncio.get_running_loop().time() + PATIENCE
+        while True:
+            try:
+                return await attempt()
+            except errors.KafkaError as error:
+                self._leaders.clear()
+                if not error.retriable:
+                    raise LogError(f"Kafka at {self._servers} refused {doing}: {explain(error)}") from error
+                if asyncio.get_running_loop().time() > deadline:
+                    brokers = ", ".join(f"{broker.host}:{broker.port}" for broker in self.client.cluster.brokers())
+                    raise LogError(
+                        f"Kafka at {self._servers} did not answer {doing} ({explain(error)}); check that its "
+                        f"brokers are up and can be reached as {brokers}"
+                    ) from error
+            await asyncio.sleep(_BACKOFF)
+
+    async def ask_any(self, request: Any) -> Any:
+        return await self.client.send(self.client.get_random_node(), request)
+
+    async def ask_leader(self, topic: str, partition: int, request: Any) -> Any:
+        if (topic, partition) not in self._leaders:
+            found = (await self.ask_any(TopicIdsRequest([topic]))).topics[0]
+            raise_for(found.error_code, topic)
+            self._leaders |= {(topic, number): node for number, node in found.leaders.items() if node >= 0}
+        if (topic, partition) not in self._leaders:
+            raise errors.LeaderNotAvailableError(f"{topic}[{partition}]")
+        return await self.client.send(self._leaders[topic, partition], request)
+
+    async def find_coordinator(self, group: str) -> int:
+        node: int = await self.client.coordinator_lookup(CoordinationType.GROUP, group)
+        return node
+
+    async def describe(self, names: Iterable[str]) -> dict[str, TopicMetadata]:
+        """The topics that exist. Asking never creates one."""
+
+        async def attempt() -> dict[str, TopicMetadata]:
+            topics = (await self.ask_any(TopicIdsRequest(list(names)))).topics
+            existing = [topic for topic in topics if topic.error_code != errors.UnknownTopicOrPartitionError.errno]
+            for topic in existing:
+                raise_for(topic.error_code, topic.name)
+            return {topic.name: topic for topic in existing}
+
+        return await self.persist("a request for the topics", attempt)
+
+
+@asynccontextmanager
+async def connect(settings: Settings, request_timeout: float = PATIENCE) -> AsyncIterator[Connection]:
+    client = AIOKafkaClient(**client_options(settings, request_timeout))
+    try:
+        try:
+            async with asyncio.timeout(BOOTSTRAP_TIMEOUT * len(client.hosts)):
+                await client.bootstrap()
+        except (errors.KafkaError, OSError) as error:
+            raise LogError(
+                f"cannot reach Kafka at {settings.bootstrap_servers}. Set STATEFLOWS_BOOTSTRAP_SERVERS to your "
+                'brokers, or start one here with `stateflows local up` and `eval "$(stateflows local env)"`'
+            ) from error
+        yield Connection(client, settings.bootstrap_servers)
+    finally:
+        await client.close()

@@ -1,0 +1,68 @@
+"""The log port on Kafka: one app's topics."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from stateflows_es.kafka import topology
+from stateflows_es.kafka.connection import Connection, connect
+from stateflows_es.kafka.producers import KafkaWriter, open_writer
+from stateflows_es.kafka.reader import EARLIEST, LATEST, KafkaReader, find_offset
+from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.settings import Settings
+from stateflows_es.wire.catalog import Catalog
+
+
+class KafkaLog:
+    def __init__(self, connection: Connection, settings: Settings, prefix: str, app_name: str | None) -> None:
+        self.connection = connection
+        self.settings = settings
+        self.prefix = prefix
+        self.app_name = app_name
+        self.catalog = Catalog()
+        self._catalog_position = 0
+
+    async def layout(self) -> Layout:
+        """Raises `TopologyError` unless the topics are this app's, and safe to run on."""
+        found = await topology.describe_topics(self.connection, self.prefix)
+        if Topic.CATALOG in found:
+            await self.read_catalog(wait=False)
+            if not self.catalog.has_deployment:
+                await self.read_catalog(wait=True)
+        return topology.check(self.prefix, self.app_name, found, self.catalog)
+
+    async def read_catalog(self, *, wait: bool) -> Catalog:
+        """Without `wait`, an open transaction hides what was written after it began."""
+        topic = Topic.CATALOG.under(self.prefix)
+        end = await find_offset(self.connection, topic, 0, LATEST, committed=not wait)
+        if self._catalog_position < end:
+            position = max(self._catalog_position, await find_offset(self.connection, topic, 0, EARLIEST))
+            async with self.reader((Topic.CATALOG, 0)) as reader:
+                while position < end:
+                    fetched = await reader.read(position)
+                    for record in fetched.records:
+                        self.catalog.note(record.key, record.value)
+                    position, end = fetched.position, max(end, fetched.stable)
+            self._catalog_position = position
+        return self.catalog
+
+    async def bounds(self, place: Place) -> tuple[int, int]:
+        topic, partition = place[0].under(self.prefix), place[1]
+        start = await find_offset(self.connection, topic, partition, EARLIEST)
+        return start, await find_offset(self.connection, topic, partition, LATEST)
+
+    @asynccontextmanager
+    async def reader(self, place: Place) -> AsyncIterator[KafkaReader]:
+        async with connect(self.settings) as connection:
+            yield KafkaReader(connection, place[0].under(self.prefix), place[1])
+
+    def writer(self, name: str, layout: Layout) -> AbstractAsyncContextManager[KafkaWriter]:
+        return open_writer(self.settings, layout, name)
+
+
+@asynccontextmanager
+async def open_log(settings: Settings, app_name: str | None) -> AsyncIterator[KafkaLog]:
+    """Tools may have a prefix and no app."""
+    prefix = settings.prefix or app_name
+    assert prefix is not None
+    async with connect(settings) as connection:
+        yield KafkaLog(connection, settings, prefix, app_name)

@@ -1,0 +1,184 @@
+"""A member of the workers' consumer group: it joins, beats and copies offsets, and never reads a record."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from aiokafka import errors
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
+from aiokafka.protocol.admin import DescribeGroupsRequest
+from aiokafka.protocol.commit import OffsetCommitRequest
+from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
+
+from stateflows_es.kafka.assignor import Claim, assign
+from stateflows_es.kafka.connection import PATIENCE, Connection, explain, raise_for
+from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.topics import INPUTS, Layout, Place
+from stateflows_es.runtime.pace import Signal
+from stateflows_es.runtime.ports import Assignment
+
+logger = logging.getLogger("stateflows")
+
+_HEARTBEAT_PERIOD = 0.5
+_BACKOFF = 0.1
+_LEAVE_TIMEOUT = 2.0
+_REFUSALS = (
+    errors.GroupAuthorizationFailedError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidSessionTimeoutError,
+)
+
+
+def group_of(prefix: str) -> str:
+    return f"{prefix}.workers"
+
+
+async def count_workers(connection: Connection, prefix: str) -> int:
+    async def attempt() -> int:
+        coordinator = await connection.find_coordinator(group_of(prefix))
+        response = await connection.client.send(coordinator, DescribeGroupsRequest([group_of(prefix)]))
+        error_code, _, _, _, _, members, *_ = response.groups[0]
+        raise_for(error_code)
+        return len(members)
+
+    return await connection.persist("a request for the workers", attempt)
+
+
+class Member:
+    def __init__(self, layout: Layout, session_timeout: float, on_assignment: Callable[[Assignment], object]) -> None:
+        self._layout = layout
+        self._group = group_of(layout.prefix)
+        self._topics = [topic.under(layout.prefix) for topic in INPUTS]
+        self._session_ms = round(session_timeout * 1000)
+        self._on_assignment = on_assignment
+        self._id = ""
+        self._claim = Claim()
+        self._epoch = 0
+        self._joined = False
+        self._coordinator: int | None = None
+        self._nudge = Signal()
+        self._confirmations: list[Future[Assignment]] = []
+        self._positions: dict[Place, int] = {}
+        self._copied: dict[Place, int] = {}
+
+    def confirm(self, answer: Future[Assignment]) -> None:
+        self._confirmations.append(answer)
+        self._nudge.set()
+
+    def report(self, positions: Mapping[Place, int]) -> None:
+        self._positions.update(positions)
+
+    async def run(self, connection: Connection) -> None:
+        """Until cancelled, and then leaves the group."""
+        self._connection = connection
+        try:
+            await self._stay()
+        finally:
+            with suppress(errors.KafkaError, TimeoutError):
+                async with asyncio.timeout(_LEAVE_TIMEOUT):
+                    with suppress(errors.KafkaError):
+                        await self._copy_offsets()
+                    await self._ask(LeaveGroupRequest(self._group, self._id))
+
+    async def _stay(self) -> None:
+        time = asyncio.get_running_loop().time
+        last_heard = time()
+        while True:
+            try:
+                if not self._joined:
+                    await self._join()
+                await self._beat()
+                await self._copy_offsets()
+                last_heard = time()
+                await self._nudge.wait(min(_HEARTBEAT_PERIOD, self._session_ms / 4000))
+            except (errors.RebalanceInProgressError, errors.IllegalGenerationError):
+                self._joined = False
+            except errors.UnknownMemberIdError:
+                self._joined, self._id = False, ""
+            except _REFUSALS as error:
+                raise StateflowsError(
+                    f"Kafka does not let this worker join the group {self._group}: {explain(error)}"
+                ) from None
+            except errors.KafkaError as error:
+                self._coordinator = None
+                if time() - last_heard > PATIENCE:
+                    logger.warning("still trying to reach the coordinator of %s: %s", self._group, explain(error))
+                    last_heard = time()
+                await asyncio.sleep(_BACKOFF)
+
+    async def _ask(self, request: Any) -> Any:
+        if self._coordinator is None:
+            self._coordinator = await self._connection.find_coordinator(self._group)
+        return await self._connection.client.send(self._coordinator, request)
+
+    async def _join(self) -> None:
+        metadata = ConsumerProtocolMemberMetadata(0, self._topics, msgspec.json.encode(self._claim))
+        protocols = [("stateflows", metadata.encode())]
+        while True:
+            request = JoinGroupRequest(
+                self._group, self._session_ms, self._session_ms, self._id, None, "consumer", protocols
+            )
+            joined = await self._ask(request)
+            if joined.error_code != errors.MemberIdRequired.errno:
+                break
+            self._id = joined.member_id
+        raise_for(joined.error_code)
+        self._id = joined.member_id
+        shares = self._share_out(joined.members) if joined.leader_id == self._id else []
+        synced = await self._ask(SyncGroupRequest(self._group, joined.generation_id, self._id, None, shares))
+        raise_for(synced.error_code)
+
+        assigned = ConsumerProtocolMemberAssignment.decode(synced.member_assignment).partitions()
+        if joined.generation_id - self._claim.generation not in (0, 1):
+            self._epoch += 1
+        self._claim = Claim(joined.generation_id, tuple({place.partition for place in assigned}))
+        self._joined, self._positions, self._copied = True, {}, {}
+        self._on_assignment(self._assignment)
+
+    def _share_out(self, members: list[tuple[Any, ...]]) -> list[tuple[str, bytes]]:
+        claims = {
+            member: msgspec.json.decode(ConsumerProtocolMemberMetadata.decode(metadata).user_data, type=Claim)
+            for member, *_, metadata in members
+        }
+        return [
+            (
+                member,
+                ConsumerProtocolMemberAssignment(0, [(topic, share) for topic in self._topics], b"").encode(),
+            )
+            for member, share in assign(claims, self._layout.partitions).items()
+        ]
+
+    @property
+    def _assignment(self) -> Assignment:
+        return Assignment(frozenset(self._claim.partitions), self._epoch)
+
+    async def _beat(self) -> None:
+        asked_before = len(self._confirmations)
+        raise_for((await self._ask(HeartbeatRequest(self._group, self._claim.generation, self._id))).error_code)
+        for answer in self._confirmations[:asked_before]:
+            if answer.set_running_or_notify_cancel():
+                answer.set_result(self._assignment)
+        del self._confirmations[:asked_before]
+
+    async def _copy_offsets(self) -> None:
+        moved = {
+            place: offset
+            for place, offset in self._positions.items()
+            if self._copied.get(place) != offset and place[1] % self._layout.partitions in self._claim.partitions
+        }
+        topics = [
+            (
+                topic.under(self._layout.prefix),
+                [(place[1], offset, "") for place, offset in moved.items() if place[0] is topic],
+            )
+            for topic in {place[0] for place in moved}
+        ]
+        if topics:
+            response = await self._ask(OffsetCommitRequest(self._group, self._claim.generation, self._id, -1, topics))
+            # A refusal is left for the next heartbeat to explain.
+            if not any(error_code for _, results in response.topics for _, error_code in results):
+                self._copied |= moved

@@ -1,0 +1,198 @@
+"""Producing, with guards against what aiokafka's producer gets wrong.
+
+- It commits a transaction although a batch was rejected, so every batch is awaited first.
+- It cannot recover from a failed batch, and retries others without end, so each call has a deadline and a
+  producer that has failed is never used again.
+- Its sequence numbers turn negative after 2**31 records, so a producer is retired long before.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, errors
+from aiokafka.producer import sender
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from stateflows_es.kafka.connection import PATIENCE, client_options, explain
+from stateflows_es.model.topics import Layout, Place
+from stateflows_es.runtime.ports import LogError
+from stateflows_es.settings import Settings
+from stateflows_es.wire.records import Outgoing
+
+RECORDS_PER_PRODUCER = 1 << 30
+_BATCH_BYTES = 512 * 1024
+_CLOSE_TIMEOUT = 0.5
+
+# A transaction that follows another at once is told to come back, and aiokafka would wait 20 ms each time.
+sender.BACKOFF_OVERRIDE = 0.001
+
+
+@asynccontextmanager
+async def _guarded(doing: str, timeout: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(timeout):
+            yield
+    except TimeoutError:
+        raise LogError(f"Kafka did not confirm {doing} within {timeout:g} s") from None
+    except errors.ProducerFenced as error:
+        raise LogError(f"{doing} was fenced: another process has taken over, or it took too long") from error
+    # aiokafka asserts its state, which is not the expected one after its sender has died.
+    except (errors.KafkaError, AssertionError) as error:
+        raise LogError(f"{doing} failed: {explain(error)}") from error
+
+
+async def _start(settings: Settings, topics: list[str], timeout: float, **options: Any) -> Any:
+    # No request times out before its call does, so none is repeated while the broker may still act on it.
+    producer = AIOKafkaProducer(**client_options(settings, timeout + 1), retry_backoff_ms=5, **options)
+    try:
+        async with _guarded("the start of a producer", timeout):
+            await producer.start()
+            await producer.client.set_topics(topics)
+    except BaseException:
+        await _discard(producer)
+        raise
+    return producer
+
+
+async def _discard(producer: Any) -> None:
+    """`stop()` alone would flush, and so wait for as long as a broker is away."""
+    task = producer._sender.sender_task
+    try:
+        for _ in range(2):  # the first cancellation only makes it wait for its requests
+            if task is not None and not task.done():
+                task.cancel()
+                await asyncio.wait([task], timeout=_CLOSE_TIMEOUT)
+        producer._message_accumulator.fail_all(errors.ProducerClosed())
+    finally:
+        producer._closed = True
+        await producer.client.close()
+    # Nobody is left to hear of these failures, and asyncio would log each as unhandled.
+    manager = producer._txn_manager
+    for future in (task, manager and manager.wait_for_transaction_end()):
+        if future is not None and future.done() and not future.cancelled():
+            future.exception()
+
+
+class KafkaWriter:
+    """Transactions under one transactional id."""
+
+    def __init__(self, producer: Any, layout: Layout, timeout: float) -> None:
+        self._producer = producer
+        self._layout = layout
+        self._timeout = timeout
+        self._records_left = RECORDS_PER_PRODUCER
+
+    async def commit(self, records: Mapping[Place, Sequence[Outgoing]], now: int) -> Mapping[Place, int]:
+        # Zero until this commit is known to have succeeded.
+        records_left, self._records_left = self._records_left, 0
+        if records_left <= 0:
+            raise LogError("the producer is due for renewal")
+        async with _guarded("the commit", self._timeout):
+            await self._producer.begin_transaction()
+            sends = [asyncio.create_task(self._send(place, batch, now)) for place, batch in records.items()]
+            try:
+                ends = await asyncio.gather(*sends)
+            except BaseException as error:
+                for send in sends:
+                    send.cancel()
+                if isinstance(error, errors.KafkaError):
+                    await self._abort()
+                raise
+            await self._producer.commit_transaction()
+        self._records_left = records_left - max(map(len, records.values()), default=0)
+        return dict(zip(records, ends, strict=True))
+
+    async def _send(self, place: Place, records: Sequence[Outgoing], now: int) -> int:
+        topic, partition = place
+        size = min(_BATCH_BYTES, self._layout.topics[topic].max_message_bytes)
+        end = 0
+        for batch in _batches(records, size, now):
+            count = batch.record_count()
+            sent = await self._producer.send_batch(batch, topic.under(self._layout.prefix), partition=partition)
+            if (offset := (await sent).offset) < 0:
+                raise errors.KafkaError("the broker did not tell where it wrote a repeated batch")
+            end = offset + count
+        return end + 1  # the transaction's marker
+
+    async def _abort(self) -> None:
+        """Spares readers the wait for the transaction's timeout, if the producer is still able to."""
+        with suppress(errors.KafkaError, AssertionError, TimeoutError):
+            async with asyncio.timeout(_CLOSE_TIMEOUT):
+                await self._producer.abort_transaction()
+
+
+def _batches(records: Sequence[Outgoing], size: int, now: int) -> Iterator[Any]:
+    batch = BatchBuilder(size, 0, is_transactional=True)
+    for key, value, headers in records:
+        # The first record of a batch is taken whatever its size.
+        while batch.append(timestamp=now, key=key, value=value, headers=headers or []) is None:
+            yield batch
+            batch = BatchBuilder(size, 0, is_transactional=True)
+    yield batch
+
+
+@asynccontextmanager
+async def open_writer(settings: Settings, layout: Layout, name: str) -> AsyncIterator[KafkaWriter]:
+    timeout = settings.transaction_timeout
+    producer = await _start(
+        settings,
+        [topic.under(layout.prefix) for topic in layout.topics],
+        max(timeout, 2 * PATIENCE),
+        transactional_id=f"{layout.prefix}.{name}",
+        transaction_timeout_ms=round(timeout * 1000),
+    )
+    try:
+        yield KafkaWriter(producer, layout, timeout)
+    finally:
+        await _discard(producer)
+
+
+class Poster:
+    """Single records, in the order given, from an idempotent producer that is replaced when it fails."""
+
+    def __init__(self, settings: Settings, topic: str, max_record_bytes: int) -> None:
+        self._settings = settings
+        self._topic = topic
+        self._max_record_bytes = max_record_bytes
+        self._producer: Any = None
+        self._records_left = 0
+        self._turnstile = asyncio.Lock()
+
+    async def post(self, partition: int, key: bytes, value: bytes, timeout: float) -> None:
+        """After a `LogError` the record may or may not have been written."""
+        producer = None
+        try:
+            async with _guarded("the record", timeout):
+                async with self._turnstile:
+                    if self._records_left <= 0:
+                        await self._renew(timeout)
+                    self._records_left -= 1
+                    producer = self._producer
+                    sent = await producer.send(self._topic, value, key, partition)
+                await sent
+        except LogError:
+            if producer is self._producer:
+                self._records_left = 0
+            raise
+
+    async def close(self) -> None:
+        if (producer := self._producer) is not None:
+            self._producer, self._records_left = None, 0
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CLOSE_TIMEOUT):
+                    await producer.flush()
+            await _discard(producer)
+
+    async def _renew(self, timeout: float) -> None:
+        await self.close()
+        self._producer = await _start(
+            self._settings,
+            [self._topic],
+            timeout,
+            enable_idempotence=True,
+            max_request_size=self._max_record_bytes,
+            max_batch_size=min(64 * 1024, self._max_record_bytes),
+        )
+        self._records_left = RECORDS_PER_PRODUCER

@@ -1,0 +1,121 @@
+"""Event types, their markers, and the events that are built in."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from stateflows_es.model.errors import DefinitionError
+
+R = TypeVar("R")
+
+MAX_NAME_LENGTH = 1024
+
+_defined_names: set[str] = set()
+
+
+@dataclass(frozen=True, slots=True)
+class Markers:
+    name: str = ""
+    retain: bool = False
+    ttl: timedelta | None = None
+    implicit_initialization: bool = True
+    deduplicate: bool = True
+
+    @property
+    def ttl_ms(self) -> int:
+        return 0 if self.ttl is None else -(-self.ttl // timedelta(milliseconds=1))
+
+
+class Event(BaseModel):
+    """A frozen pydantic model. Its name on the wire is its class name, unless `name=` gives another.
+
+    The other class keywords, which subclasses inherit, are `retain`, `ttl`, `implicit_initialization`
+    and `deduplicate`.
+    """
+
+    model_config = ConfigDict(frozen=True)
+    __markers__: ClassVar[Markers] = Markers()
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__()
+        keywords.setdefault("name", cls.__name__)
+        for keyword, value in keywords.items():
+            _check_marker(cls.__name__, keyword, value)
+        cls.__markers__ = replace(cls.__markers__, **keywords)
+        _defined_names.add(cls.__markers__.name)
+
+
+def _check_marker(owner: str, keyword: str, value: object) -> None:
+    if keyword == "name":
+        valid = isinstance(value, str) and 0 < len(value) <= MAX_NAME_LENGTH
+        expected = f"text of 1 to {MAX_NAME_LENGTH} characters"
+    elif keyword == "ttl":
+        valid = value is None or (isinstance(value, timedelta) and value > timedelta(0))
+        expected = "a positive timedelta"
+    elif keyword in Markers.__slots__:
+        valid, expected = isinstance(value, bool), "True or False"
+    else:
+        raise DefinitionError(f"{owner}: {keyword}= is not a marker; there are {', '.join(Markers.__slots__)}")
+    if not valid:
+        raise DefinitionError(f"{owner}: {keyword}= must be {expected}, not {value!r}")
+
+
+class Request(Event, Generic[R]):
+    """An event that expects a response of type `R`."""
+
+
+def response_type(request: type[Request[Any]]) -> Any:
+    for base in request.__mro__:
+        generic = getattr(base, "__pydantic_generic_metadata__", None)
+        if generic and generic["origin"] is Request:
+            return generic["args"][0]
+    return Any
+
+
+def is_defined(name: str) -> bool:
+    """Whether this program has an event type of that name. It tells an unhandled event from a misspelt one."""
+    return name in _defined_names
+
+
+class Initialize(Event):
+    pass
+
+
+class Finalize(Event):
+    mode: Literal["Queued"] = "Queued"
+
+
+class Reset(Event):
+    mode: Literal["Full", "KeepSubscriptions", "KeepVersionAndSubscriptions"] = "Full"
+
+
+class Completion(Event):
+    """Triggers default transitions. Only the engine raises it."""
+
+
+class BehaviorInfoRequest(Event, deduplicate=False):
+    pass
+
+
+class StateMachineInfoRequest(Event, deduplicate=False):
+    pass
+
+
+class ContextValuesRequest(Event, deduplicate=False):
+    pass
+
+
+BUILT_INS: dict[str, type[Event]] = {
+    event.__markers__.name: event
+    for event in (
+        Initialize,
+        Finalize,
+        Reset,
+        Completion,
+        BehaviorInfoRequest,
+        StateMachineInfoRequest,
+        ContextValuesRequest,
+    )
+}

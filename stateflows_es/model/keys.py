@@ -1,0 +1,83 @@
+"""Behavior keys: `tenant/Kind/Name/instance`, each part percent-encoded."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+from urllib.parse import quote, unquote_to_bytes
+
+from stateflows_es.model.errors import UsageError
+
+DEFAULT_TENANT = "host"
+MAX_KEY_BYTES = 4096
+
+_NEEDS_NO_ENCODING = re.compile(r"[A-Za-z0-9._~/-]*")
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+
+
+class Key(NamedTuple):
+    """The decoded parts of a key. `str()` gives its one canonical spelling."""
+
+    tenant: str
+    kind: str
+    name: str
+    instance: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        _check_length(text)
+        parts = text.split("/")
+        if len(parts) != 4 or not all(parts[:3]):
+            raise UsageError(
+                f"{text!r} is not a behavior key: expected tenant/Kind/Name/instance, such as "
+                "host/StateMachine/Order/42, with any / inside a part written %2F"
+            )
+        if _STRAY_PERCENT.search(text):
+            raise UsageError(f"the key {text!r} has a % that starts no escape; write it %25")
+        try:
+            return cls(*(unquote_to_bytes(part).decode() for part in parts))
+        except UnicodeError:
+            raise UsageError(f"the key {text!r} is not UTF-8") from None
+
+    def __str__(self) -> str:
+        return _check_length("/".join(quote(part, safe="") for part in self))
+
+
+def canonical(text: str) -> str:
+    """The one spelling shared by all equivalent percent-encodings of a key."""
+    if _NEEDS_NO_ENCODING.fullmatch(text) and text.count("/") == 3 and "//" not in text and text[0] != "/":
+        return _check_length(text)
+    return str(Key.parse(text))
+
+
+def class_key(kind: str, name: str) -> str:
+    return f"{kind}/{quote(name, safe='')}"
+
+
+def instance_key(class_key: str, instance: str) -> str:
+    """The canonical key of an instance in the default tenant."""
+    is_plain = instance.isascii() and instance.isalnum()
+    return _check_length(f"{DEFAULT_TENANT}/{class_key}/{instance if is_plain else quote(instance, safe='')}")
+
+
+def class_of(key: str) -> str:
+    """The `Kind/Name` of a canonical key."""
+    return key[key.index("/") + 1 : key.rindex("/")]
+
+
+def _check_length(text: str) -> str:
+    if len(text) > MAX_KEY_BYTES:
+        raise UsageError(f"the key {text[:60]!r}... is longer than the limit of {MAX_KEY_BYTES} bytes")
+    return text
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """An instance to send to: `behavior["42"]`, or `Target(key)` without the behavior's code."""
+
+    key: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", canonical(self.key))
+
+    def __str__(self) -> str:
+        return self.key

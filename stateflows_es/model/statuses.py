@@ -1,0 +1,46 @@
+"""How an event ended, and where an instance is in its life."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """How an event ended. The values are the names used on the wire."""
+
+    INITIALIZED = "Initialized"
+    NOT_INITIALIZED = "NotInitialized"
+    UNDELIVERED = "Undelivered"
+    REJECTED = "Rejected"
+    INVALID = "Invalid"
+    DEFERRED = "Deferred"
+    CONSUMED = "Consumed"
+    NOT_CONSUMED = "NotConsumed"
+    FAILED = "Failed"
+    FORWARDED = "Forwarded"
+    CANCELLED = "Cancelled"
+    DUPLICATED = "Duplicated"
+    OVERLOADED = "Overloaded"
+    ACCEPTED = "Accepted"
+    ABORTED = "Aborted"
+
+
+class Lifecycle(StrEnum):
+    NOT_INITIALIZED = "NotInitialized"
+    INITIALIZED = "Initialized"
+    FINALIZED = "Finalized"
+
+
+# After any other status the same id may be sent again, and runs.
+LEAVES_RECEIPT = frozenset(
+    {
+        Status.INITIALIZED,
+        Status.INVALID,
+        Status.DEFERRED,
+        Status.CONSUMED,
+        Status.NOT_CONSUMED,
+        Status.FORWARDED,
+    }
+)
+# The event could not be run.
+FAULTS = frozenset({Status.FAILED, Status.INVALID, Status.UNDELIVERED, Status.ABORTED, Status.CANCELLED})
+# The instance turned the event away. That is an answer to a built-in event, and a loss for any other.
+REFUSALS = frozenset({Status.REJECTED, Status.NOT_INITIALIZED})

@@ -1,0 +1,88 @@
+"""The topics of an app, and what is known about them in one cluster."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from stateflows_es.model.envelope import MAX_EVENT_BYTES
+
+# Room for what is wrapped around an event or a response: key, attributes, position and errors.
+WRAPPING_BYTES = 96 * 1024
+
+PREFIX_RULE = "1 to 200 letters, digits, dots, dashes or underscores"
+
+
+def is_prefix(text: object) -> bool:
+    return isinstance(text, str) and re.fullmatch(r"[A-Za-z0-9._-]{1,200}", text) is not None
+
+
+class Topic(StrEnum):
+    EVENTS = "events"
+    INTERNAL = "internal"
+    CONTROL = "control"
+    JOURNAL = "journal"
+    SNAPSHOTS = "snapshots"
+    NOTIFICATIONS = "notifications"
+    RETAINED = "retained"
+    DEAD_LETTERS = "dead-letters"
+    REPLIES = "replies"
+    CATALOG = "catalog"
+
+    def under(self, prefix: str) -> str:
+        return f"{prefix}.{self.value}"
+
+
+INPUTS = (Topic.EVENTS, Topic.INTERNAL)
+
+Place = tuple[Topic, int]
+"""One partition of one topic."""
+
+
+@dataclass(frozen=True, slots=True)
+class TopicFacts:
+    id: str
+    partitions: int
+    max_message_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """An app's topics as last seen. A partition is taken over afresh whenever this changes."""
+
+    prefix: str
+    partitions: int
+    """The count that instances are spread over, fixed when the topics were created."""
+    topics: Mapping[Topic, TopicFacts]
+    accepted_gaps: Mapping[Place, tuple[str, int]]
+    """The topic id and the offset that an operator has agreed to go on from."""
+
+    @property
+    def max_event_bytes(self) -> int:
+        """Any event up to this size can be forwarded, parked, journaled and dead-lettered whole."""
+        wrappers = (Topic.JOURNAL, Topic.INTERNAL, Topic.DEAD_LETTERS)
+        return min(MAX_EVENT_BYTES, *(self.topics[topic].max_message_bytes - WRAPPING_BYTES for topic in wrappers))
+
+    def inputs_of(self, partition: int) -> list[Place]:
+        """Partitions that were added to `events` are shared out, so that nothing on them is stranded."""
+        events = range(partition, self.topics[Topic.EVENTS].partitions, self.partitions)
+        return [*((Topic.EVENTS, number) for number in events), (Topic.INTERNAL, partition)]
+
+    def describe(self, place: Place) -> str:
+        return f"{place[0].under(self.prefix)}[{place[1]}]"
+
+    def advice_on_partitions(self, topic: Topic) -> str | None:
+        """Kafka cannot remove a partition, so an added one is lived with rather than refused."""
+        found = self.topics[topic].partitions
+        if topic is Topic.CATALOG or found == self.partitions:
+            return None
+        fate = (
+            "records on the added ones are forwarded, at a cost"
+            if topic is Topic.EVENTS
+            else "the added ones are unused"
+        )
+        return (
+            f"the partition count of {topic.under(self.prefix)} has changed from {self.partitions} to {found}. "
+            f"Instances stay on the first {self.partitions}, and {fate}. Have producers use only those; for more "
+            "partitions, create a new deployment under another prefix"
+        )

@@ -1,0 +1,59 @@
+"""The turns of one instance, from the journal."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+
+from stateflows_es.model.times import to_text
+from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.runtime.ports import Log
+from stateflows_es.runtime.reading import read_through, unreadable
+from stateflows_es.wire.avro import UnknownFormat
+from stateflows_es.wire.journal import TURN
+from stateflows_es.wire.records import home_of
+
+
+async def read_history(
+    log: Log, layout: Layout, key: str, on_progress: Callable[[int, int], None]
+) -> AsyncGenerator[dict[str, Any], None]:
+    """Reads only the instance's partition. `on_progress` gets the offsets read and their total."""
+    wanted = key.encode()
+    place = Topic.JOURNAL, home_of(wanted, layout.partitions)
+    start, end = await log.bounds(place)
+    async with aclosing(read_through(log, layout, place, start, end)) as fetches:
+        async for fetched in fetches:
+            for record in fetched.records:
+                if record.key == wanted:
+                    try:
+                        yield _describe(key, TURN.decode(record.value))
+                    except UnknownFormat as error:
+                        raise unreadable(layout, place, record.offset, error) from None
+            on_progress(fetched.position - start, end - start)
+
+
+def _describe(key: str, turn: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "key": key,
+        "revision": turn["revision"],
+        "time": to_text(turn["time"]),
+        "type": turn["type"],
+        "data": _as_json(turn["data"]),
+        "attributes": turn["attributes"],
+        "status": turn["status"],
+        "version": turn["version"],
+        "transitions": turn["transitions"],
+        "states": turn["states"],
+        "published": [{"type": item["type"], "data": _as_json(item["data"])} for item in turn["published"]],
+        "response": _as_json(turn["response"] or b"null"),
+        "errors": turn["errors"],
+    }
+
+
+def _as_json(data: bytes) -> msgspec.Raw | str:
+    """On one line, with its numbers untouched. An invalid event's data may be anything, and is shown as text."""
+    try:
+        return msgspec.Raw(msgspec.json.format(data.decode(), indent=-1))
+    except (ValueError, RecursionError):
+        return data.decode(errors="backslashreplace")

@@ -1,0 +1,73 @@
+"""Runs turns: inline while their handlers are plain, and in a task once they reach an `async` one."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple
+
+from stateflows_es.behaviors.pipeline import Pipeline, refuse
+from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.outcome import Outcome, problem
+from stateflows_es.model.statuses import Status
+from stateflows_es.runtime.instances import Stored
+from stateflows_es.runtime.receipts import Receipts
+
+MAX_SUSPENDED = 5000
+
+
+class Finished(NamedTuple):
+    envelope: Envelope
+    before: Stored
+    outcome: Outcome
+    began: int
+
+
+class Driver:
+    def __init__(self, receipts: Receipts, turn_timeout: float, wake: Callable[[], None]) -> None:
+        self._receipts = receipts
+        self._turn_timeout = turn_timeout
+        self._wake = wake
+        self._loop = asyncio.get_running_loop()
+        self.suspended: dict[asyncio.Task[Outcome], asyncio.TimerHandle] = {}
+        self.finished: deque[Finished] = deque()
+
+    def start(self, pipeline: Pipeline, envelope: Envelope, before: Stored, now: int) -> Outcome | None:
+        """Returns None if the turn suspended. It then appears in `finished`, at the latest by its deadline."""
+        receipt = None if envelope.id is None else self._receipts.find(envelope)
+        turn = pipeline.run(before[0], envelope, now, receipt, self._receipts.period_ms)
+        try:
+            turn.send(None)
+        except StopIteration as done:
+            outcome: Outcome = done.value
+            return outcome
+        self._continue_in_task(turn, envelope, before, now)
+        return None
+
+    def abandon(self) -> None:
+        for task, deadline in self.suspended.items():
+            deadline.cancel()
+            task.cancel()
+        self.suspended.clear()
+
+    def _continue_in_task(
+        self, turn: Coroutine[Any, Any, Outcome], envelope: Envelope, before: Stored, now: int
+    ) -> None:
+        def finish(task: asyncio.Task[Outcome]) -> None:
+            deadline = self.suspended.pop(task, None)
+            if deadline is None:
+                return
+            deadline.cancel()
+            # A handler may ignore cancellation, so the turn ends now. Whatever it does later is discarded.
+            if task.cancel():
+                late = problem(f"the turn was still running after its deadline of {self._turn_timeout:g} s")
+                outcome = refuse(before[0], Status.FAILED, late)
+            elif task.cancelled():
+                outcome = refuse(before[0], Status.FAILED, problem("the handler cancelled its own task"))
+            else:
+                outcome = task.result()
+            self.finished.append(Finished(envelope, before, outcome, now))
+            self._wake()
+
+        task = self._loop.create_task(turn)
+        self.suspended[task] = self._loop.call_later(self._turn_timeout, finish, task)
+        task.add_done_callback(finish)

@@ -1,0 +1,186 @@
+"""Keeps a worker's partitions in step with its assignment, and takes each over again when it fails."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.runtime.pace import Signal
+from stateflows_es.runtime.partition import Host, Partition, take_over
+from stateflows_es.runtime.ports import Assignment, CacheError, CacheOpener, Group, LogError, Unrecoverable
+
+logger = logging.getLogger("stateflows")
+
+_LAYOUT_PERIOD = 2.0
+_REPORT_PERIOD = 1.0
+_IDLE_PERIOD = 0.05
+_STOPPED_PERIOD = 60.0
+_LONGEST_BACKOFF = 5.0
+
+
+class _Seat:
+    """One assigned partition, through all of its tenures."""
+
+    def __init__(self, owner: "Owner", number: int) -> None:
+        self.partition: Partition | None = None
+        self.stopped_by: str | None = None
+        self.layout_changed = Signal()
+        self._owner = owner
+        self._number = number
+        self._backoff = 0.0
+        self.task = asyncio.create_task(self._keep())
+
+    async def _keep(self) -> None:
+        while not self._owner.stopping:
+            try:
+                if self._number in (await self._owner.group.confirmed()).partitions:
+                    await self._serve()
+                    continue
+            except (LogError, CacheError) as error:
+                logger.warning("partition %d will be taken over afresh: %s", self._number, error)
+            except Exception as error:
+                known = isinstance(error, Unrecoverable)
+                self.stopped_by = f"partition {self._number} is stopped: {error if known else repr(error)}"
+                logger.error("%s", self.stopped_by, exc_info=not known)
+                await self.layout_changed.wait(_STOPPED_PERIOD)
+                self.stopped_by = None
+                continue
+            await asyncio.sleep(self._backoff)
+            self._backoff = min(2 * self._backoff + 0.05, _LONGEST_BACKOFF)
+
+    async def _serve(self) -> None:
+        host, layout = self._owner.host, self._owner.layout
+        with self._owner.open_cache(layout, self._number) as cache:
+            async with host.log.writer(f"partition-{self._number}", layout) as writer:
+                partition = self.partition = await take_over(host, layout, self._number, cache, writer)
+                restored_at = partition.committed_positions
+                if self._owner.layout.topics != layout.topics:
+                    partition.drain()
+                try:
+                    await partition.run()
+                finally:
+                    self.partition = None
+                    if partition.committed_positions != restored_at:
+                        self._backoff = 0.0
+
+
+class Owner:
+    def __init__(self, host: Host, layout: Layout, group: Group, open_cache: CacheOpener) -> None:
+        self.host = host
+        self.layout = layout
+        self.group = group
+        self.open_cache = open_cache
+        self.stopping = False
+        self._assignment: Assignment | None = None
+        self._seats: dict[int, _Seat] = {}
+
+    @property
+    def positions(self) -> dict[Place, int]:
+        """How far each input that this worker reads is committed."""
+        running = (seat.partition for seat in self._seats.values() if seat.partition)
+        return {place: offset for partition in running for place, offset in partition.committed_positions.items()}
+
+    async def run(self, stop: asyncio.Event, *, until_idle: bool) -> None:
+        """Returns once `stop` is set and the running turns are committed."""
+        self._warn_of_added_partitions()
+        jobs = [stop.wait(), self._follow_assignments(), self._watch_layout(), self._report_positions()]
+        tasks = [asyncio.create_task(job) for job in (*jobs, *([self._wait_until_idle()] if until_idle else []))]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._shut_down()
+
+    async def _follow_assignments(self) -> None:
+        while True:
+            assignment = await self.group.next_assignment()
+            previous, self._assignment = self._assignment, None
+            missed_rebalance = previous is not None and previous.epoch != assignment.epoch
+            if missed_rebalance:
+                logger.warning("this worker lost touch with its group, and takes its partitions over afresh")
+            if previous != assignment:
+                logger.info("assigned partitions: %s", sorted(assignment.partitions))
+            await self._vacate([n for n in self._seats if missed_rebalance or n not in assignment.partitions])
+            for number in sorted(assignment.partitions - self._seats.keys()):
+                self._seats[number] = _Seat(self, number)
+            self._assignment = assignment
+
+    async def _vacate(self, numbers: list[int]) -> None:
+        tasks = [self._seats[number].task for number in numbers]
+        for task in tasks:
+            if not task.cancelling():
+                task.cancel()
+        if tasks:
+            await asyncio.wait(tasks)
+        for number in numbers:
+            del self._seats[number]
+
+    async def _shut_down(self) -> None:
+        self.stopping = True
+        running = {seat.task: seat.partition for seat in self._seats.values() if seat.partition}
+        try:
+            await self._vacate([number for number, seat in self._seats.items() if seat.task not in running])
+            for partition in running.values():
+                partition.drain()
+            if running:
+                await asyncio.wait(running, timeout=self.host.settings.shutdown_timeout)
+            for partition in running.values():
+                self.group.report(partition.committed_positions)
+        finally:
+            await self._vacate(list(self._seats))
+
+    async def _watch_layout(self) -> None:
+        while True:
+            await asyncio.sleep(_LAYOUT_PERIOD)
+            # The partitions report an unreachable broker themselves.
+            with suppress(LogError):
+                self._adopt(await self.host.log.layout())
+
+    def _adopt(self, layout: Layout) -> None:
+        if layout == self.layout:
+            return
+        self.layout = layout
+        self._warn_of_added_partitions()
+        for seat in self._seats.values():
+            seat.layout_changed.set()
+            if seat.partition and seat.partition.layout.topics != layout.topics:
+                seat.partition.drain()
+
+    def _warn_of_added_partitions(self) -> None:
+        for topic in Topic:
+            if advice := self.layout.advice_on_partitions(topic):
+                logger.warning("%s", advice)
+
+    async def _report_positions(self) -> None:
+        while True:
+            await asyncio.sleep(_REPORT_PERIOD)
+            self.group.report(self.positions)
+
+    async def _wait_until_idle(self) -> None:
+        while True:
+            await asyncio.sleep(_IDLE_PERIOD)
+            with suppress(LogError):
+                if await self._is_idle():
+                    break
+        if stopped := [seat.stopped_by for seat in self._seats.values() if seat.stopped_by]:
+            raise Unrecoverable("\n".join(stopped))
+
+    async def _is_idle(self) -> bool:
+        positions = self._quiet_positions()
+        if positions is None:
+            return False
+        for place, position in positions.items():
+            if position < (await self.host.log.bounds(place))[1]:
+                return False
+        # Had anything run meanwhile, it could have forwarded a record to an input that is already checked.
+        return await self.group.confirmed() == self._assignment and self._quiet_positions() == positions
+
+    def _quiet_positions(self) -> dict[Place, int] | None:
+        partitions = [seat.partition for seat in self._seats.values() if not seat.stopped_by]
+        if self._assignment is None or not all(partition and partition.is_quiet for partition in partitions):
+            return None
+        return {place: offset for partition in partitions if partition for place, offset in partition.positions.items()}

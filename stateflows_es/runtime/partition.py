@@ -1,0 +1,227 @@
+"""One tenure of one partition: fence, restore, then read, run and commit side by side.
+
+Any error ends the tenure, and with it all that was not committed.
+"""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from stateflows_es.behaviors.pipeline import Pipeline
+from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.runtime.driver import Driver
+from stateflows_es.runtime.gaps import require_accepted, step_over_gap
+from stateflows_es.runtime.instances import Instances
+from stateflows_es.runtime.ledger import Ledger
+from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.pace import Pace, Signal
+from stateflows_es.runtime.ports import Cache, Clock, Log, Mark, Writer
+from stateflows_es.runtime.progress import Input
+from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.runtime.recorder import Recorder
+from stateflows_es.runtime.restore import Restored, restore
+from stateflows_es.runtime.schedule import Schedule
+from stateflows_es.runtime.sequencer import CONGESTION_MS, Fetch, Sequencer
+from stateflows_es.runtime.snapshots import Snapshotter
+from stateflows_es.settings import Settings
+from stateflows_es.wire.journal import GAP, origin_fields
+
+logger = logging.getLogger("stateflows")
+
+# How often an idle partition looks for upkeep, and commits a position that moved without a turn.
+_TICK_MS = 1000
+_EXPIRIES_PER_COMMIT = 1000
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the partitions of one worker share."""
+
+    pipelines: Mapping[str, Pipeline]
+    settings: Settings
+    log: Log
+    clock: Clock
+    pace: Pace
+
+
+async def take_over(host: Host, layout: Layout, number: int, cache: Cache, writer: Writer) -> "Partition":
+    """Holding `writer` has fenced the previous owner, so the journal can no longer grow."""
+    began = host.clock()
+    restored = await restore(host.log, cache, layout, number)
+    for source in restored.progress.inputs:
+        if gap := await step_over_gap(host.log, layout, source):
+            restored.gaps.append(gap)
+    require_accepted(restored.gaps, layout)
+    logger.info(
+        "partition %d restored from %s and %d journal records in %.2f s: %d stored records",
+        number,
+        restored.source,
+        restored.replayed,
+        (host.clock() - began) / 1000,
+        restored.count,
+    )
+    return Partition(host, layout, number, cache, writer, restored)
+
+
+class Partition:
+    def __init__(
+        self, host: Host, layout: Layout, number: int, cache: Cache, writer: Writer, restored: Restored
+    ) -> None:
+        settings = host.settings
+        self.layout = layout
+        self._host = host
+        self._number = number
+        self._cache = cache
+        self._writer = writer
+        self._progress = restored.progress
+        self._position = restored.mark.position
+        self._latest = restored.progress.time
+        self._committed_until = self._ticked = self._now()
+        self._committing = False
+        self._more_is_due = False
+        self._work, self._room, self._commit_wanted = Signal(), Signal(), Signal()
+
+        self._ledger = ledger = Ledger(cache, restored.count)
+        self._schedule = Schedule(ledger)
+        self._receipts = Receipts(ledger, self._schedule, _ms(settings.receipt_period))
+        self._mailboxes = Mailboxes(ledger, settings.mailbox_events)
+        self._driver = Driver(self._receipts, settings.turn_timeout, self._work.set)
+        live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
+        recorder = Recorder(layout, number, ledger, live, self._receipts)
+        self._sequencer = Sequencer(
+            host.pipelines, layout, number, self._now, live, self._mailboxes, self._driver, recorder
+        )
+        self._snapshots = Snapshotter(
+            cache,
+            restored.changed,
+            restored.mark.covered,
+            settings.snapshot_turns,
+            _ms(settings.snapshot_period),
+            self._now(),
+        )
+        self.committed_positions = self._first_unfinished()
+
+        for gap in restored.gaps:
+            logger.warning("partition %d goes on past an accepted gap: %s", number, gap.description)
+            loss = {"lost_from": gap.lost_from, "resumed_at": gap.resume_at, "description": gap.description}
+            ledger.journal(None, GAP.encode({"time": self._now()} | origin_fields(gap.origin(layout)) | loss), ())
+            self._snapshots.hurry()
+
+    @property
+    def positions(self) -> dict[Place, int]:
+        return {source.place: source.position for source in self._progress.inputs}
+
+    @property
+    def is_quiet(self) -> bool:
+        """Everything that has been read has run and is committed."""
+        busy = self._committing or self._mailboxes.by_key or self._sequencer.fetches
+        return not busy and self._ledger.batch.is_empty
+
+    def drain(self) -> None:
+        """Makes `run` return once the running turns are committed. Waiting events stay for the next owner."""
+        self._sequencer.draining = True
+        self._commit_wanted.set()
+
+    async def run(self) -> None:
+        jobs = [
+            self._commit_forever(),
+            self._sequence_forever(),
+            *map(self._fetch_forever, self._progress.inputs),
+        ]
+        tasks = [asyncio.create_task(job) for job in jobs]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+        finally:
+            self._driver.abandon()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _now(self) -> int:
+        if (now := self._host.clock()) > self._latest:
+            self._latest = now
+        return self._latest
+
+    def _first_unfinished(self) -> dict[Place, int]:
+        return {source.place: source.first_unfinished for source in self._progress.inputs}
+
+    async def _fetch_forever(self, source: Input) -> None:
+        """Keeps one fetch in hand while the one before it is being run."""
+        offset = source.first_unfinished
+        consumed = Signal()
+        consumed.set()
+        async with self._host.log.reader(source.place) as reader:
+            while True:
+                fetched = await reader.read(offset)
+                if fetched.position > offset:
+                    await consumed.wait()
+                    self._sequencer.fetches.append(Fetch(source, fetched.records, fetched.position, consumed.set))
+                    self._work.set()
+                    offset = fetched.position
+
+    async def _sequence_forever(self) -> None:
+        sequencer, pace, time = self._sequencer, self._host.pace, asyncio.get_running_loop().time
+        while True:
+            if not sequencer.has_work:
+                await self._work.wait(None if sequencer.congested_since is None else CONGESTION_MS / 1000)
+            while self._ledger.batch.is_full:
+                await self._room.wait()
+            await pace.breathe()
+            began = time()
+            try:
+                sequencer.run_slice()
+            except BaseException as error:
+                # The slice may have moved a position past a record that it did not finish.
+                self._ledger.spoil(error)
+                raise
+            pace.note_slice(time() - began)
+            if not self._ledger.batch.is_empty or sequencer.draining:
+                self._commit_wanted.set()
+
+    async def _commit_forever(self) -> None:
+        while True:
+            if self._ledger.batch.is_empty and not self._snapshots.in_pass and not self._more_is_due:
+                await self._commit_wanted.wait(_TICK_MS / 1000)
+            now = self._now()
+            is_last = self._sequencer.draining and not self._driver.suspended and not self._driver.finished
+            is_tick = is_last or not 0 <= self._host.clock() - self._ticked < _TICK_MS
+            if is_tick:
+                self._ticked = self._host.clock()
+                self._mailboxes.park_older_than(now - _ms(self._host.settings.mailbox_wait))
+            self._expire_receipts(now)
+            if not self._ledger.batch.is_empty or (is_tick and self._progress.has_moved):
+                self._progress.save(self._ledger, now)
+            for image in self._snapshots.next_slice(self._position, len(self._ledger.batch.writes), now):
+                self._ledger.emit((Topic.SNAPSHOTS, self._number), image)
+            if not self._ledger.batch.is_empty:
+                await self._commit(now)
+            self._committed_until = now
+            if is_last:
+                return
+
+    def _expire_receipts(self, now: int) -> None:
+        due = self._schedule.take_due(self._committed_until, _EXPIRIES_PER_COMMIT)
+        self._more_is_due = len(due) == _EXPIRIES_PER_COMMIT
+        if due:
+            expired = [write for name in dict(due) for write in self._receipts.expire(name, now)]
+            self._ledger.upkeep([*(removal for _, removal in due), *expired])
+
+    async def _commit(self, now: int) -> None:
+        batch = self._ledger.seal()
+        positions = self._first_unfinished() if batch.journal else self.committed_positions
+        self._room.set()
+        self._committing = True
+        with self._host.pace.committing():
+            ends = await self._writer.commit(batch.records(self._number), now)
+        self._position = ends.get((Topic.JOURNAL, self._number), self._position)
+        self._cache.write(batch.writes, Mark(self._position, self._snapshots.covered))
+        self._snapshots.changed.note_commit(batch)
+        self.committed_positions = positions
+        self._committing = False
+
+
+def _ms(seconds: float) -> int:
+    return max(1, round(seconds * 1000))

@@ -1,0 +1,111 @@
+"""All that the runtime knows of Kafka, the disk and the clock."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from stateflows_es.model.envelope import Headers
+from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.topics import Layout, Place
+from stateflows_es.wire.records import Outgoing
+
+Clock = Callable[[], int]
+"""Milliseconds since the epoch."""
+
+
+class LogError(StateflowsError):
+    """The log could not be reached, or a commit failed or may have. Taking over afresh is the cure."""
+
+
+class OutOfRange(LogError):
+    """The log does not hold the offset that was asked for."""
+
+
+class CacheError(StateflowsError):
+    """The local cache failed, and has been thrown away."""
+
+
+class Unrecoverable(StateflowsError):
+    """A partition cannot go on until someone acts. The message says how."""
+
+
+class Record(Protocol):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+class Fetched(NamedTuple):
+    records: Iterator[Record]
+    position: int
+    """Where to read next. It passes markers, aborted records and what compaction removed."""
+    stable: int
+    """Where the first open transaction begins or, with none, the log ends."""
+
+
+class Reader(Protocol):
+    async def read(self, offset: int) -> Fetched:
+        """Committed records from `offset` on. With none to give it waits a while, and may return none."""
+
+
+class Writer(Protocol):
+    async def commit(self, records: Mapping[Place, Sequence[Outgoing]], now: int) -> Mapping[Place, int]:
+        """Writes all or nothing, and returns where each log now ends. After a `LogError` either may be so."""
+
+
+class Log(Protocol):
+    async def layout(self) -> Layout: ...
+
+    async def bounds(self, place: Place) -> tuple[int, int]:
+        """The first offset, and the end including what is not committed."""
+
+    def reader(self, place: Place) -> AbstractAsyncContextManager[Reader]: ...
+
+    def writer(self, name: str, layout: Layout) -> AbstractAsyncContextManager[Writer]:
+        """Entering fences every earlier writer of that name, and ends its open transaction."""
+
+
+class Mark(NamedTuple):
+    position: int
+    """The cache reflects the journal before this offset."""
+    covered: int
+    """The snapshots reflect the journal before this offset."""
+
+
+class Cache(Protocol):
+    """Committed stored records of one partition. It may be lost at any time."""
+
+    def mark(self) -> Mark | None: ...
+
+    def get(self, name: str) -> bytes | None: ...
+
+    def write(self, records: Mapping[str, bytes | None], mark: Mark | None) -> None:
+        """Atomic. None deletes a record; without a mark, the cache is of no use after a restart."""
+
+    def scan(self, prefix: str, start: str = "") -> Iterator[tuple[str, bytes]]:
+        """In the order of the names, from `start` on."""
+
+    def clear(self) -> None: ...
+
+
+CacheOpener = Callable[[Layout, int], AbstractContextManager[Cache]]
+
+
+class Assignment(NamedTuple):
+    partitions: frozenset[int]
+    epoch: int
+    """Changes when this worker has missed a rebalance, so that others may have held its partitions."""
+
+
+class Group(Protocol):
+    """Says who should own a partition. Fencing decides who does."""
+
+    async def next_assignment(self) -> Assignment: ...
+
+    async def confirmed(self) -> Assignment:
+        """The assignment as of a heartbeat sent after this call."""
+
+    def report(self, positions: Mapping[Place, int]) -> None:
+        """A copy of the progress for lag tools. Nothing depends on it."""

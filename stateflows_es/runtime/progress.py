@@ -1,0 +1,73 @@
+"""How far a partition has got in its inputs. It commits with the turns, and so deduplicates offsets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from stateflows_es.model.envelope import Origin
+from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.runtime.ledger import Ledger
+from stateflows_es.wire.avro import Schema
+from stateflows_es.wire.journal import origin_fields
+from stateflows_es.wire.stored import origin_in
+
+RECORD = "progress/"
+
+_PROGRESS = Schema("Progress")
+_NOTHING_YET: dict[str, Any] = {"time": 0, "records": 0, "inputs": []}
+
+
+@dataclass(slots=True, eq=False)
+class Input:
+    """Every offset before `position` is done with, except the `unfinished` ones."""
+
+    origin: Origin
+    position: int = 0
+    unfinished: set[int] = field(default_factory=set)
+
+    @property
+    def place(self) -> Place:
+        return Topic(self.origin.topic), self.origin.partition
+
+    @property
+    def first_unfinished(self) -> int:
+        return min(self.unfinished, default=self.position)
+
+    def take(self, offset: int) -> bool:
+        """Counts a record as done. False if an earlier owner had already finished it."""
+        if offset >= self.position:
+            self.position = offset + 1
+        elif offset in self.unfinished:
+            self.unfinished.remove(offset)
+        else:
+            return False
+        return True
+
+
+class Progress:
+    def __init__(self, stored: bytes | None, layout: Layout, partition: int) -> None:
+        fields = _NOTHING_YET if stored is None else _PROGRESS.decode(stored)
+        self.time: int = fields["time"]
+        self.records: int = fields["records"]
+        known = (Input(origin_in(i), i["position"], set(i["unfinished"])) for i in fields["inputs"])
+        by_place = {source.place: source for source in known}
+        self.inputs = [
+            by_place.get((topic, number)) or Input(Origin(topic.value, layout.topics[topic].id, number))
+            for topic, number in layout.inputs_of(partition)
+        ]
+        self._saved = _fields(self.inputs)
+
+    @property
+    def has_moved(self) -> bool:
+        return _fields(self.inputs) != self._saved
+
+    def save(self, ledger: Ledger, now: int) -> None:
+        """Must be the last write of its batch, as it counts the records."""
+        self._saved = _fields(self.inputs)
+        old = ledger.get(RECORD)
+        others = ledger.count - (old is not None)
+        ledger.upkeep([(RECORD, old, _PROGRESS.encode({"time": now, "records": others, "inputs": self._saved}))])
+
+
+def _fields(inputs: Iterable[Input]) -> list[dict[str, Any]]:
+    return [origin_fields(i.origin) | {"position": i.position, "unfinished": sorted(i.unfinished)} for i in inputs]

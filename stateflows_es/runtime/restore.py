@@ -1,0 +1,157 @@
+"""Recovery: brings a cache up to the end of the journal. It applies recorded changes and runs no user code."""
+
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.runtime import progress
+from stateflows_es.runtime.gaps import Gap
+from stateflows_es.runtime.ports import Cache, Log, Mark
+from stateflows_es.runtime.progress import Progress
+from stateflows_es.runtime.reading import read_through, unreadable
+from stateflows_es.runtime.snapshots import Assembler, Changed
+from stateflows_es.wire.avro import UnknownFormat
+from stateflows_es.wire.delta import Change, WrongBase, apply_patch
+from stateflows_es.wire.journal import changes_in
+
+# A cache is worth catching up until its tail is longer than this, and than the state itself.
+_LONGEST_CHEAP_TAIL = 100_000
+
+
+@dataclass
+class Restored:
+    source: str
+    mark: Mark
+    progress: Progress
+    count: int
+    changed: Changed
+    replayed: int
+    gaps: list[Gap] = field(default_factory=list)
+
+
+async def restore(log: Log, cache: Cache, layout: Layout, partition: int) -> Restored:
+    """An owner must fence first. Without that, the result is the state as of some recent commit."""
+    return await _Recovery(log, cache, layout, partition).run()
+
+
+class _Recovery:
+    def __init__(self, log: Log, cache: Cache, layout: Layout, partition: int) -> None:
+        self._log = log
+        self._cache = cache
+        self._layout = layout
+        self._partition = partition
+        self._journal = (Topic.JOURNAL, partition)
+        self._snapshots = (Topic.SNAPSHOTS, partition)
+        self._consistent = True
+
+    async def run(self) -> Restored:
+        restored = await self._from_cache() or await self._from_snapshots()
+        if not restored.gaps:
+            self._cache.write({}, restored.mark)
+        return restored
+
+    async def _from_cache(self) -> Restored | None:
+        mark = self._cache.mark()
+        if mark is None:
+            return None
+        start, end = await self._log.bounds(self._journal)
+        worth_it = end - mark.position <= max(_LONGEST_CHEAP_TAIL, self._read_progress().records)
+        if not (start <= mark.position <= end and worth_it):
+            return None
+        # Reading starts at the marker, to learn which records the snapshots lack.
+        restored = await self._replay("its cache", mark, max(start, mark.covered), end, {}, resumable=True)
+        if mark.covered < start:
+            restored.changed.names.update(name for name, _ in self._cache.scan(""))
+        return restored if self._consistent else None
+
+    async def _from_snapshots(self) -> Restored:
+        self._cache.clear()
+        snapshots = await self._load_snapshots()
+        covered = snapshots.covered
+        # Taken after the snapshots were read, so that no image is ahead of it.
+        start, end = await self._log.bounds(self._journal)
+        restored = await self._replay("snapshots", Mark(covered, covered), max(start, covered), end, snapshots.ahead)
+        self._count_records(restored)
+        journal = self._layout.describe(self._journal)
+        if covered < start:
+            lost = f"retention removed offsets {covered} to {start - 1} of {journal} before a snapshot covered them"
+            restored.gaps.append(Gap(self._journal, covered, start, lost))
+        elif not self._consistent and start == 0:
+            self._cache.clear()
+            restored = await self._replay("the whole journal", Mark(0, 0), 0, end, {})
+            self._count_records(restored)
+        if not self._consistent and not restored.gaps:
+            lost = f"{self._layout.describe(self._snapshots)} has lost stored state that {journal} cannot give back"
+            restored.gaps.append(Gap(self._snapshots, 0, covered, lost))
+        return restored
+
+    async def _load_snapshots(self) -> Assembler:
+        assembler = Assembler()
+        start, end = await self._log.bounds(self._snapshots)
+        async with aclosing(
+            read_through(self._log, self._layout, self._snapshots, start, end, compacted=True)
+        ) as fetches:
+            async for fetched in fetches:
+                records: dict[str, bytes | None] = {}
+                for record in fetched.records:
+                    try:
+                        assembler.add(record, records)
+                    except UnknownFormat as error:
+                        raise unreadable(self._layout, self._snapshots, record.offset, error) from None
+                self._cache.write(records, None)
+        return assembler
+
+    async def _replay(
+        self,
+        source: str,
+        mark: Mark,
+        start: int,
+        end: int,
+        ahead: Mapping[str, int],
+        *,
+        resumable: bool = False,
+    ) -> Restored:
+        """Applies the journal's changes from `mark.position` on, except to images that already have them."""
+        self._consistent = mark.position <= end
+        changed, replayed, position = Changed(), 0, end
+        async with aclosing(read_through(self._log, self._layout, self._journal, start, end)) as fetches:
+            async for fetched in fetches:
+                records: dict[str, bytes | None] = {}
+                for record in fetched.records:
+                    try:
+                        for change in changes_in(record.value):
+                            name = change["record"]
+                            changed.names.add(name)
+                            changed.note_size(name, change["was"])
+                            if record.offset >= ahead.get(name, mark.position):
+                                self._apply(change, records)
+                    except UnknownFormat as error:
+                        raise unreadable(self._layout, self._journal, record.offset, error) from None
+                    replayed += 1
+                position = fetched.position
+                reached = Mark(max(position, mark.position), mark.covered)
+                self._cache.write(records, reached if resumable and self._consistent else None)
+        found = self._read_progress()
+        count = found.records + (self._cache.get(progress.RECORD) is not None)
+        return Restored(source, Mark(position, min(mark.covered, position)), found, count, changed, replayed)
+
+    def _apply(self, change: Change, records: dict[str, bytes | None]) -> None:
+        name = change["record"]
+        if change["operation"] != "Patch":
+            records[name] = change["value"] if change["operation"] == "Put" else None
+            return
+        # With no base the record has since been deleted, and its image with it.
+        if (base := records[name] if name in records else self._cache.get(name)) is not None:
+            try:
+                records[name] = apply_patch(base, change["value"])
+            except WrongBase:
+                self._consistent = False
+
+    def _count_records(self, restored: Restored) -> None:
+        count = sum(1 for _ in self._cache.scan(""))
+        self._consistent &= count == restored.count
+        restored.count = count
+
+    def _read_progress(self) -> Progress:
+        return Progress(self._cache.get(progress.RECORD), self._layout, self._partition)

@@ -1,0 +1,145 @@
+"""Snapshots: images of the changed records, then a marker that says how much journal they replace."""
+
+from collections.abc import Iterator, Mapping
+
+from stateflows_es.runtime.ledger import PART_BYTES, Batch
+from stateflows_es.runtime.ports import Cache, Record
+from stateflows_es.wire.avro import Schema
+from stateflows_es.wire.records import Outgoing
+
+IMAGE = Schema("Image")
+MARKER = Schema("Marker")
+MARKER_KEY = b"marker"
+
+_SLICE_RECORDS = 1000
+_SLICE_BYTES = 2 << 20
+
+
+class Changed:
+    """The records that are due for the next pass."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self.were_split: dict[str, int] = {}
+
+    def note_size(self, name: str, size: int) -> None:
+        if size > self.were_split.get(name, PART_BYTES):
+            self.were_split[name] = size
+
+    def note_commit(self, batch: Batch) -> None:
+        self.names.update(batch.writes)
+        for name, size in batch.were_split.items():
+            self.note_size(name, size)
+
+
+class Snapshotter:
+    """Writes a pass in slices that ride ordinary commits, so the partition never stops for it."""
+
+    def __init__(self, cache: Cache, changed: Changed, covered: int, turns: int, period_ms: int, now: int) -> None:
+        self._cache = cache
+        self._turns = turns
+        self._period_ms = period_ms
+        self._due_at = now + period_ms
+        self._remaining: list[str] = []
+        self._began_at: int | None = None
+        self.changed = changed
+        self.covered = covered
+
+    @property
+    def in_pass(self) -> bool:
+        return self._began_at is not None
+
+    def hurry(self) -> None:
+        self._due_at = 0
+
+    def next_slice(self, position: int, pending_writes: int, now: int) -> list[Outgoing]:
+        """The cache must reflect the journal before `position`, and no more."""
+        if self._began_at is None:
+            behind = position - self.covered
+            if behind < (1 if now >= self._due_at else self._turns):
+                return []
+            self._began_at, self._due_at = position, now + self._period_ms
+            self._remaining, self.changed.names = sorted(self.changed.names, reverse=True), set()
+
+        records: list[Outgoing] = []
+        size = 0
+        # Each slice outweighs the batch that it rides with, so that a pass ends however busy the partition is.
+        while self._remaining and len(records) < max(_SLICE_RECORDS, 2 * pending_writes) and size < _SLICE_BYTES:
+            name = self._remaining.pop()
+            value = self._cache.get(name)
+            records += self._images(name, value, position)
+            size += len(value or b"")
+        if not self._remaining:
+            self.covered, self._began_at = self._began_at, None
+            records.append((MARKER_KEY, MARKER.encode({"covered": self.covered}), ()))
+        return records
+
+    def _images(self, name: str, value: bytes | None, position: int) -> Iterator[Outgoing]:
+        parts = 0 if value is None else _parts_in(len(value))
+        for part in range(max(parts, _parts_in(self.changed.were_split.pop(name, 0)))):
+            key = (f"+{part}/{name}" if part else name).encode()
+            if value is None or part >= parts:
+                yield key, None, ()
+            else:
+                piece = value[part * PART_BYTES : (part + 1) * PART_BYTES]
+                image = {
+                    "offset": position,
+                    "covered": self.covered,
+                    "part": part,
+                    "parts": parts,
+                    "value": piece,
+                }
+                yield key, IMAGE.encode(image), ()
+
+
+def _parts_in(size: int) -> int:
+    return (size - 1) // PART_BYTES + 1 if size else 1
+
+
+class Assembler:
+    """Reads a snapshots partition back, whatever compaction has done to it."""
+
+    def __init__(self) -> None:
+        self.covered = 0
+        self._ahead: dict[str, int] = {}
+        self._pieces: dict[str, tuple[int, list[bytes]]] = {}
+
+    @property
+    def ahead(self) -> Mapping[str, int]:
+        """The journal offsets of the images that are newer than the marker."""
+        return self._ahead
+
+    def add(self, record: Record, into: dict[str, bytes | None]) -> None:
+        if record.key == MARKER_KEY:
+            self._cover(MARKER.decode(record.value)["covered"])
+            return
+        name = (record.key or b"").decode(errors="replace")
+        if record.value is None:
+            # The journal after the marker ends in the same deletion, or never mentions the record.
+            if not name.startswith("+"):
+                into[name] = None
+                self._ahead.pop(name, None)
+            return
+        image = IMAGE.decode(record.value)
+        # Compaction removes old markers. Each image repeats the one before it, which keeps `_ahead` small.
+        self._cover(image["covered"])
+        value: bytes | None = image["value"]
+        if image["parts"] > 1:
+            name = name.partition("/")[2] if image["part"] else name
+            value = self._join(name, image["offset"], image["parts"], image["value"])
+        if value is not None:
+            into[name] = value
+            self._ahead[name] = image["offset"]
+
+    def _join(self, name: str, offset: int, parts: int, piece: bytes) -> bytes | None:
+        """An image that compaction has left incomplete has a successor further on."""
+        if self._pieces.get(name, (None,))[0] != offset:
+            self._pieces[name] = offset, []
+        pieces = self._pieces[name][1]
+        pieces.append(piece)
+        return b"".join(self._pieces.pop(name)[1]) if len(pieces) == parts else None
+
+    def _cover(self, covered: int) -> None:
+        if covered > self.covered:
+            self.covered = covered
+            self._ahead = {name: offset for name, offset in self._ahead.items() if offset > covered}

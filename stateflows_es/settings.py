@@ -1,0 +1,65 @@
+"""Settings, from arguments or `STATEFLOWS_*` variables."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from stateflows_es.model.errors import UsageError
+from stateflows_es.model.topics import PREFIX_RULE, is_prefix
+
+_TEN_YEARS = 10 * 365 * 86400
+
+
+def _default_state_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stateflows" / "state"
+
+
+class Settings(BaseSettings):
+    """Durations are in seconds. docs/reference.md describes each setting."""
+
+    model_config = SettingsConfigDict(env_prefix="STATEFLOWS_", env_ignore_empty=True, frozen=True)
+
+    bootstrap_servers: str = "127.0.0.1:9092"
+    prefix: str | None = None
+    state_dir: Path = Field(default_factory=_default_state_dir)
+    send_timeout: float = Field(30, gt=0, le=_TEN_YEARS)
+    turn_timeout: float = Field(60, gt=0, le=_TEN_YEARS)
+    session_timeout: float = Field(10, ge=1, le=1800)
+    transaction_timeout: float = Field(10, ge=1, le=900)
+    shutdown_timeout: float = Field(10, ge=0, le=_TEN_YEARS)
+    receipt_period: float = Field(86400, gt=0, le=_TEN_YEARS)
+    snapshot_turns: int = Field(20_000, gt=0)
+    snapshot_period: float = Field(30, gt=0, le=_TEN_YEARS)
+    mailbox_events: int = Field(1000, gt=0)
+    mailbox_wait: float = Field(60, gt=0, le=_TEN_YEARS)
+    memory_cache_mb: float = Field(64, gt=0, le=1 << 20)
+
+    @field_validator("bootstrap_servers")
+    @classmethod
+    def _check_servers(cls, servers: str) -> str:
+        addresses = [address.strip() for address in servers.split(",")]
+        for address in addresses:
+            host, _, port = address.rpartition(":")
+            if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+                raise ValueError(f"{address!r} is not host:port")
+        return ",".join(addresses)
+
+    @field_validator("prefix")
+    @classmethod
+    def _check_prefix(cls, prefix: str | None) -> str | None:
+        if prefix is not None and not is_prefix(prefix):
+            raise ValueError(f"it must be {PREFIX_RULE}")
+        return prefix
+
+    @classmethod
+    def read(cls, **given: Any) -> Self:
+        """Arguments that are None are left to the environment."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+            raise UsageError(f"bad setting {name} (STATEFLOWS_{name.upper()}): {reason}") from None

@@ -1,0 +1,95 @@
+"""What the outside world reads: notifications, replies and dead letters."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from stateflows_es.model.envelope import Arrival, Envelope
+from stateflows_es.model.keys import MAX_KEY_BYTES
+from stateflows_es.model.outcome import Outcome, Problem, Publication
+from stateflows_es.model.statuses import Status
+from stateflows_es.model.times import to_text
+from stateflows_es.model.topics import Topic
+from stateflows_es.wire.journal import digest_of
+from stateflows_es.wire.records import Outgoing
+
+_SPEC_VERSION = ("ce_specversion", b"1.0")
+_JSON = ("content-type", b"application/json")
+_NULL = msgspec.Raw(b"null")
+
+
+class Reply(msgspec.Struct):
+    status: Status
+    revision: int
+    response: msgspec.Raw
+    errors: tuple[Problem, ...]
+    original_status: Status | None
+
+
+def notification(publication: Publication, cause: Envelope, revision: int, index: int, now: int) -> Outgoing:
+    key = cause.key.encode()
+    headers = [
+        _SPEC_VERSION,
+        _JSON,
+        ("ce_id", b"%b@%d.%d" % (key, revision, index)),
+        ("ce_source", key),
+        ("ce_type", publication.type.encode()),
+        ("ce_time", to_text(now).encode()),
+        ("ce_revision", b"%d" % revision),
+        ("ce_causationid", cause.event_id.encode()),
+    ]
+    if publication.ttl_ms:
+        headers.append(("ce_ttl", f"{publication.ttl_ms / 1000:.3f}".rstrip("0").rstrip(".").encode()))
+    if cause.attributes:
+        headers += _trace_headers(cause.attributes)
+    return key, publication.data, headers
+
+
+def retained_key(key: str, publication: Publication) -> bytes:
+    return f"{key}|{publication.type}".encode()
+
+
+def reply(arrival: Arrival, key: str | None, attributes: Mapping[str, str], outcome: Outcome) -> Outgoing:
+    position = f"{arrival.origin.topic_id}:{arrival.origin.partition}:{arrival.offset}"
+    headers = [
+        _SPEC_VERSION,
+        _JSON,
+        ("ce_id", position.encode()),
+        ("ce_source", (key or "stateflows").encode()),
+        ("ce_type", b"Result"),
+        ("ce_causationid", (attributes.get("id") or position).encode()),
+        *([] if key is None else [("ce_subject", key.encode())]),
+        *_trace_headers(attributes),
+    ]
+    response = _NULL if outcome.response is None else msgspec.Raw(outcome.response)
+    body = Reply(outcome.status, outcome.revision, response, tuple(outcome.errors), outcome.original_status)
+    return attributes["replyto"].encode(), msgspec.json.encode(body), headers
+
+
+def decode_reply(value: bytes) -> Reply:
+    return msgspec.json.decode(value, type=Reply)
+
+
+def dead_letter(arrival: Arrival, prefix: str, outcome: Outcome, now: int, *, whole: bool = True) -> Outgoing:
+    """Unless `whole`, the original's size, hash and first bytes stand in for it."""
+    cause = {
+        "dl_status": outcome.status,
+        "dl_error": "; ".join(map(str, outcome.errors)),
+        "dl_topic": Topic(arrival.origin.topic).under(prefix),
+        "dl_partition": arrival.origin.partition,
+        "dl_offset": arrival.offset,
+        "dl_version": outcome.version,
+        "dl_time": to_text(now),
+    }
+    if whole:
+        key, value = arrival.key, arrival.value
+        headers = [header for header in arrival.headers if header[0] not in cause]
+    else:
+        digest = digest_of(arrival)
+        key, value, headers = arrival.key and arrival.key[:MAX_KEY_BYTES], digest["prefix"], []
+        cause |= {"dl_size": digest["size"], "dl_sha256": digest["sha256"]}
+    return key, value, [*headers, *((name, str(text).encode()) for name, text in cause.items())]
+
+
+def _trace_headers(attributes: Mapping[str, str]) -> list[tuple[str, bytes]]:
+    return [(f"ce_{name}", attributes[name].encode()) for name in ("traceparent", "tracestate") if name in attributes]
