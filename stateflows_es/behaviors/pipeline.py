@@ -29,6 +29,10 @@ class Unhandled(Event):
     """Stands for an event type that the program defines and this behavior never mentions."""
 
 
+class _Unfit(Exception):
+    """Its arguments are a status and the problems that explain it."""
+
+
 class Pipeline:
     """Runs events for all versions of one class of behavior."""
 
@@ -63,10 +67,9 @@ class Pipeline:
 
         try:
             event = _validate(envelope, event_type)
-            if isinstance(event, Event):
-                outcome = await _take_turn(engine, instance, envelope, event, markers, now, deduplicated)
-            else:
-                outcome = refuse(instance, *event)
+            outcome = await _take_turn(engine, instance, envelope, event, markers, now, deduplicated)
+        except _Unfit as unfit:
+            outcome = refuse(instance, *unfit.args)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # sys.exit() or a stray cancellation must not end the worker
@@ -95,20 +98,20 @@ def _fail(instance: Instance, error: BaseException) -> Outcome:
     return outcome
 
 
-def _validate(envelope: Envelope, event_type: type[Event] | None) -> Event | tuple[Status, *tuple[Problem, ...]]:
+def _validate(envelope: Envelope, event_type: type[Event] | None) -> Event:
     if event_type is None and not events.is_defined(envelope.type):
-        return Status.UNDELIVERED, problem(f"unknown event type {envelope.type!r}")
+        raise _Unfit(Status.UNDELIVERED, problem(f"unknown event type {envelope.type!r}"))
     if event_type is events.Completion:
-        return Status.REJECTED, problem("Completion is raised by the engine and cannot be sent")
+        raise _Unfit(Status.REJECTED, problem("Completion is raised by the engine and cannot be sent"))
     if envelope.flags:
         if flags.JOIN_TRANSACTION in envelope.flags:
-            return Status.REJECTED, problem("JoinTransaction: the sender has no transaction to join")
+            raise _Unfit(Status.REJECTED, problem("JoinTransaction: the sender has no transaction to join"))
         if flags.STREAM in envelope.flags:
-            return Status.REJECTED, problem("Stream: only activities take stream input")
+            raise _Unfit(Status.REJECTED, problem("Stream: only activities take stream input"))
     try:
         event: Event = codec_of(event_type or Unhandled).from_wire(envelope.data)
     except ValidationError as error:
-        return Status.INVALID, *problems_of(error)
+        raise _Unfit(Status.INVALID, *problems_of(error)) from None
     return event
 
 

@@ -59,7 +59,8 @@ def demo(
             import_module(f"{_EXAMPLE}.traffic").write_log(log, fines, seed)
         expected = import_module(f"{_EXAMPLE}.oracle").Expected(_plain_rows(log))
         print_text(
-            f"Worked out, without the engine, what {expected.events:,} events must do to {len(expected.instances):,} fines."
+            f"Worked out, without the engine, what {expected.events:,} events must do to "
+            f"{len(expected.instances):,} fines."
         )
         broker = Broker(directory / "kafka", properties={"group.min.session.timeout.ms": "1000"})
         try:
@@ -97,7 +98,8 @@ async def _run(settings: Settings, directory: Path, path: Path, expected: Any) -
         shutil.rmtree(directory / "state", ignore_errors=True)
         done = sum(instance["revision"] for instance in (await _export(log, layout)).values())
         print_text(
-            f"Killed the worker with SIGKILL and wiped its disk, with {done:,} events committed and {expected.events - done:,} to go."
+            f"Killed the worker with SIGKILL and wiped its disk, with {done:,} events committed and "
+            f"{expected.events - done:,} to go."
         )
 
         began = time.monotonic()

@@ -61,7 +61,8 @@ async def _require_adoptable(log: KafkaLog, found: Mapping[Topic, Found], partit
             faults.append(f"{name} already holds records")
     if faults:
         raise TopologyError(
-            f"foreign topics are in the way: {'; '.join(faults)}. Delete them, or set STATEFLOWS_PREFIX to another prefix"
+            f"foreign topics are in the way: {'; '.join(faults)}. Delete them, or set STATEFLOWS_PREFIX to another "
+            "prefix"
         )
 
 

@@ -64,7 +64,8 @@ class Load:
         if self._digest.hexdigest() != done.sha256:
             raise StateflowsError(
                 f"A load named {self._name!r} has already sent {done.rows:,} rows, and this file's first rows differ "
-                "from them. Put the changed rows back to resume it, or use --name to send all of this file as a new load."
+                "from them. Put the changed rows back to resume it, or use --name to send all of this file as a "
+                "new load."
             )
 
     async def _send_some(self, events: Iterator[_Event], writer: Writer, layout: Layout) -> int:

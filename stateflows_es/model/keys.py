@@ -10,7 +10,7 @@ from stateflows_es.model.errors import UsageError
 DEFAULT_TENANT = "host"
 MAX_KEY_BYTES = 4096
 
-_NEEDS_NO_ENCODING = re.compile(r"[A-Za-z0-9._~/-]*")
+_NEEDS_NO_ENCODING = re.compile(r"[\w.~-]++/[\w.~-]++/[\w.~-]++/[\w.~-]*+", re.ASCII)
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
@@ -44,9 +44,7 @@ class Key(NamedTuple):
 
 def canonical(text: str) -> str:
     """The one spelling shared by all equivalent percent-encodings of a key."""
-    if _NEEDS_NO_ENCODING.fullmatch(text) and text.count("/") == 3 and "//" not in text and text[0] != "/":
-        return _check_length(text)
-    return str(Key.parse(text))
+    return text if len(text) <= MAX_KEY_BYTES and _NEEDS_NO_ENCODING.fullmatch(text) else str(Key.parse(text))
 
 
 def class_key(kind: str, name: str) -> str:

@@ -13,9 +13,13 @@ def to_datetime(time: int) -> datetime:
     return _EPOCH + time * _MILLISECOND
 
 
-@lru_cache(maxsize=8)
 def to_text(time: int) -> str:
-    return to_datetime(time).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return f"{_second_to_text(time // 1000)}.{time % 1000:03d}Z"
+
+
+@lru_cache(maxsize=8)
+def _second_to_text(second: int) -> str:
+    return to_datetime(second * 1000).isoformat().removesuffix("+00:00")
 
 
 def from_text(text: str) -> int:

@@ -1,5 +1,6 @@
 """The records of the journal."""
 
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -7,6 +8,7 @@ from stateflows_es.model.envelope import Arrival, Envelope, Origin
 from stateflows_es.model.outcome import Instance, Outcome
 from stateflows_es.wire.avro import Schema
 from stateflows_es.wire.delta import Change
+from stateflows_es.wire.primitives import EMPTY, array, common_long, common_string, common_strings, long, sized, string
 from stateflows_es.wire.records import size_of
 
 TURN = Schema("Turn")
@@ -15,32 +17,48 @@ REFUSAL = Schema("Refusal")
 GAP = Schema("Gap")
 
 _PREFIX_BYTES = 1024
+_OPERATIONS = {"Put": long(0), "Patch": long(1), "Delete": long(2)}
 
 
 def encode_turn(envelope: Envelope, outcome: Outcome, after: Instance, now: int, changes: list[Change]) -> bytes:
-    origin = envelope.arrival.origin
-    return TURN.encode(
-        {
-            "time": now,
-            "revision": after.revision,
-            "version": outcome.version,
-            "status": outcome.status,
-            "type": envelope.type,
-            "data": envelope.data,
-            "event_time": envelope.time,
-            "attributes": envelope.attributes,
-            "topic": origin.topic,
-            "topic_id": origin.topic_id,
-            "partition": origin.partition,
-            "offset": envelope.arrival.offset,
-            "transitions": outcome.transitions,
-            "states": after.states,
-            "published": outcome.publications and [{"type": p.type, "data": p.data} for p in outcome.publications],
-            "response": outcome.response or b"",
-            "errors": outcome.errors and [str(error) for error in outcome.errors],
-            "changes": changes,
-        }
+    """`changes` is never empty, since a turn at least changes the revision."""
+    attributes, published, errors = envelope.attributes, outcome.publications, outcome.errors
+    return b"".join(
+        (
+            TURN.header,
+            common_long(now),
+            common_long(after.revision),
+            common_long(outcome.version),
+            common_string(outcome.status),
+            common_string(envelope.type),
+            sized(envelope.data),
+            common_long(envelope.time),
+            array([string(name) + string(text) for name, text in attributes.items()]) if attributes else EMPTY,
+            _encode_origin(envelope.arrival.origin),
+            long(envelope.arrival.offset),
+            common_strings(*outcome.transitions),
+            common_strings(*after.states),
+            array([common_string(item.type) + sized(item.data) for item in published]) if published else EMPTY,
+            sized(outcome.response) if outcome.response else EMPTY,
+            array([string(str(error)) for error in errors]) if errors else EMPTY,
+            common_long(len(changes)),
+            *map(_encode_change, changes),
+            EMPTY,
+        )
     )
+
+
+def _encode_change(change: Change) -> bytes:
+    record, value = change["record"].encode(), change["value"]
+    operation = _OPERATIONS[change["operation"]]
+    return b"".join(
+        (common_long(len(record)), record, operation, common_long(len(value)), value, common_long(change["was"]))
+    )
+
+
+@lru_cache(maxsize=1024)
+def _encode_origin(origin: Origin) -> bytes:
+    return string(origin.topic) + string(origin.topic_id) + long(origin.partition)
 
 
 def encode_refusal(arrival: Arrival, status: str, error: str, now: int, changes: list[Change]) -> bytes:

@@ -9,6 +9,7 @@ from stateflows_es.model.outcome import Instance, Receipt
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.wire.avro import Schema
 from stateflows_es.wire.journal import origin_fields
+from stateflows_es.wire.primitives import EMPTY, array, common_long, common_string, common_strings, sized, string
 
 _INSTANCE = Schema("Instance")
 _RECEIPT = Schema("Receipt")
@@ -16,7 +17,18 @@ _ARRIVAL = Schema("Arrival")
 
 
 def encode_instance(instance: Instance) -> bytes:
-    return _INSTANCE.encode(asdict(instance))
+    state_data = instance.state_data
+    return b"".join(
+        (
+            _INSTANCE.header,
+            common_long(instance.revision),
+            common_string(instance.lifecycle),
+            common_long(instance.version),
+            common_strings(*instance.states),
+            sized(instance.data),
+            array([string(name) + sized(data) for name, data in state_data.items()]) if state_data else EMPTY,
+        )
+    )
 
 
 def decode_instance(value: bytes) -> Instance:
