@@ -1,5 +1,7 @@
 """Errors whose message is written for the user, and so needs no traceback."""
 
+_EXCERPT_LENGTH = 80
+
 
 class StateflowsError(Exception):
     """The base of all errors that name their cause and what to do about it."""
@@ -19,3 +21,8 @@ class Unstorable(StateflowsError):
 
 class OutcomeUnknown(StateflowsError, TimeoutError):
     """No answer came in time. The event may have run, or may still run."""
+
+
+def excerpt(text: str) -> str:
+    """Quotes a sender's text, cut short so that it cannot crowd the cause out of a message."""
+    return repr(text) if len(text) <= _EXCERPT_LENGTH else f"{text[:_EXCERPT_LENGTH]!r}..."

@@ -49,8 +49,8 @@ class Event(BaseModel):
 
 def _check_marker(owner: str, keyword: str, value: object) -> None:
     if keyword == "name":
-        valid = isinstance(value, str) and 0 < len(value) <= MAX_NAME_LENGTH
-        expected = f"text of 1 to {MAX_NAME_LENGTH} characters"
+        valid = isinstance(value, str) and 0 < len(value) <= MAX_NAME_LENGTH and value.isprintable()
+        expected = f"printable text of 1 to {MAX_NAME_LENGTH} characters"
     elif keyword == "ttl":
         valid = value is None or (isinstance(value, timedelta) and value > timedelta(0))
         expected = "a positive timedelta"

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote_to_bytes
 
-from stateflows_es.model.errors import UsageError
+from stateflows_es.model.errors import UsageError, excerpt
 
 DEFAULT_TENANT = "host"
 MAX_KEY_BYTES = 4096
 
+# The limit is on the canonical spelling. Another may write each byte as an escape.
+_LONGEST_SPELLING = 3 * MAX_KEY_BYTES
 _NEEDS_NO_ENCODING = re.compile(r"[\w.~-]++/[\w.~-]++/[\w.~-]++/[\w.~-]*+", re.ASCII)
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
@@ -24,22 +26,23 @@ class Key(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        _check_length(text)
+        if len(text) > _LONGEST_SPELLING:
+            raise _too_long(text)
         parts = text.split("/")
         if len(parts) != 4 or not all(parts[:3]):
             raise UsageError(
-                f"{text!r} is not a behavior key: expected tenant/Kind/Name/instance, such as "
+                f"{excerpt(text)} is not a behavior key: expected tenant/Kind/Name/instance, such as "
                 "host/StateMachine/Order/42, with any / inside a part written %2F"
             )
         if _STRAY_PERCENT.search(text):
-            raise UsageError(f"the key {text!r} has a % that starts no escape; write it %25")
+            raise UsageError(f"the key {excerpt(text)} has a % that starts no escape; write it %25")
         try:
             return cls(*(unquote_to_bytes(part).decode() for part in parts))
         except UnicodeError:
-            raise UsageError(f"the key {text!r} is not UTF-8") from None
+            raise UsageError(f"the key {excerpt(text)} is not UTF-8") from None
 
     def __str__(self) -> str:
-        return _check_length("/".join(quote(part, safe="") for part in self))
+        return _check_length("/".join(map(_encode, self)))
 
 
 def canonical(text: str) -> str:
@@ -48,13 +51,13 @@ def canonical(text: str) -> str:
 
 
 def class_key(kind: str, name: str) -> str:
-    return f"{kind}/{quote(name, safe='')}"
+    return f"{kind}/{_encode(name)}"
 
 
 def instance_key(class_key: str, instance: str) -> str:
     """The canonical key of an instance in the default tenant."""
     is_plain = instance.isascii() and instance.isalnum()
-    return _check_length(f"{DEFAULT_TENANT}/{class_key}/{instance if is_plain else quote(instance, safe='')}")
+    return _check_length(f"{DEFAULT_TENANT}/{class_key}/{instance if is_plain else _encode(instance)}")
 
 
 def class_of(key: str) -> str:
@@ -62,10 +65,21 @@ def class_of(key: str) -> str:
     return key[key.index("/") + 1 : key.rindex("/")]
 
 
+def _encode(part: str) -> str:
+    try:
+        return quote(part, safe="")
+    except UnicodeEncodeError:
+        raise UsageError(f"{excerpt(part)} cannot be part of a key: it is not UTF-8") from None
+
+
 def _check_length(text: str) -> str:
     if len(text) > MAX_KEY_BYTES:
-        raise UsageError(f"the key {text[:60]!r}... is longer than the limit of {MAX_KEY_BYTES} bytes")
+        raise _too_long(text)
     return text
+
+
+def _too_long(text: str) -> UsageError:
+    return UsageError(f"the key {excerpt(text)} is longer than the limit of {MAX_KEY_BYTES} bytes")
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,5 +23,11 @@ def _second_to_text(second: int) -> str:
 
 
 def from_text(text: str) -> int:
+    """Reads RFC 3339. A time without an offset is in UTC, and a leap second counts as the one before it."""
+    if text[4:5] != "-":
+        # Python would read some Unix timestamps as dates without dashes: 1700010112000 as 1700-01-01.
+        raise ValueError(f"{text!r} does not start with a year and a dash")
+    if text[16:19] == ":60":
+        return from_text(f"{text[:17]}59{text[19:]}")
     moment = datetime.fromisoformat(text.upper())
     return (moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC) - _EPOCH) // _MILLISECOND

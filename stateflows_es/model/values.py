@@ -1,14 +1,17 @@
 """Users' values to and from JSON, with nothing lost on the way."""
 
+import dataclasses
 import json
+import math
 import re
 from collections.abc import Mapping
-from decimal import Decimal
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import PydanticSerializationError
+from pydantic_core import PydanticSerializationError, from_json
 
 from stateflows_es.model.errors import Unstorable
 from stateflows_es.model.outcome import Problem, problem
@@ -16,7 +19,7 @@ from stateflows_es.model.outcome import Problem, problem
 T = TypeVar("T")
 
 MAX_PROBLEMS = 20
-_FRACTION = re.compile(rb"[:,\[]\s*-?\d+[.eE]")
+_FRACTION = re.compile(rb"(?:^|[:,\[])\s*+-?\d++[.eE]")
 
 
 class Codec(Generic[T]):
@@ -47,15 +50,30 @@ class Codec(Generic[T]):
         return stored
 
     def from_wire(self, data: bytes) -> T:
-        value: T = self._validator.validate_json(data)
-        if self._has_decimals and _FRACTION.search(data):
-            # pydantic reads JSON numbers through a float. It has judged the payload; now take the digits.
-            value = self._validator.validate_python(json.loads(data, parse_float=Decimal), strict=False)
+        """A `Decimal` at any depth gets every digit of its JSON number."""
+        value: T
+        if not (self._has_decimals and _FRACTION.search(data)):
+            value = self._validator.validate_json(data)
+            return value
+        # pydantic reads JSON numbers through a float. So it judges all else first, strict fields included,
+        # and then the numbers as they were written.
+        try:
+            self._validator.validate_json(data)
+        except ValidationError as error:
+            if not _may_be_due_to_rounding(error):
+                raise
+        value = self._validator.validate_python(json.loads(data, parse_float=_read_fraction), strict=False)
         return value
 
     def to_wire(self, value: T, what: str) -> bytes:
         self.store(value, what)
-        return self._serializer.to_json(value, by_alias=True, warnings=False)
+        data = self._serializer.to_json(value, by_alias=True, warnings=False)
+        if b"Infinity" in data:  # A model may be configured to write it bare, which other programs cannot read.
+            try:
+                from_json(data, allow_inf_nan=False)
+            except ValueError:
+                raise Unstorable(f"{what} holds an infinite number, which JSON cannot express") from None
+        return data
 
 
 @cache
@@ -70,6 +88,31 @@ def problems_of(error: ValidationError) -> list[Problem]:
     ]
 
 
+class _WrittenFloat(float):
+    """A float to every field but a `Decimal`, which pydantic builds from a float's text."""
+
+    digits: str
+
+    def __str__(self) -> str:
+        return self.digits
+
+
+def _read_fraction(text: str) -> float | Decimal:
+    number = _WrittenFloat(text)
+    if repr(number) == text:
+        return float(number)
+    with suppress(InvalidOperation):
+        # Rounded to a whole number, it would pass for the `int` of `int | Decimal`.
+        if number.is_integer() and Decimal(text) != Decimal(repr(number)):
+            return Decimal(text)
+    number.digits = text
+    return number
+
+
+def _may_be_due_to_rounding(error: ValidationError) -> bool:
+    return all(isinstance(detail["input"], float) and not detail["type"].endswith("_type") for detail in error.errors())
+
+
 def _mentions_decimal(schema: object) -> bool:
     if isinstance(schema, Mapping):
         return schema.get("type") == "decimal" or any(map(_mentions_decimal, schema.values()))
@@ -77,6 +120,8 @@ def _mentions_decimal(schema: object) -> bool:
 
 
 def _describe_loss(path: str, value: object, loaded: object) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"{path} is {value}, which JSON cannot express"
     if type(value) is not type(loaded):
         return (
             f"{path} is a {type(value).__name__}, but would come back from JSON as a {type(loaded).__name__}; "
@@ -86,12 +131,16 @@ def _describe_loss(path: str, value: object, loaded: object) -> str:
     for step, part in before.items():
         if step in after and part != after[step]:
             return _describe_loss(path + step, part, after[step])
+        if step not in after and isinstance(value, Mapping):
+            return f"the key of {path}{step} would not come back from JSON; declare the type of the keys"
     return f"{path} would come back from JSON with another value; is it private, excluded or secret?"
 
 
 def _parts(value: object) -> dict[str, object]:
     if isinstance(value, BaseModel):
         return {f".{name}": part for name, part in (dict(value) | (value.__pydantic_private__ or {})).items()}
+    if dataclasses.is_dataclass(value):
+        return {f".{field.name}": getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return {f"[{key!r}]": part for key, part in value.items()}
     if isinstance(value, list | tuple):
