@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from stateflows_es.model.envelope import Origin
 from stateflows_es.model.topics import Place, Topic
-from stateflows_es.wire.avro import Schema
+from stateflows_es.wire.avro import Schema, member_of
 from stateflows_es.wire.journal import origin_fields
 
 FORMAT = 1
@@ -79,4 +79,4 @@ class Catalog:
         gaps: list[dict[str, Any]] = [
             _ACCEPTED_GAP.decode(value) for key, value in self._values.items() if key.startswith(b"gap/")
         ]
-        return {(Topic(gap["topic"]), gap["partition"]): (gap["topic_id"], gap["offset"]) for gap in gaps}
+        return {(member_of(Topic, gap["topic"]), gap["partition"]): (gap["topic_id"], gap["offset"]) for gap in gaps}

@@ -1,7 +1,6 @@
 """Events on their way in: CloudEvents in structured or binary mode."""
 
 import binascii
-import math
 from base64 import b64decode
 from collections.abc import Mapping
 
@@ -9,7 +8,7 @@ import msgspec
 
 from stateflows_es.model import times
 from stateflows_es.model.envelope import Arrival, Envelope
-from stateflows_es.model.errors import UsageError
+from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.keys import canonical
 
 MAX_ATTRIBUTE_LENGTH = 4096
@@ -32,7 +31,10 @@ class Undecodable(Exception):
 
 
 def encode_event(type_name: str, data: bytes, attributes: Mapping[str, str]) -> bytes:
-    return msgspec.json.encode({"type": type_name, **attributes, "data": msgspec.Raw(data)})
+    try:
+        return msgspec.json.encode({"type": type_name, **attributes, "data": msgspec.Raw(data)})
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{excerpt(error.object)} cannot be sent: it is not UTF-8") from None
 
 
 def decode_event(arrival: Arrival) -> Envelope:
@@ -49,7 +51,7 @@ def decode_event(arrival: Arrival) -> Envelope:
         if not type_name:
             raise UsageError('the event has no type: send {"type": "...", "data": {...}}, or a ce_type header')
         if len(attributes) == 1 and len(type_name) <= MAX_ATTRIBUTE_LENGTH:
-            return Envelope(arrival, key, type_name, data, arrival.timestamp, {})
+            return Envelope(arrival, key, type_name, data, _time_of(arrival), {})
         return _with_attributes(arrival, key, data, attributes)
     except UsageError as error:
         raise Undecodable(str(error), attributes) from None
@@ -57,7 +59,7 @@ def decode_event(arrival: Arrival) -> Envelope:
 
 def _read_headers(arrival: Arrival, attributes: dict[str, str]) -> bool:
     """Returns whether the record is in binary mode."""
-    content_type = ""
+    content_type = unreadable = ""
     for name, value in arrival.headers:
         if value is None:
             continue
@@ -67,7 +69,9 @@ def _read_headers(arrival: Arrival, attributes: dict[str, str]) -> bool:
             elif name.lower() == "content-type":
                 content_type = value.decode()
         except UnicodeDecodeError:
-            raise UsageError(f"the header {name!r} is not UTF-8") from None
+            unreadable = name  # A later header may say where to reply.
+    if unreadable:
+        raise UsageError(f"the header {excerpt(unreadable)} is not UTF-8")
     if "type" not in attributes or content_type.lower().startswith("application/cloudevents"):
         return False
     if content_type:
@@ -87,9 +91,13 @@ def _read_structured(value: bytes | None, attributes: dict[str, str]) -> bytes |
                 attributes[name] = _read_text(text)
             elif text != b"null":
                 attributes[name] = text.decode()
-        if data is None and "data_base64" in attributes:
+        if "data_base64" in attributes:
+            if data is not None and bytes(data) != b"null":
+                raise UsageError("the event has both data and data_base64; send one of them")
             return b64decode(attributes.pop("data_base64").encode(), validate=True)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise UsageError("the value is nested too deeply") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"the value is not a JSON object with a type: {error}") from None
     except binascii.Error as error:
         raise UsageError(f"data_base64 is not base64: {error}") from None
@@ -112,25 +120,31 @@ def _with_attributes(arrival: Arrival, key: str, data: bytes, attributes: dict[s
         if len(attributes.get(name, "")) > MAX_ATTRIBUTE_LENGTH:
             raise UsageError(f"{name} is longer than the limit of {MAX_ATTRIBUTE_LENGTH} characters")
     if "avro" in attributes.get("datacontenttype", "").lower():
-        raise UsageError(f"data of type {attributes['datacontenttype']} is not supported; send JSON")
-    time = _read_time(attributes["time"]) if "time" in attributes else arrival.timestamp
+        raise UsageError(f"data of type {excerpt(attributes['datacontenttype'])} is not supported; send JSON")
+    time = _read_time(attributes["time"]) if "time" in attributes else _time_of(arrival)
     ttl_ms = _read_ttl(attributes["ttl"]) if "ttl" in attributes else 0
     flags = frozenset(filter(None, map(str.strip, attributes.get("flags", "").split(","))))
     type_name = attributes.pop("type")
     return Envelope(arrival, key, type_name, data, time, attributes, attributes.get("id") or None, ttl_ms, flags)
 
 
+def _time_of(arrival: Arrival) -> int:
+    """A producer may put any 64-bit number in a record, and not all of them are dates."""
+    timestamp = arrival.timestamp
+    return timestamp if 0 <= timestamp <= times.LATEST else 0 if timestamp < 0 else times.LATEST
+
+
 def _read_time(text: str) -> int:
     try:
         return times.from_text(text)
     except (ValueError, OverflowError):
-        raise UsageError(f"time must be in RFC 3339 form, such as 2030-01-31T12:00:00Z, not {text!r}") from None
+        raise UsageError(f"time must be in RFC 3339 form, such as 2030-01-31T12:00:00Z, not {excerpt(text)}") from None
 
 
 def _read_ttl(text: str) -> int:
     try:
         if (seconds := float(text)) >= 0:
-            return min(math.ceil(seconds * 1000), times.LATEST)
+            return min(max(round(seconds * 1000), 1), times.LATEST) if seconds else 0
     except (ValueError, OverflowError):
         pass
-    raise UsageError(f"ttl must be a number of seconds, not {text!r}")
+    raise UsageError(f"ttl must be a number of seconds, not {excerpt(text)}")

@@ -16,6 +16,7 @@ from stateflows_es.wire.records import Outgoing
 _SPEC_VERSION = ("ce_specversion", b"1.0")
 _JSON = ("content-type", b"application/json")
 _NULL = msgspec.Raw(b"null")
+_DIGEST_HEADERS = ("dl_size", "dl_sha256")
 
 
 class Reply(msgspec.Struct):
@@ -83,7 +84,7 @@ def dead_letter(arrival: Arrival, prefix: str, outcome: Outcome, now: int, *, wh
     }
     if whole:
         key, value = arrival.key, arrival.value
-        headers = [header for header in arrival.headers if header[0] not in cause]
+        headers = [header for header in arrival.headers if header[0] not in cause and header[0] not in _DIGEST_HEADERS]
     else:
         digest = digest_of(arrival)
         key, value, headers = arrival.key and arrival.key[:MAX_KEY_BYTES], digest["prefix"], []

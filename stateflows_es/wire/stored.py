@@ -7,7 +7,8 @@ from msgspec.structs import asdict
 from stateflows_es.model.envelope import Arrival, Origin
 from stateflows_es.model.outcome import Instance, Receipt
 from stateflows_es.model.statuses import Lifecycle, Status
-from stateflows_es.wire.avro import Schema
+from stateflows_es.model.topics import Topic
+from stateflows_es.wire.avro import Schema, member_of
 from stateflows_es.wire.journal import origin_fields
 from stateflows_es.wire.primitives import EMPTY, array, common_long, common_string, common_strings, sized, string
 
@@ -35,7 +36,7 @@ def decode_instance(value: bytes) -> Instance:
     fields = _INSTANCE.decode(value)
     return Instance(
         fields["revision"],
-        Lifecycle(fields["lifecycle"]),
+        member_of(Lifecycle, fields["lifecycle"]),
         fields["version"],
         tuple(fields["states"]),
         fields["data"],
@@ -49,7 +50,7 @@ def encode_receipt(receipt: Receipt) -> bytes:
 
 def decode_receipt(value: bytes) -> Receipt:
     fields = _RECEIPT.decode(value)
-    return Receipt(fields["expires"], Status(fields["status"]), fields["revision"], fields["response"])
+    return Receipt(fields["expires"], member_of(Status, fields["status"]), fields["revision"], fields["response"])
 
 
 def encode_arrival(arrival: Arrival) -> bytes:
@@ -64,4 +65,4 @@ def decode_arrival(value: bytes | None) -> Arrival:
 
 
 def origin_in(fields: dict[str, Any]) -> Origin:
-    return Origin(fields["topic"], fields["topic_id"], fields["partition"])
+    return Origin(member_of(Topic, fields["topic"]).value, fields["topic_id"], fields["partition"])

@@ -1,0 +1,42 @@
+"""Stored records name their schema by its fingerprint, so a released schema may never change or go.
+
+To change a format, add a schema that succeeds the old one, and add its fingerprint here.
+"""
+
+import pytest
+
+from stateflows_es.wire.avro import Schema
+from tests.wire.support import crc_64_avro, fingerprint, schema_names
+
+RELEASED = {
+    "AcceptedGap": "2c846f59a120356e",
+    "Arrival": "d44971fdf6747f5d",
+    "Change": "65a6768a2dd95735",
+    "Definition": "02a336d87a35b69e",
+    "Deployment": "7ffaeba19a7a9a3d",
+    "Gap": "48a2e0544a86420c",
+    "Image": "8dff7301d4be6ba6",
+    "Instance": "d9b6296ff33fea3f",
+    "Load": "98813fee58dbaf2c",
+    "Marker": "d812573a81c7c52a",
+    "Patch": "3583a55eb419a37e",
+    "Progress": "98c2a57b90f3936e",
+    "Receipt": "4e94c3b222926f30",
+    "Refusal": "9dd69f4a274a1749",
+    "Turn": "90de1f1d24b52b86",
+    "Upkeep": "91d9c81c9b640e75",
+}
+
+
+def test_every_schema_is_pinned_and_none_is_gone():
+    assert schema_names() == sorted(RELEASED)
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_schema_has_not_changed(name):
+    assert fingerprint(name).hex() == RELEASED[name]
+    assert Schema(name).header.hex() == "c301" + RELEASED[name]
+
+
+def test_the_reference_fingerprint_is_avros():
+    assert int.from_bytes(crc_64_avro(b'"null"'), "little") == 7195948357588979594
