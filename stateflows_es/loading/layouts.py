@@ -1,21 +1,18 @@
 """Which column fills which field of an event, and the checked JSON that results."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
-from decimal import Decimal
 from typing import Any
 
 import msgspec
 import pydantic
 from pydantic.fields import FieldInfo
 
-from stateflows_es.loading.cells import CellReaders, alternatives
+from stateflows_es.loading.cells import CellReaders
 from stateflows_es.loading.lines import shown
 from stateflows_es.loading.names import find_name
 from stateflows_es.loading.records import TOO_DEEP
 from stateflows_es.model.envelope import MAX_EVENT_BYTES
-
-_JSON_NUMBER = re.compile(rb"-?\d+(\.\d+)?([eE][+-]?\d{1,3})?")
+from stateflows_es.model.values import codec_of
 
 
 class Layout:
@@ -30,7 +27,7 @@ class Layout:
         readers: CellReaders | None,
     ) -> None:
         self.name = name
-        self._model = model
+        self._codec = codec_of(model)
         self._columns = columns
         self._slots: list[tuple[int, str, Callable[[Any], object]]] = []
         fields = _match_fields(model, columns)
@@ -38,8 +35,7 @@ class Layout:
             if column in fields or index not in routing:
                 key, annotation = fields.get(column, (column, Any))
                 if readers is None:
-                    read = _keep_digits if Decimal in alternatives(annotation) else _as_it_is
-                    self._slots.append((index, key, read))
+                    self._slots.append((index, key, _as_it_is))
                 else:
                     self._slots.append((index, key, readers.for_field(annotation) if column else _unnamed))
 
@@ -56,7 +52,7 @@ class Layout:
         if len(data) > MAX_EVENT_BYTES:
             raise ValueError(f"the event has {len(data):,} bytes, and the limit is 1 MiB. Shorten its values.")
         try:
-            self._model.model_validate_json(data)
+            self._codec.from_wire(data)
         except pydantic.ValidationError as error:
             raise ValueError(self._explain(error)) from None
         except Exception as error:  # The model's own validators may raise anything.
@@ -114,14 +110,6 @@ def _aliases(field: FieldInfo) -> dict[str, Any]:
 
 
 def _as_it_is(value: msgspec.Raw) -> object:
-    return value
-
-
-def _keep_digits(value: msgspec.Raw) -> object:
-    """pydantic reads a JSON number into a Decimal through a float, so quote one that this would change."""
-    raw = bytes(value)
-    if _JSON_NUMBER.fullmatch(raw) and Decimal(raw.decode()) != Decimal(repr(float(raw))):
-        return raw.decode()
     return value
 
 

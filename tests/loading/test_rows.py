@@ -10,6 +10,9 @@ import pydantic
 import pytest
 
 from stateflows_es.loading.rows import Row, UnreadableFile, read_rows
+from stateflows_es.model.values import codec_of
+from stateflows_es.wire.incoming import decode_event, encode_event
+from tests.wire.support import arrival
 
 
 class Payment(pydantic.BaseModel):
@@ -98,9 +101,31 @@ def test_json_values_pass_through() -> None:
     assert rows == [Row(1, "12", "Pay Fine", b"{" + fields.encode())]
 
 
-def test_a_long_json_number_reaches_a_decimal_field_whole() -> None:
-    rows, _ = read(JSON_START + '"cents":1,"rate":12345678901234567.891}')
-    assert Payment.model_validate_json(rows[0].data).rate == Decimal("12345678901234567.891")
+class Instalment(pydantic.BaseModel):
+    amount: Decimal = pydantic.Field(lt=10**17)
+
+
+class Plan(pydantic.BaseModel):
+    total: Decimal
+    rates: list[Decimal]
+    first: Instalment
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"case_id":"A","activity":"Plan","total":N,"rates":[1,N],"first":{"amount":N}}',
+        'case_id,activity,total,rates,first\nA,Plan,N,"[1,N]","{""amount"":N}"',
+    ],
+    ids=["json lines", "csv"],
+)
+@pytest.mark.parametrize("number", ["99999999999999999.99", "0.10", "0.1234567890123456789012"])
+def test_a_decimal_reaches_the_worker_whole_at_any_depth(content: str, number: str) -> None:
+    file = io.BytesIO(content.replace("N", number).encode())
+    [row] = read_rows(file, instance_column="case_id", type_column="activity", types={"Plan": Plan})
+    event = decode_event(arrival(encode_event(row.type, row.data, {})))
+    plan = codec_of(Plan).from_wire(event.data)
+    assert [str(plan.total), str(plan.rates[1]), str(plan.first.amount)] == [number] * 3
 
 
 BAD_ENDS = {
