@@ -14,6 +14,8 @@ class App:
 
     def __init__(self, name: str, behaviors: Iterable[Behavior]) -> None:
         self.name = name
+        if isinstance(behaviors, Behavior):
+            raise DefinitionError(f"App takes a list of behaviors: write App({name!r}, [...])")
         behaviors = list(behaviors)
         if mistakes := _find_mistakes(name, behaviors):
             raise DefinitionError("\n  ".join([f"the app {name!r} cannot run:", *mistakes]))

@@ -68,6 +68,6 @@ class Behavior(ABC):
 def calling_site() -> str:
     """The user's file and line that led here."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith((__package__, "typing")):
+    while frame.f_back and f"{frame.f_globals.get('__name__')}.".startswith((f"{__package__}.", "typing.")):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -23,6 +23,7 @@ from stateflows_es.model.times import LATEST, to_text
 from stateflows_es.model.values import codec_of, problems_of
 
 _READS = (events.StateMachineInfoRequest, events.BehaviorInfoRequest, events.ContextValuesRequest)
+_IGNORE_FORCED_RESET = (*_READS, events.Reset)
 
 
 class Unhandled(Event):
@@ -44,7 +45,8 @@ class Pipeline:
         self, instance: Instance, envelope: Envelope, now: int, receipt: Receipt | None, receipt_ms: int
     ) -> Outcome:
         """Never raises for anything that an event or a handler does. Yields only for `async` handlers."""
-        engine = self.engines.get(instance.version) if instance.version else self.newest
+        pinned = instance.version and not (envelope.flags and _starts_afresh(envelope))
+        engine = self.engines.get(instance.version) if pinned else self.newest
         if engine is None:
             return refuse(
                 instance,
@@ -86,6 +88,10 @@ def refuse(instance: Instance, status: Status, *errors: Problem) -> Outcome:
     """A turn that is counted and journaled, and changes nothing else."""
     revision = instance.revision + 1
     return Outcome(status, revision, replace(instance, revision=revision), instance.version, errors=errors)
+
+
+def _starts_afresh(envelope: Envelope) -> bool:
+    return flags.FORCED_RESET in envelope.flags and BUILT_INS.get(envelope.type) not in _IGNORE_FORCED_RESET
 
 
 def _fail(instance: Instance, error: BaseException) -> Outcome:
@@ -141,10 +147,11 @@ async def _take_turn(
             if turn.lifecycle is Lifecycle.NOT_INITIALIZED and status is not None:
                 return refuse(stored, status, problem(f"{envelope.type} did not initialize the instance"))
             status = status or await engine.handle(turn)
-        elif instance.lifecycle is Lifecycle.FINALIZED:
-            status = Status.NOT_INITIALIZED if event_type is events.Initialize else Status.NOT_CONSUMED
         elif event_type is events.Initialize:
-            return refuse(stored, Status.NOT_INITIALIZED, problem("the instance is already initialized"))
+            already = problem(f"the instance is already {instance.lifecycle.lower()}")
+            return refuse(stored, Status.NOT_INITIALIZED, already)
+        elif instance.lifecycle is Lifecycle.FINALIZED:
+            status = Status.NOT_CONSUMED
         elif event_type is events.Finalize:
             await engine.finalize(turn)
             status = Status.CONSUMED

@@ -10,6 +10,7 @@ from stateflows_es.behaviors.machines.blueprint import Blueprint, Initializer
 from stateflows_es.behaviors.machines.engine import MachineEngine
 from stateflows_es.behaviors.machines.validation import find_mistakes
 from stateflows_es.behaviors.machines.vertices import Action, HoldsStates, Region, Seal
+from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Event
 
 D = TypeVar("D")
@@ -80,6 +81,9 @@ class StateMachine(Behavior, HoldsStates[D]):
         initializer = self._seal.append(self._blueprint.initializers, Initializer(event, do, calling_site()))
 
         def decorate(function: Any) -> Any:
+            self._seal.check()
+            if initializer.function is not None:
+                raise DefinitionError(f"{initializer.site}: this initializer already has a function")
             initializer.function = function
             return function
 

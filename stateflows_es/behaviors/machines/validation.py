@@ -31,12 +31,15 @@ def _in_machine(machine: Blueprint) -> Mistakes:
         yield site, "the machine needs one state with initial=True"
     yield from _in_region(machine.root)
     yield from _in_handlers(site, "a finalizer", machine.finalizers, "ctx")
-    yield from _in_data_type(site, machine.data_type, needs_defaults=not machine.initializers)
-    seen = set()
+    if type(machine.max_default_rounds) is not int or machine.max_default_rounds < 1:
+        yield site, "max_default_rounds= takes a whole number from 1 up"
+    functions = [initializer.function for initializer in machine.initializers]
+    yield from _in_data_type(site, machine.data_type, needs_defaults=not functions or None in functions)
+    seen = []
     for initializer in machine.initializers:
         if (initializer.event or Initialize) in seen:
             yield initializer.site, "this event already has an initializer"
-        seen.add(initializer.event or Initialize)
+        seen.append(initializer.event or Initialize)
         if initializer.function is not None:
             parameters = () if initializer.event is None else ("event",)
             yield from _in_handlers(initializer.site, "an initializer", [initializer.function], *parameters)

@@ -30,9 +30,12 @@ class Seal:
 
     closed = False
 
-    def append(self, parts: list[T], part: T) -> T:
+    def check(self) -> None:
         if self.closed:
             raise DefinitionError(f"{calling_site()}: the machine is already part of an App; define it first")
+
+    def append(self, parts: list[T], part: T) -> T:
+        self.check()
         parts.append(part)
         return part
 
