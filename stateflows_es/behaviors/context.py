@@ -13,7 +13,7 @@ from stateflows_es.model.outcome import Publication
 from stateflows_es.model.times import to_datetime
 from stateflows_es.model.values import codec_of
 
-D = TypeVar("D")
+D_co = TypeVar("D_co", covariant=True)
 R = TypeVar("R")
 S_co = TypeVar("S_co", covariant=True)
 
@@ -31,7 +31,7 @@ class HasData(Protocol[S_co]):
     def _data_type(self) -> type[S_co] | None: ...
 
 
-class Context(Generic[D]):
+class Context(Generic[D_co]):
     """A handler's view of its instance during one turn."""
 
     __slots__ = ("_turn",)
@@ -40,10 +40,10 @@ class Context(Generic[D]):
         self._turn = turn
 
     @property
-    def data(self) -> D:
+    def data(self) -> D_co:
         """The instance's data. Change it in place; it is stored if the turn succeeds."""
         turn = self._turn
-        data: D = turn.data
+        data: D_co = turn.data
         if data is None and turn.data_codec is not None:
             data = turn.data = turn.data_codec.load(turn.stored_data)
         return data

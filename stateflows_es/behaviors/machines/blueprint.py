@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from stateflows_es.behaviors.machines.vertices import Action, Region
+from stateflows_es.behaviors.machines.handlers import Action
+from stateflows_es.behaviors.machines.vertices import Region
 from stateflows_es.model.events import Event
 
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stateflows_es.behaviors.machines.blueprint import Blueprint
-from stateflows_es.behaviors.machines.vertices import Action, Region, State, Transition
+from stateflows_es.behaviors.machines.handlers import Action
+from stateflows_es.behaviors.machines.vertices import Region, State, Transition
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Completion, Event
 
@@ -26,7 +27,7 @@ MAX_CONFIGURATIONS = 20_000
 class Edge:
     """A transition, as selection needs it."""
 
-    transition: Transition[Any]
+    transition: Transition
     label: str
     source: str
     source_ancestors: frozenset[str]
@@ -62,7 +63,7 @@ class Configuration:
                 self.candidates.setdefault(edge.transition._trigger, []).append(edge)
         triggers = (edge.transition._trigger for state in states for edge in edges[state])
         self.expected_events = list(dict.fromkeys(t.__markers__.name for t in triggers if t is not Completion))
-        self.moves: dict[Transition[Any], Move] = {}
+        self.moves: dict[Transition, Move] = {}
 
 
 class Chart:
@@ -94,7 +95,7 @@ class Chart:
         self._configurations[names] = created = Configuration(states, self._edges)
         return created
 
-    def plan(self, before: Configuration, transition: Transition[Any]) -> Move:
+    def plan(self, before: Configuration, transition: Transition) -> Move:
         walk, target = _Walk(self, before.states), transition._target
         if target is not None:
             scope = scope_of(transition)
@@ -114,7 +115,7 @@ class Chart:
         return tuple(sorted(states, key=self._order.__getitem__))
 
 
-def scope_of(transition: Transition[Any]) -> Region[Any] | None:
+def scope_of(transition: Transition) -> Region[Any] | None:
     """The region whose active state a transition exits. None if its ends are in sibling regions."""
     assert transition._target is not None
     source_path = (*transition._source._ancestors, transition._source)
@@ -128,7 +129,7 @@ def scope_of(transition: Transition[Any]) -> Region[Any] | None:
     return inner[len(outer)]._region
 
 
-def _edge(transition: Transition[Any]) -> Edge:
+def _edge(transition: Transition) -> Edge:
     source, target = transition._source, transition._target
     return Edge(
         transition,

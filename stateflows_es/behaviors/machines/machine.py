@@ -1,23 +1,24 @@
 """The definition of a state machine."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeAlias, TypeVar, overload
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel
 
 from stateflows_es.behaviors.behavior import Behavior, Engine, calling_site
+from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.machines.blueprint import Blueprint, Initializer
 from stateflows_es.behaviors.machines.engine import MachineEngine
+from stateflows_es.behaviors.machines.handlers import Start, TakesInitializer
 from stateflows_es.behaviors.machines.validation import find_mistakes
-from stateflows_es.behaviors.machines.vertices import Action, HoldsStates, Region, Seal
+from stateflows_es.behaviors.machines.vertices import HoldsStates, Region, Seal
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Event
 
 D = TypeVar("D")
 E = TypeVar("E", bound=Event)
 M = TypeVar("M", bound=BaseModel)
-
-Start: TypeAlias = D | bool | Awaitable[D | bool | None] | None
+R = TypeVar("R")
 
 
 class StateMachine(Behavior, HoldsStates[D]):
@@ -64,9 +65,7 @@ class StateMachine(Behavior, HoldsStates[D]):
         return self._root
 
     @overload
-    def initializer(
-        self, event: type[E], *, do: Callable[[E], Start[D]] | None = None
-    ) -> Callable[[Callable[[E], Start[D]]], Callable[[E], Start[D]]]: ...
+    def initializer(self, event: type[E], *, do: Callable[[E], Start[D]] | None = None) -> TakesInitializer[D, E]: ...
 
     @overload
     def initializer(
@@ -89,7 +88,7 @@ class StateMachine(Behavior, HoldsStates[D]):
 
         return decorate
 
-    def on_finalize(self, do: Action[D]) -> Action[D]:
+    def on_finalize(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
         """Runs when an instance reaches a final state of the machine itself, or is sent `Finalize`."""
         return self._seal.append(self._blueprint.finalizers, do)
 

@@ -111,7 +111,7 @@ def _in_state(state: State[Any, Any]) -> Mistakes:
     yield from _in_handlers(site, f"an action of {name}", actions + hooks, "ctx")
 
 
-def _in_transition(transition: Transition[Any], states: list[State[Any, Any]]) -> Mistakes:
+def _in_transition(transition: Transition, states: list[State[Any, Any]]) -> Mistakes:
     site, source, target = transition._site, transition._source, transition._target
     is_default = transition._trigger is Completion
     if target is None:
@@ -141,7 +141,7 @@ def _in_transition(transition: Transition[Any], states: list[State[Any, Any]]) -
     yield from _in_handlers(site, "an effect", transition._effects, *parameters)
 
 
-def _always_fires(transition: Transition[Any]) -> bool:
+def _always_fires(transition: Transition) -> bool:
     return not transition._guards and not transition._is_else
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar, overload
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar, overload
 
 from pydantic import BaseModel
 
 from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.machines.handlers import Action, Condition, Effect, Guard, TakesAction, TakesEffect
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Completion, Event
 
@@ -17,12 +18,7 @@ S = TypeVar("S")
 E = TypeVar("E", bound=Event)
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
-Handler = TypeVar("Handler")
-
-Action: TypeAlias = Callable[[Context[D]], object]
-Condition: TypeAlias = Callable[[Context[D]], bool | Awaitable[bool]]
-Effect: TypeAlias = Callable[[Context[D], E], object]
-Guard: TypeAlias = Callable[[Context[D], E], bool | Awaitable[bool]]
+R = TypeVar("R")
 
 
 class Seal:
@@ -34,7 +30,7 @@ class Seal:
         if self.closed:
             raise DefinitionError(f"{calling_site()}: the machine is already part of an App; define it first")
 
-    def append(self, parts: list[T], part: T) -> T:
+    def append(self, parts: list[Any], part: T) -> T:
         self.check()
         parts.append(part)
         return part
@@ -101,7 +97,7 @@ class State(HoldsStates[D], Generic[D, S]):
             () if region._owner is None else (*region._owner._ancestors, region._owner)
         )
         self._regions: list[Region[D]] = []
-        self._transitions: list[Transition[Any]] = []
+        self._transitions: list[Transition] = []
         self._entry_actions: list[Action[D]] = []
         self._exit_actions: list[Action[D]] = []
         self._init_hooks: list[Action[D]] = []
@@ -126,7 +122,7 @@ class State(HoldsStates[D], Generic[D, S]):
         do: Effect[D, E] | Sequence[Effect[D, E]] = (),
         otherwise: bool = False,
         external: bool = False,
-    ) -> Transition[Effect[D, E]]:
+    ) -> TakesEffect[D, E]:
         """Adds a transition, which is internal without `to=`. As a decorator it takes one more effect."""
         return self._add(Transition(self, event, to, when, do, otherwise, external))
 
@@ -138,24 +134,24 @@ class State(HoldsStates[D], Generic[D, S]):
         do: Action[D] | Sequence[Action[D]] = (),
         otherwise: bool = False,
         external: bool = False,
-    ) -> Transition[Action[D]]:
+    ) -> TakesAction[D]:
         """Adds a transition that needs no event: it is tried after the start, and after any other fires."""
         return self._add(Transition(self, Completion, to, when, do, otherwise, external))
 
-    def _add(self, transition: Transition[Any]) -> Transition[Any]:
+    def _add(self, transition: Transition) -> Transition:
         return self._seal.append(self._transitions, transition)
 
-    def on_entry(self, do: Action[D]) -> Action[D]:
+    def on_entry(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
         return self._seal.append(self._entry_actions, do)
 
-    def on_exit(self, do: Action[D]) -> Action[D]:
+    def on_exit(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
         return self._seal.append(self._exit_actions, do)
 
-    def on_init(self, do: Action[D]) -> Action[D]:
+    def on_init(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
         """Runs after the entry actions, before the regions are entered."""
         return self._seal.append(self._init_hooks, do)
 
-    def on_finalize(self, do: Action[D]) -> Action[D]:
+    def on_finalize(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
         """Runs when the last of the regions reaches a final state."""
         return self._seal.append(self._finalize_hooks, do)
 
@@ -169,7 +165,7 @@ class State(HoldsStates[D], Generic[D, S]):
         )
 
 
-class Transition(Generic[Handler]):
+class Transition:
     def __init__(
         self,
         source: State[Any, Any],
@@ -189,7 +185,7 @@ class Transition(Generic[Handler]):
         self._is_external = external
         self._site = calling_site()
 
-    def __call__(self, effect: Handler) -> Handler:
+    def __call__(self, effect: T) -> T:
         self._source._seal.append(self._effects, effect)
         return effect
 
