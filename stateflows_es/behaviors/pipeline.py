@@ -16,7 +16,7 @@ from stateflows_es.model import envelope as flags
 from stateflows_es.model import events
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import StateflowsError
-from stateflows_es.model.events import BUILT_INS, Event, Markers, Request
+from stateflows_es.model.events import BUILT_INS, Event, Markers, Request, defined_as
 from stateflows_es.model.outcome import Instance, Outcome, Problem, Receipt, problem
 from stateflows_es.model.statuses import LEAVES_RECEIPT, Lifecycle, Status
 from stateflows_es.model.times import LATEST, to_text
@@ -24,10 +24,6 @@ from stateflows_es.model.values import codec_of, problems_of
 
 _READS = (events.StateMachineInfoRequest, events.BehaviorInfoRequest, events.ContextValuesRequest)
 _IGNORE_FORCED_RESET = (*_READS, events.Reset)
-
-
-class Unhandled(Event):
-    """Stands for an event type that the program defines and this behavior never mentions."""
 
 
 class _Unfit(Exception):
@@ -53,8 +49,8 @@ class Pipeline:
                 Status.UNDELIVERED,
                 problem(f"the instance is on version {instance.version}, which this worker does not have"),
             )
-        event_type = engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type)
-        markers = (event_type or Unhandled).__markers__
+        event_type = engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
+        markers = (event_type or Event).__markers__
 
         ttl_ms = envelope.ttl_ms if markers.ttl is None else markers.ttl_ms
         if ttl_ms and envelope.time + ttl_ms <= now:
@@ -105,7 +101,7 @@ def _fail(instance: Instance, error: BaseException) -> Outcome:
 
 
 def _validate(envelope: Envelope, event_type: type[Event] | None) -> Event:
-    if event_type is None and not events.is_defined(envelope.type):
+    if event_type is None:
         raise _Unfit(Status.UNDELIVERED, problem(f"unknown event type {envelope.type!r}"))
     if event_type is events.Completion:
         raise _Unfit(Status.REJECTED, problem("Completion is raised by the engine and cannot be sent"))
@@ -115,7 +111,7 @@ def _validate(envelope: Envelope, event_type: type[Event] | None) -> Event:
         if flags.STREAM in envelope.flags:
             raise _Unfit(Status.REJECTED, problem("Stream: only activities take stream input"))
     try:
-        event: Event = codec_of(event_type or Unhandled).from_wire(envelope.data)
+        event: Event = codec_of(event_type).from_wire(envelope.data)
     except ValidationError as error:
         raise _Unfit(Status.INVALID, *problems_of(error)) from None
     return event

@@ -12,7 +12,8 @@ R = TypeVar("R")
 
 MAX_NAME_LENGTH = 1024
 
-_defined_names: set[str] = set()
+_defined: dict[str, type["Event"] | None] = {}
+"""By wire name. None where several classes share one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,8 @@ class Event(BaseModel):
         for keyword, value in keywords.items():
             _check_marker(cls.__name__, keyword, value)
         cls.__markers__ = replace(cls.__markers__, **keywords)
-        _defined_names.add(cls.__markers__.name)
+        name = cls.__markers__.name
+        _defined[name] = None if name in _defined else cls
 
 
 def _check_marker(owner: str, keyword: str, value: object) -> None:
@@ -74,9 +76,12 @@ def response_type(request: type[Request[Any]]) -> Any:
     return Any
 
 
-def is_defined(name: str) -> bool:
-    """Whether this program has an event type of that name. It tells an unhandled event from a misspelt one."""
-    return name in _defined_names
+def defined_as(name: str) -> type[Event] | None:
+    """This program's event type of that name, which tells an unhandled event from a misspelt one.
+
+    Where several share the name, the plain `Event` stands for them.
+    """
+    return (_defined[name] or Event) if name in _defined else None
 
 
 class Initialize(Event):

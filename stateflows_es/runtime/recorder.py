@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from stateflows_es.behaviors.pipeline import refuse
 from stateflows_es.model.envelope import Arrival, Envelope
-from stateflows_es.model.events import BUILT_INS
+from stateflows_es.model.events import BUILT_INS, Completion
 from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
 from stateflows_es.model.topics import WRAPPING_BYTES, Layout, Topic
@@ -21,6 +21,8 @@ from stateflows_es.wire.stored import encode_arrival, encode_instance
 logger = logging.getLogger("stateflows")
 
 _UNRUN = FAULTS | REFUSALS
+# For these a refusal is an answer, and nothing is lost by it.
+_COMMANDS = frozenset(name for name, event in BUILT_INS.items() if event is not Completion)
 
 
 class _TooLarge(Exception):
@@ -49,7 +51,7 @@ class Recorder:
             self._stage(envelope, before[1], outcome, now, extra)
         if envelope.attributes and "replyto" in envelope.attributes:
             self._emit(Topic.REPLIES, outgoing.reply(envelope.arrival, envelope.key, envelope.attributes, outcome))
-        if outcome.status in _UNRUN and (outcome.status in FAULTS or envelope.type not in BUILT_INS):
+        if outcome.status in _UNRUN and (outcome.status in FAULTS or envelope.type not in _COMMANDS):
             self._dead_letter(envelope.arrival, outcome, now, whole=True)
 
     def turn_away(

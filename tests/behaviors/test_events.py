@@ -184,3 +184,16 @@ def test_b_9_the_models_own_validator_may_refuse_or_crash(error, status):
     outcome = handling(Checked, bump).send("Checked")
     assert outcome.status is status
     assert "not today" in cause(outcome)
+
+
+def test_b_8_b_9_a_class_that_the_machine_never_names_keeps_its_markers_and_constraints():
+    class Glance(Event, implicit_initialization=False):
+        seconds: int
+
+    subject = Sketch("A*").subject()
+    assert subject.send(Glance(seconds=1)).status is Status.NOT_INITIALIZED
+    assert subject.send("Glance").status is Status.INVALID
+
+    class Namesake(Event, name="Glance"): ...
+
+    assert subject.send("Glance").status is Status.NOT_CONSUMED

@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from stateflows_es.model.errors import DefinitionError
-from stateflows_es.model.events import BUILT_INS, Event, Markers, Request, is_defined, response_type
+from stateflows_es.model.events import BUILT_INS, Event, Markers, Request, defined_as, response_type
 
 
 class Quote(Event, name="price.quoted", retain=True, ttl=timedelta(minutes=1), deduplicate=False):
@@ -70,8 +70,8 @@ def test_pydantic_keywords_go_beside_markers():
 
 
 def test_a_type_is_known_by_its_name_on_the_wire():
-    assert is_defined("price.quoted")
-    assert not is_defined("price.qouted")
+    assert defined_as("price.quoted").__markers__.name == "price.quoted"
+    assert defined_as("price.qouted") is None
 
 
 def test_a_request_knows_its_response_type():

@@ -1,0 +1,67 @@
+"""A load can be run again after any interruption, and no row is applied twice."""
+
+import json
+import signal
+
+from tests.support.waiting import until
+
+COLUMNS = "--behavior", "StateMachine/Account", "--instance-column", "account", "--type-column", "type"
+
+
+def write(stage, *cents):
+    file = stage.directory / "deposits.csv"
+    file.write_text("account,type,cents\n" + "".join(f"a,Deposit,{amount}\n" for amount in cents))
+    return file
+
+
+async def sent_cents(stage):
+    return [json.loads(record.value)["data"]["cents"] for record in await stage.read("events")]
+
+
+async def test_a_bad_line_is_named_and_the_mended_file_goes_on_from_it(stage):
+    stopped = await stage.run("load", write(stage, 1, 2, "three", 4), *COLUMNS, code=1)
+    assert "Line 4: 'three' in column 'cents'" in stopped.err and "2 rows had been sent" in stopped.err
+
+    resumed = await stage.run("load", write(stage, 1, 2, 3, 4), *COLUMNS, "--json")
+    assert resumed.lines == [{"name": "deposits.csv", "sent": 2, "sent_earlier": 2}]
+    assert "Sent 0 rows" in (await stage.run("load", write(stage, 1, 2, 3, 4), *COLUMNS)).out
+    await stage.drain()
+    assert await stage.entries() == {"a": [1, 2, 3, 4]}
+
+
+async def test_a_file_whose_sent_rows_have_changed_is_refused_unless_it_has_another_name(stage):
+    await stage.run("load", write(stage, 1, 2), *COLUMNS)
+    for changed in (1, 9, 3), (1,):
+        assert "use --name" in (await stage.run("load", write(stage, *changed), *COLUMNS, code=1)).err
+    await stage.run("load", write(stage, 7), *COLUMNS, "--name", "february")
+    assert await sent_cents(stage) == [1, 2, 7]
+
+
+async def test_a_load_that_is_killed_or_raced_sends_each_row_once(stage):
+    rows = 100_000
+    arguments = "load", write(stage, *range(rows)), *COLUMNS
+
+    async def more_is_written():
+        return (await stage.bounds("events"))[1] > written + 10_001
+
+    written = 0
+    killed = stage.spawn(*arguments)
+    await until(more_is_written)
+    killed.kill()
+    killed.wait()
+    _, written = await stage.bounds("events")
+
+    raced = stage.spawn(*arguments)
+    await until(more_is_written)
+    raced.send_signal(signal.SIGSTOP)
+    [last] = (await stage.run(*arguments, "--json")).lines
+    raced.send_signal(signal.SIGCONT)
+
+    assert raced.wait(60) == 1
+    assert last["sent"] > 0 < last["sent_earlier"]
+    assert await sent_cents(stage) == list(range(rows))
+
+
+async def test_an_unknown_behavior_is_refused_with_those_that_exist(stage):
+    finished = await stage.run("load", write(stage, 1), *COLUMNS, "--behavior", "Account", code=2)
+    assert "it has StateMachine/Account, StateMachine/Door" in finished.err

@@ -1,0 +1,52 @@
+import os
+
+import pytest
+
+from stateflows_es.local.broker import Broker
+from tests.support.stage import Stage
+
+# Kafka's own housekeeping, at a pace that a test can wait for.
+HURRIED = {
+    "group.min.session.timeout.ms": "1000",
+    "log.initial.task.delay.ms": "0",
+    "log.retention.check.interval.ms": "300",
+    "log.cleaner.backoff.ms": "300",
+    "log.segment.delete.delay.ms": "1000",
+}
+
+
+@pytest.fixture(autouse=True)
+def no_settings_from_the_shell(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("STATEFLOWS_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    broker = Broker(tmp_path_factory.mktemp("kafka"), properties=HURRIED)
+    try:
+        broker.start()
+        yield broker
+    finally:
+        broker.stop(wipe=True)
+
+
+@pytest.fixture
+async def bare_stage(broker, tmp_path, monkeypatch):
+    """A prefix of its own, with no topics yet."""
+    async with Stage(broker.address(), tmp_path, monkeypatch) as stage:
+        yield stage
+
+
+@pytest.fixture
+async def stage(bare_stage):
+    """The bank's topics, with one partition."""
+    await bare_stage.create(partitions=1)
+    return bare_stage
+
+
+@pytest.fixture
+async def wide_stage(bare_stage):
+    """The bank's topics, with four partitions."""
+    await bare_stage.create(partitions=4)
+    return bare_stage

@@ -1,0 +1,81 @@
+"""Two worker processes, each with a disk of its own, and the things that happen to them."""
+
+import asyncio
+import json
+import re
+import shutil
+import signal
+
+from stateflows_es.kafka.reader import LATEST, find_offset
+from tests.support.waiting import until
+
+
+def assigned(worker):
+    shares = re.findall(r"assigned partitions: (.*)\n", worker.log)
+    return json.loads(shares[-1]) if shares else []
+
+
+class Crew:
+    def __init__(self, stage):
+        self._stage = stage
+        self._workers = [self._start(seat) for seat in range(2)]
+        self.kills = 0
+
+    def _disk(self, seat):
+        return self._stage.directory / f"disk-{seat}"
+
+    def _start(self, seat):
+        return self._stage.spawn("worker", "--state-dir", self._disk(seat))
+
+    def shares_the_partitions(self):
+        assert [worker.poll() for worker in self._workers] == [None, None]
+        first, second = map(assigned, self._workers)
+        return len(first) == 2 and sorted(first + second) == [0, 1, 2, 3]
+
+    async def stop_in_a_transaction(self, seat):
+        """Lets a worker run a millisecond at a time, until it has written to the journal and not yet committed."""
+        worker, journal = self._workers[seat], self._stage.name("journal")
+
+        async def is_caught():
+            worker.send_signal(signal.SIGCONT)
+            await asyncio.sleep(0.001)
+            worker.send_signal(signal.SIGSTOP)
+            for partition in assigned(worker):
+                end = await find_offset(log.connection, journal, partition, LATEST)
+                # More than the record of its progress.
+                if end - await find_offset(log.connection, journal, partition, LATEST, committed=True) > 2:
+                    return True
+            return False
+
+        async with self._stage.log() as log:
+            await until(is_caught, 120, pause=0)
+        return seat
+
+    async def kill(self, *seats, wipe=False):
+        for seat in seats:
+            self._workers[seat].kill()
+            assert self._workers[seat].wait() == -signal.SIGKILL
+            self.kills += 1
+        for seat in seats:
+            if wipe:
+                shutil.rmtree(self._disk(seat))
+            self._workers[seat] = self._start(seat)
+
+    async def kill_and_wipe(self, seat):
+        await self.kill(seat, wipe=True)
+
+    async def kill_both_and_wipe(self, _):
+        await self.kill(0, 1, wipe=True)
+
+    async def freeze(self, seat):
+        """The worker wakes up, in its transaction, when the other has taken over its partitions."""
+        frozen, other = self._workers[seat], self._workers[1 - seat]
+        lost, seen, seen_by_frozen = assigned(frozen), len(other.log), len(frozen.log)
+        await until(lambda: all(f"partition {number} restored" in other.log[seen:] for number in lost))
+        frozen.send_signal(signal.SIGCONT)
+        await until(lambda: "lost touch with its group" in frozen.log[seen_by_frozen:])
+
+    def dismiss(self):
+        for worker in self._workers:
+            worker.terminate()
+        assert [worker.wait(60) for worker in self._workers] == [0, 0]

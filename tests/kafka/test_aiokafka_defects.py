@@ -1,0 +1,151 @@
+"""Each test first shows a defect in aiokafka's stock client, and then that the adapter is safe from it.
+
+When the first half of one fails, aiokafka has been mended and the workaround can go.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import time
+from contextlib import asynccontextmanager, contextmanager
+
+import pytest
+from aiokafka import TopicPartition, errors
+from aiokafka.producer import message_accumulator
+from aiokafka.producer.transaction_manager import TransactionManager
+from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchBuilderPy
+
+from stateflows_es.kafka import producers
+from stateflows_es.model.topics import Topic
+from stateflows_es.runtime.ports import LogError
+from stateflows_es.runtime.reading import read_through
+from tests.support.compaction import compact, has_empty_control_batch, leave_aborted
+from tests.support.stage import deposit
+
+JOURNAL, NOTIFICATIONS = (Topic.JOURNAL, 0), (Topic.NOTIFICATIONS, 0)
+SMALL, TOO_LARGE = (b"key", b"small", ()), (b"key", 2**21 * b"x", ())
+
+
+@asynccontextmanager
+async def our_writer(stage):
+    async with stage.log() as log, log.writer("test", await log.layout()) as writer:
+        yield lambda records: writer.commit(records, time.time_ns() // 10**6)
+
+
+async def read_with_our_reader(stage, topic):
+    async with stage.log() as log:
+        fetches = read_through(log, await log.layout(), (topic, 0), *await log.bounds((topic, 0)))
+        return [record async for fetched in fetches for record in fetched.records]
+
+
+@contextmanager
+def frozen(broker):
+    os.kill(broker.pid(), signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(broker.pid(), signal.SIGCONT)
+
+
+async def test_a_commit_succeeds_after_a_rejected_batch(stage):
+    async with stage.producer(transactional_id=stage.name("stock")) as stock:
+        async with stock.transaction():
+            await stage.send(stock, b"key", b"half of a transaction", topic="journal")
+            rejected = await stage.send(stock, *TOO_LARGE, topic="notifications")
+        assert isinstance(rejected.exception(), errors.MessageSizeTooLargeError)
+    assert len(await stage.read("journal")) == 1
+
+    async with our_writer(stage) as commit:
+        with pytest.raises(LogError, match="MessageSizeTooLarge"):
+            await commit({JOURNAL: [SMALL], NOTIFICATIONS: [TOO_LARGE]})
+    async with our_writer(stage) as commit:
+        await commit({JOURNAL: [(b"key", b"next", ())]})
+    assert [record.value for record in await stage.expect("journal", 2)] == [b"half of a transaction", b"next"]
+
+
+async def test_a_control_batch_that_compaction_emptied_stops_a_consumer(stage):
+    await stage.produce((b"kept", b"committed"), topic="snapshots")
+    await leave_aborted(stage, "snapshots", b"kept", b"aborted")
+    await compact(stage, "snapshots", has_empty_control_batch, lambda: stage.produce(SMALL, topic="snapshots"))
+
+    with pytest.raises(errors.KafkaError, match="Control batch did not contain any records"):
+        await stage.read("snapshots")
+
+    latest = {record.key: record.value for record in await read_with_our_reader(stage, Topic.SNAPSHOTS)}
+    assert latest == {b"kept": b"committed", b"key": b"small"}
+
+
+async def test_a_producer_is_broken_for_good_by_one_failed_batch(stage):
+    async with stage.producer(enable_idempotence=True) as stock:
+        await (await stage.send(stock, *SMALL, topic="notifications"))
+        with pytest.raises(errors.MessageSizeTooLargeError):
+            await (await stage.send(stock, *TOO_LARGE, topic="notifications"))
+        with pytest.raises(errors.OutOfOrderSequenceNumber):
+            await (await stage.send(stock, *SMALL, topic="notifications"))
+
+    async with stage.log() as log:
+        poster = producers.Poster(log.settings, stage.name("replies"), 8 << 20)
+        await poster.post(0, b"key", b"first", 10)
+        with pytest.raises(LogError, match="MessageSizeTooLarge"):
+            await poster.post(0, *TOO_LARGE[:2], 10)
+        await poster.post(0, b"key", b"second", 10)
+        await poster.close()
+    assert [record.value for record in await stage.read("replies")] == [b"first", b"second"]
+
+    async with our_writer(stage) as commit:
+        with pytest.raises(LogError, match="MessageSizeTooLarge"):
+            await commit({NOTIFICATIONS: [TOO_LARGE]})
+        with pytest.raises(LogError, match="due for renewal"):
+            await commit({JOURNAL: [SMALL]})
+
+
+async def test_a_commit_is_retried_without_end(stage, broker):
+    stage.set(transaction_timeout=1)
+    stock = stage.producer(transactional_id=stage.name("stock"), request_timeout_ms=500)
+    async with stock, our_writer(stage) as commit:
+        await stock.begin_transaction()
+        await (await stage.send(stock, *SMALL, topic="notifications"))
+        with frozen(broker):
+            stock_commit = asyncio.create_task(stock.commit_transaction())
+            with pytest.raises(LogError, match="did not confirm the commit within 1 s"):
+                await commit({JOURNAL: [SMALL]})
+            _, still_trying = await asyncio.wait([stock_commit], timeout=1)
+        await stock_commit
+    assert still_trying
+
+
+async def test_sequence_numbers_turn_negative(stage, monkeypatch, caplog):
+    manager, place = TransactionManager("stock", 1000), TopicPartition("topic", 0)
+    manager.increment_sequence_number(place, 2**31)
+    assert manager.sequence_number(place) < 0 < producers.RECORDS_PER_PRODUCER < 2**31
+
+    monkeypatch.setattr(producers, "RECORDS_PER_PRODUCER", 5)
+    async with stage.worker():
+        for cents in range(6):
+            await stage.produce(deposit("a", cents))
+            await stage.expect("notifications", cents + 1)
+    assert "due for renewal" in caplog.text
+    assert await stage.entries() == {"a": list(range(6))}
+
+
+async def test_a_header_name_that_is_not_utf_8_stops_a_consumer(stage, monkeypatch):
+    class Latin1(str):
+        def encode(self, *_):
+            return super().encode("latin-1")
+
+    # The builder in C would write any name as UTF-8.
+    monkeypatch.setattr(message_accumulator, "DefaultRecordBatchBuilder", _DefaultRecordBatchBuilderPy)
+    key, value = deposit("a", 1)
+    async with stage.producer() as producer:
+        batch = producer.create_batch()
+        headers = [(Latin1("gr\xf6\xdfe"), b"1")]
+        batch.append(timestamp=None, key=key.encode(), value=json.dumps(value).encode(), headers=headers)
+        await (await producer.send_batch(batch, stage.name("events"), partition=0))
+    monkeypatch.setattr(message_accumulator, "DefaultRecordBatchBuilder", DefaultRecordBatchBuilder)
+    await stage.produce(deposit("a", 2))
+    with pytest.raises(UnicodeDecodeError):
+        await stage.read("events")
+
+    await stage.drain()
+    assert await stage.entries() == {"a": [1, 2]}

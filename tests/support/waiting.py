@@ -1,0 +1,16 @@
+import asyncio
+import inspect
+import time
+
+
+async def until(condition, seconds=60, pause=0.02):
+    """The first true value of `condition`, which may be async."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if inspect.isawaitable(value):
+            value = await value
+        if value:
+            return value
+        assert time.monotonic() < deadline, f"this never held: {inspect.getsource(condition).strip()}"
+        await asyncio.sleep(pause)
