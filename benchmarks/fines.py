@@ -11,6 +11,7 @@ import gzip
 import json
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -156,6 +157,7 @@ def main() -> None:
     parser.add_argument("--fines", type=int, default=100_000, help="how many fines to make up")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
 
     with tempfile.TemporaryDirectory(prefix="stateflows-bench-") as scratch:
         directory = Path(scratch)

@@ -1,8 +1,10 @@
 import os
+import signal
 
 import pytest
 
 from stateflows_es.local.broker import Broker
+from stateflows_es.local.cache import cache_directory
 from tests.support.stage import Stage
 
 # Kafka's own housekeeping, at a pace that a test can wait for.
@@ -23,6 +25,7 @@ def no_settings_from_the_shell(monkeypatch):
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
     broker = Broker(tmp_path_factory.mktemp("kafka"), properties=HURRIED)
     try:
         broker.start()
@@ -50,3 +53,24 @@ async def wide_stage(bare_stage):
     """The bank's topics, with four partitions."""
     await bare_stage.create(partitions=4)
     return bare_stage
+
+
+@pytest.fixture
+def private_cache(tmp_path, monkeypatch):
+    """A cache with the developer's downloads, but not the developer's broker."""
+    downloads = cache_directory() / "downloads"
+    downloads.mkdir(parents=True, exist_ok=True)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    cache = cache_directory()
+    cache.mkdir(parents=True)
+    (cache / "downloads").symlink_to(downloads)
+    yield cache
+    Broker(cache / "broker").stop(wipe=True)
+
+
+@pytest.fixture
+def own_broker(tmp_path):
+    """A broker that has not been started, and is stopped whatever the test does."""
+    broker = Broker(tmp_path / "broker")
+    yield broker
+    broker.stop(wipe=True)

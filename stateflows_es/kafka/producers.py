@@ -9,6 +9,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import chain
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, errors
@@ -58,19 +59,21 @@ async def _start(settings: Settings, topics: list[str], timeout: float, **option
 
 async def _discard(producer: Any) -> None:
     """`stop()` alone would flush, and so wait for as long as a broker is away."""
-    task = producer._sender.sender_task
+    task, accumulator = producer._sender.sender_task, producer._message_accumulator
     try:
         for _ in range(2):  # the first cancellation only makes it wait for its requests
             if task is not None and not task.done():
                 task.cancel()
                 await asyncio.wait([task], timeout=_CLOSE_TIMEOUT)
-        producer._message_accumulator.fail_all(errors.ProducerClosed())
+        accumulator.fail_all(errors.ProducerClosed())
     finally:
         producer._closed = True
         await producer.client.close()
     # Nobody is left to hear of these failures, and asyncio would log each as unhandled.
     manager = producer._txn_manager
-    for future in (task, manager and manager.wait_for_transaction_end()):
+    batches = chain(accumulator._pending_batches, *accumulator._batches.values())
+    of_batches = (future for batch in batches for future in (batch.future, batch._drain_waiter))
+    for future in (task, manager and manager.wait_for_transaction_end(), *of_batches):
         if future is not None and future.done() and not future.cancelled():
             future.exception()
 

@@ -17,7 +17,7 @@ def on_a_terminal(*arguments):
     with subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=theirs, **options) as process:
         os.close(theirs)
         shown = b""
-        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # Linux ends a terminal with an error
+        with os.fdopen(ours, "rb", 0) as terminal, suppress(OSError):  # Linux ends a terminal with an error
             while chunk := terminal.read(4096):
                 shown += chunk
         results = process.stdout.read()

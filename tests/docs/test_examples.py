@@ -1,0 +1,80 @@
+"""The examples and tables of the manual say what the product does."""
+
+import asyncio
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from stateflows_es.settings import Settings
+from tests.support.stage import REPOSITORY
+
+README, REFERENCE = REPOSITORY / "README.md", REPOSITORY / "docs" / "reference.md"
+BIN = Path(sys.executable).parent
+
+
+def blocks(page, *languages):
+    return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def project(tmp_path):
+    for name, page in ("shop.py", README), ("main.py", REFERENCE):
+        [(_, program)] = blocks(page, "python")
+        (tmp_path / name).write_text(program)
+    return tmp_path
+
+
+async def test_the_readmes_app_runs_with_the_references_client(bare_stage, project):
+    bare_stage.set(app=f"{project / 'shop.py'}:app")
+    await bare_stage.run("topics", "create", "--partitions", 1)
+    output = await asyncio.to_thread(subprocess.check_output, [sys.executable, "main.py"], cwd=project, text=True)
+    assert output == "['Paid']\n"
+
+
+def test_those_programs_pass_mypy_strict(project):
+    command = [BIN / "mypy", project / "shop.py", project / "main.py"]
+    checked = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout
+
+
+@pytest.mark.acceptance
+@pytest.mark.usefixtures("private_cache")
+def test_the_readmes_commands_print_what_it_says(project):
+    script, expected = ["set -e", "trap 'kill %1' EXIT"], []
+    for language, block in blocks(README, "sh", "console")[1:]:
+        if "kcat" in block:
+            # A reader takes longer to type the next command than the event takes to run.
+            block += "until stateflows history host/StateMachine/Order/42 | grep '\"cents\": *500'; do :; done"
+        if language == "sh":
+            script.append(f"{{ {block}\n}} >&2")
+        else:
+            script += [line.removeprefix("$ ") for line in block.splitlines() if line.startswith("$ ")]
+            expected += [line for line in block.splitlines() if not line.startswith("$ ")]
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    shell = subprocess.run(["bash", "-c", "\n".join(script)], cwd=project, env=environment, capture_output=True)
+    assert shell.returncode == 0, shell.stderr.decode()
+    assert shell.stdout.decode().splitlines() == expected
+
+
+def test_the_reference_lists_every_setting_with_its_default():
+    documented = dict(re.findall(r"^\| `STATEFLOWS_(\w+)` \|(.*?)\|", REFERENCE.read_text(), re.MULTILINE))
+    assert {name.lower() for name in documented} == {"app", *Settings.model_fields}
+    for name, default in Settings.read():
+        if isinstance(default, int | float):
+            assert json.loads(documented[name.upper()]) == default
+
+
+@pytest.mark.parametrize("page", [README, *sorted(REFERENCE.parent.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((.+?)\)", prose)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -1,0 +1,68 @@
+"""The package works outside this checkout, with the dependencies that pip picks by itself."""
+
+import shutil
+import subprocess
+import sys
+from zipfile import ZipFile
+
+import pytest
+
+from tests.fines.logs import real_log
+from tests.support.stage import COMMAND, REPOSITORY
+
+pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(900)]
+
+
+def run(*command, cwd):
+    finished = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """The checkout as it is now, without what git ignores."""
+    clone = tmp_path / "clone"
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=REPOSITORY).splitlines():
+        if (REPOSITORY / name).exists():
+            (clone / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(REPOSITORY / name, clone / name)
+    return clone
+
+
+def demo_of(requirement, directory, *options):
+    run(sys.executable, "-m", "venv", "venv", cwd=directory)
+    run(directory / "venv/bin/pip", "install", requirement, cwd=directory)
+    shutil.rmtree(directory / "clone")
+    return run(directory / "venv/bin/stateflows", "demo", *options, cwd=directory)
+
+
+def test_a_wheel_has_every_module_and_runs_the_demo(clone, tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=clone)
+    [wheel] = tmp_path.glob("*.whl")
+    modules = {str(path.relative_to(clone)) for path in clone.glob("stateflows_es/**/*.py")}
+    assert modules | {"stateflows_es/py.typed"} <= set(ZipFile(wheel).namelist())
+
+    output = demo_of(wheel, tmp_path)
+    assert "Exact: all 25,000 fines match" in output
+    assert "and 0 to go" not in output
+
+
+def test_a_git_url_runs_the_demo(clone, tmp_path):
+    run("git", "init", cwd=clone)
+    run("git", "add", "--all", cwd=clone)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "All", cwd=clone)
+    assert "Exact: all 10,000 fines match" in demo_of(f"git+{clone.as_uri()}", tmp_path, "--fines", "10000")
+
+
+def test_the_demo_takes_a_real_log(tmp_path):
+    log = real_log(tmp_path, cases=20_000)
+    assert "Exact: all 20,000 fines match" in run(*COMMAND, "demo", "--log", log.file, cwd=tmp_path)
+
+
+def test_the_benchmark_runs_every_contender_to_an_exact_result():
+    peer = REPOSITORY / ".venv-peers/bin/python"
+    arguments = "--peer-python", peer, "--fines", "3000", "--rounds", "1"
+    table = run(sys.executable, "benchmarks/fines.py", *arguments, cwd=REPOSITORY)
+    contenders = [line.split("|")[1].strip() for line in table.splitlines() if line.startswith("| ")][1:]
+    assert contenders == ["Stateflows, publish_info=False", "Stateflows, default settings", "Quix Streams"]
