@@ -135,7 +135,7 @@ class Bench:
                     yield batch
 
 
-def report(runs: dict[str, list[Run]], events: int) -> None:
+def report(runs: dict[str, list[Run]], events: int) -> bool:
     rates = {name: [events / run.seconds for run in results] for name, results in runs.items()}
     ratios = {name: statistics.median(rates[name]) / statistics.median(rates[QUIX]) for name in runs}
     peaks = {name: max(run.megabytes for run in results) for name, results in runs.items()}
@@ -146,8 +146,10 @@ def report(runs: dict[str, list[Run]], events: int) -> None:
         cpu = statistics.median(run.cpu_seconds for run in results) / events * 1e6
         speed = f"{statistics.median(rates[name]):,.0f} | {min(rates[name]):,.0f} to {max(rates[name]):,.0f}"
         print(f"| {name} | {speed} | {ratios[name]:.2f} | {cpu:.0f} | {peaks[name]:.0f} |")
-    verdict = "met" if ratios[OURS] >= LEAST_RATIO and peaks[OURS] < MOST_MEGABYTES else "MISSED"
+    is_met = ratios[OURS] >= LEAST_RATIO and peaks[OURS] < MOST_MEGABYTES
+    verdict = "met" if is_met else "MISSED"
     print(f"\nThe target of {LEAST_RATIO} times Quix in under {MOST_MEGABYTES} MB is {verdict}.")
+    return is_met
 
 
 def main() -> None:
@@ -175,7 +177,7 @@ def main() -> None:
                 print(f"Round {number + 1} of {arguments.rounds} is done.", file=sys.stderr)
         finally:
             broker.stop(wipe=True)
-    report(runs, bench.expected.events)
+    sys.exit(0 if report(runs, bench.expected.events) else 1)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ class Pipeline:
             return refuse(instance, Status.INVALID, expired)
 
         deduplicated = envelope.id is not None and markers.deduplicate and flags.NO_DEDUPLICATION not in envelope.flags
-        if deduplicated and receipt is not None and now < receipt.expires:
+        if deduplicated and receipt is not None and min(now, envelope.arrival.timestamp) < receipt.expires:
             return Outcome(
                 Status.DUPLICATED, receipt.revision, response=receipt.response, original_status=receipt.status
             )
@@ -75,7 +75,8 @@ class Pipeline:
 
         outcome.version = engine.version
         if deduplicated and outcome.status in LEAVES_RECEIPT:
-            expires = min(envelope.time + ttl_ms, LATEST) if ttl_ms else now + receipt_ms
+            # A short ttl does not shorten the period: a sender's retry has a new time, and has not expired.
+            expires = max(min(envelope.time + ttl_ms, LATEST) if ttl_ms else 0, now + receipt_ms)
             outcome.receipt = Receipt(expires, outcome.status, outcome.revision, outcome.response)
         return outcome
 

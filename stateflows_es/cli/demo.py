@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -51,7 +50,6 @@ def demo(
     seed: Annotated[int, typer.Option(help="Of the made-up traffic.")] = 1,
 ) -> None:
     """Run traffic fines through real Kafka, kill the worker midway, and check that the result is exact."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="stateflows-demo-") as scratch:
         directory = Path(scratch)
         if log is None:

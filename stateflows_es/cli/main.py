@@ -1,6 +1,7 @@
 """Puts the commands together, and turns a user's mistake into a message and an exit code."""
 
 import logging
+import signal
 import sys
 
 import typer
@@ -35,8 +36,10 @@ def _before_command(app: AppOption = None, servers: ServersOption = None, prefix
 def main() -> None:
     # Our own messages say the same as aiokafka's, and what to do about it.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # Like Ctrl-C, so that temporary files and brokers are cleaned up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         commands(prog_name="stateflows")
-    except StateflowsError as error:
+    except (StateflowsError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,5 +1,6 @@
 """`stateflows export` and `stateflows history`, which need no worker."""
 
+import sys
 from contextlib import aclosing
 from typing import Any
 
@@ -42,6 +43,7 @@ def export(
                             print_json(line)
 
     uvloop.run(run())
+    sys.stdout.flush()  # a full disk must fail the command
 
 
 def history(

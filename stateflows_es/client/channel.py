@@ -17,7 +17,6 @@ from stateflows_es.wire.outgoing import Reply, decode_reply
 from stateflows_es.wire.records import home_of, size_of
 
 _DIAGNOSIS_TIMEOUT = 2.0
-_MAY_RUN = "so the event may or may not run"
 
 
 class Channel:
@@ -29,26 +28,42 @@ class Channel:
         self._timeout = log.settings.send_timeout
 
     async def post(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> None:
+        await self._post(key, self._encode(key, type_name, data, attributes), self._timeout)
+
+    async def send(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> Reply:
+        time = asyncio.get_running_loop().time
+        deadline = time() + self._timeout
+        async with self._replies.expect() as (address, reply):
+            value = self._encode(key, type_name, data, {**attributes, "replyto": address})
+            await self._listen(key, deadline)
+            await self._post(key, value, round(deadline - time(), 2))
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    return decode_reply(await reply)
+        raise OutcomeUnknown(f"no reply from {key} within {self._timeout:g} s: {await self._diagnose(key)}")
+
+    def _encode(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> bytes:
         for name, text in attributes.items():
             if not isinstance(text, str) or not 0 < len(text) <= MAX_ATTRIBUTE_LENGTH:
                 raise UsageError(f"{name} must be text of 1 to {MAX_ATTRIBUTE_LENGTH} characters")
         value = encode_event(type_name, data, attributes)
         if (size := size_of(key.encode(), value, ())) > (limit := self._layout.max_event_bytes):
             raise UsageError(f"{type_name} is too large: {size:,} bytes, and the limit is {limit:,}")
-        try:
-            await self._poster.post(self._home_of(key), key.encode(), value, self._timeout)
-        except LogError as error:
-            raise OutcomeUnknown(f"{error}, {_MAY_RUN}") from error
+        return value
 
-    async def send(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> Reply:
-        deadline = asyncio.get_running_loop().time() + self._timeout
-        await self._replies.listen(self._home_of(key))
-        async with self._replies.expect() as (address, reply):
-            await self.post(key, type_name, data, {**attributes, "replyto": address})
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
-                    return decode_reply(await reply)
-        raise OutcomeUnknown(f"no reply from {key} within {self._timeout:g} s: {await self._diagnose(key)}")
+    async def _listen(self, key: str, deadline: float) -> None:
+        try:
+            async with asyncio.timeout_at(deadline):
+                await self._replies.listen(self._home_of(key))
+        except (LogError, TimeoutError) as error:
+            cause = str(error) or f"Kafka did not answer within {self._timeout:g} s"
+            raise OutcomeUnknown(f"the event was not sent: {cause}") from error
+
+    async def _post(self, key: str, value: bytes, timeout: float) -> None:
+        try:
+            await self._poster.post(self._home_of(key), key.encode(), value, timeout)
+        except LogError as error:
+            raise OutcomeUnknown(f"{error}, so the event may or may not run") from error
 
     def _home_of(self, key: str) -> int:
         return home_of(key.encode(), self._layout.partitions)

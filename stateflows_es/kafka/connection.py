@@ -46,7 +46,7 @@ class Connection:
         self._leaders: dict[tuple[str, int], int] = {}
 
     async def persist(self, doing: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        deadline = asyncio.get_running_loop().time() + PATIENCE
+        time, deadline = asyncio.get_running_loop().time, None
         while True:
             try:
                 return await attempt()
@@ -54,7 +54,9 @@ class Connection:
                 self._leaders.clear()
                 if not error.retriable:
                     raise LogError(f"Kafka at {self._servers} refused {doing}: {explain(error)}") from error
-                if asyncio.get_running_loop().time() > deadline:
+                # Counted from the first failure, which may only mean that a handler blocked the event loop.
+                deadline = deadline or time() + PATIENCE
+                if time() > deadline:
                     brokers = ", ".join(f"{broker.host}:{broker.port}" for broker in self.client.cluster.brokers())
                     raise LogError(
                         f"Kafka at {self._servers} did not answer {doing} ({explain(error)}); check that its "

@@ -11,8 +11,10 @@ from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import Status
 from stateflows_es.runtime.instances import Stored
 from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.wire.records import size_of
 
 MAX_SUSPENDED = 5000
+MAX_SUSPENDED_BYTES = 32 << 20
 
 
 class Finished(NamedTuple):
@@ -30,6 +32,11 @@ class Driver:
         self._loop = asyncio.get_running_loop()
         self.suspended: dict[asyncio.Task[Outcome], asyncio.TimerHandle] = {}
         self.finished: deque[Finished] = deque()
+        self._bytes = 0
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.suspended) < MAX_SUSPENDED and self._bytes < MAX_SUSPENDED_BYTES
 
     def start(self, pipeline: Pipeline, envelope: Envelope, before: Stored, now: int) -> Outcome | None:
         """Returns None if the turn suspended. It then appears in `finished`, at the latest by its deadline."""
@@ -57,6 +64,7 @@ class Driver:
             if deadline is None:
                 return
             deadline.cancel()
+            self._bytes -= size
             # A handler may ignore cancellation, so the turn ends now. Whatever it does later is discarded.
             if task.cancel():
                 late = problem(f"the turn was still running after its deadline of {self._turn_timeout:g} s")
@@ -68,6 +76,8 @@ class Driver:
             self.finished.append(Finished(envelope, before, outcome, now))
             self._wake()
 
+        size = size_of(None, envelope.arrival.value, envelope.arrival.headers) + len(before[1] or b"")
+        self._bytes += size
         task = self._loop.create_task(turn)
         self.suspended[task] = self._loop.call_later(self._turn_timeout, finish, task)
         task.add_done_callback(finish)

@@ -1,4 +1,4 @@
-"""Shares one event loop between turns and commits."""
+"""Shares one event loop between turns and the requests to Kafka."""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,6 +10,9 @@ _PATIENCE = 1.0
 # A handler that blocked this long could outlast a transaction, so for a while none overlaps one.
 _DANGEROUS_BLOCK = 2.0
 _CAUTION_PERIOD = 600.0
+# A request takes several rounds of the loop. After a slow slice it gets them, before any partition runs another.
+_SLOW_SLICE = 0.1
+_REST_SHARE = 0.05
 
 
 class Signal:
@@ -40,7 +43,8 @@ class Pace:
     def __init__(self) -> None:
         self._time = asyncio.get_running_loop().time
         self._commits: list[_Commit] = []
-        self._cautious_until = float("-inf")
+        self._cautious_until = self._resting_until = float("-inf")
+        self._queue = asyncio.Lock()
 
     @contextmanager
     def committing(self) -> Iterator[None]:
@@ -53,16 +57,21 @@ class Pace:
             commit.ended.set()
 
     def note_slice(self, seconds: float) -> None:
+        if seconds > _SLOW_SLICE:
+            self._resting_until = self._time() + seconds * _REST_SHARE
         if seconds > _DANGEROUS_BLOCK:
             self._cautious_until = self._time() + _CAUTION_PERIOD
 
     async def breathe(self) -> None:
         """Call before each slice of turns."""
         await asyncio.sleep(0)
-        while commit := self._favoured():
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(commit.favoured_until):
-                    await commit.ended.wait()
+        async with self._queue:
+            if (rest := self._resting_until - self._time()) > 0:
+                await asyncio.sleep(rest)
+            while commit := self._favoured():
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(commit.favoured_until):
+                        await commit.ended.wait()
 
     def _favoured(self) -> _Commit | None:
         now = self._time()

@@ -1,11 +1,12 @@
 """One tenure of one partition: fence, restore, then read, run and commit side by side.
 
-Any error ends the tenure, and with it all that was not committed.
+Any error but a failed read ends the tenure, and with it all that was not committed.
 """
 
 import asyncio
 import logging
 from collections.abc import Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
 
 from stateflows_es.behaviors.pipeline import Pipeline
@@ -18,6 +19,7 @@ from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.pace import Pace, Signal
 from stateflows_es.runtime.ports import Cache, Clock, Log, Mark, Writer
 from stateflows_es.runtime.progress import Input
+from stateflows_es.runtime.reading import follow
 from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.restore import Restored, restore
@@ -52,6 +54,8 @@ async def take_over(host: Host, layout: Layout, number: int, cache: Cache, write
     for source in restored.progress.inputs:
         if gap := await step_over_gap(host.log, layout, source):
             restored.gaps.append(gap)
+        # On a silent topic the first fetch would take seconds to tell this.
+        source.note_end((await host.log.bounds(source.place))[1], began)
     require_accepted(restored.gaps, layout)
     logger.info(
         "partition %d restored from %s and %d journal records in %.2f s: %d stored records",
@@ -106,6 +110,8 @@ class Partition:
             logger.warning("partition %d goes on past an accepted gap: %s", number, gap.description)
             loss = {"lost_from": gap.lost_from, "resumed_at": gap.resume_at, "description": gap.description}
             ledger.journal(None, GAP.encode({"time": self._now()} | origin_fields(gap.origin(layout)) | loss), ())
+        # Owners may come and go faster than the snapshot period.
+        if restored.gaps or restored.mark.covered < restored.mark.position:
             self._snapshots.hurry()
 
     @property
@@ -115,8 +121,8 @@ class Partition:
     @property
     def is_quiet(self) -> bool:
         """Everything that has been read has run and is committed."""
-        busy = self._committing or self._mailboxes.by_key or self._sequencer.fetches
-        return not busy and self._ledger.batch.is_empty
+        busy = self._committing or self._mailboxes.by_key or self._sequencer.fetches or self._snapshots.is_busy
+        return not busy and not self._more_is_due and self._ledger.batch.is_empty
 
     def drain(self) -> None:
         """Makes `run` return once the running turns are committed. Waiting events stay for the next owner."""
@@ -153,9 +159,9 @@ class Partition:
         offset = source.first_unfinished
         consumed = Signal()
         consumed.set()
-        async with self._host.log.reader(source.place) as reader:
-            while True:
-                fetched = await reader.read(offset)
+        async with aclosing(follow(self._host.log, source.place, offset)) as fetches:
+            async for fetched in fetches:
+                source.note_end(fetched.stable, self._now())
                 if fetched.position > offset:
                     await consumed.wait()
                     self._sequencer.fetches.append(Fetch(source, fetched.records, fetched.position, consumed.set))
@@ -183,7 +189,7 @@ class Partition:
 
     async def _commit_forever(self) -> None:
         while True:
-            if self._ledger.batch.is_empty and not self._snapshots.in_pass and not self._more_is_due:
+            if self._ledger.batch.is_empty and not self._snapshots.is_busy and not self._more_is_due:
                 await self._commit_wanted.wait(_TICK_MS / 1000)
             now = self._now()
             is_last = self._sequencer.draining and not self._driver.suspended and not self._driver.finished
@@ -203,7 +209,9 @@ class Partition:
                 return
 
     def _expire_receipts(self, now: int) -> None:
-        due = self._schedule.take_due(self._committed_until, _EXPIRIES_PER_COMMIT)
+        # A duplicate that was sent in time may still be in the backlog.
+        caught_up = min(source.caught_up_to() for source in self._progress.inputs)
+        due = self._schedule.take_due(min(self._committed_until, caught_up), _EXPIRIES_PER_COMMIT)
         self._more_is_due = len(due) == _EXPIRIES_PER_COMMIT
         if due:
             expired = [write for name in dict(due) for write in self._receipts.expire(name, now)]

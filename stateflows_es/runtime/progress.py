@@ -24,6 +24,8 @@ class Input:
     origin: Origin
     position: int = 0
     unfinished: set[int] = field(default_factory=set)
+    _goal: tuple[int, int] | None = None
+    _caught_up_to: int = 0
 
     @property
     def place(self) -> Place:
@@ -32,6 +34,15 @@ class Input:
     @property
     def first_unfinished(self) -> int:
         return min(self.unfinished, default=self.position)
+
+    def note_end(self, end: int, now: int) -> None:
+        self._goal = self._goal or (end, now)
+
+    def caught_up_to(self) -> int:
+        """A time such that all records written before it are done with. It advances under any load."""
+        if self._goal is not None and self.first_unfinished >= self._goal[0]:
+            self._caught_up_to, self._goal = self._goal[1], None
+        return self._caught_up_to
 
     def take(self, offset: int) -> bool:
         """Counts a record as done. False if an earlier owner had already finished it."""

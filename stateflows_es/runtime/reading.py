@@ -1,13 +1,32 @@
-"""Reading a partition of a topic up to its end."""
+"""Reading a partition of a topic, up to its end or for ever."""
 
+import asyncio
 import logging
 from collections.abc import AsyncGenerator
 
 from stateflows_es.model.topics import Layout, Place
-from stateflows_es.runtime.ports import Fetched, Log, Unrecoverable
+from stateflows_es.runtime.ports import Fetched, Log, LogError, OutOfRange, Unrecoverable
 from stateflows_es.wire.avro import UnknownFormat
 
 logger = logging.getLogger("stateflows")
+
+_BACKOFF = 0.5
+
+
+async def follow(log: Log, place: Place, offset: int) -> AsyncGenerator[Fetched, None]:
+    """A failed read leaves nothing in doubt, so it is tried again. Only `OutOfRange` ends this."""
+    while True:
+        try:
+            async with log.reader(place) as reader:
+                while True:
+                    fetched = await reader.read(offset)
+                    offset = fetched.position
+                    yield fetched
+        except OutOfRange:
+            raise
+        except LogError as error:
+            logger.warning("a read will be tried again: %s", error)
+            await asyncio.sleep(_BACKOFF)
 
 
 async def read_through(

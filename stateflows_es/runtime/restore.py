@@ -1,8 +1,10 @@
 """Recovery: brings a cache up to the end of the journal. It applies recorded changes and runs no user code."""
 
+import asyncio
 from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from itertools import islice
 
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime import progress
@@ -17,6 +19,9 @@ from stateflows_es.wire.journal import changes_in
 
 # A cache is worth catching up until its tail is longer than this, and than the state itself.
 _LONGEST_CHEAP_TAIL = 100_000
+_COUNTED_AT_ONCE = 10_000
+# One fetch of small patches can touch gigabytes of records.
+_PATCHED_BYTES = 4 << 20
 
 
 @dataclass
@@ -44,6 +49,7 @@ class _Recovery:
         self._journal = (Topic.JOURNAL, partition)
         self._snapshots = (Topic.SNAPSHOTS, partition)
         self._consistent = True
+        self._journal_had_progress = False
 
     async def run(self) -> Restored:
         restored = await self._from_cache() or await self._from_snapshots()
@@ -72,19 +78,28 @@ class _Recovery:
         # Taken after the snapshots were read, so that no image is ahead of it.
         start, end = await self._log.bounds(self._journal)
         restored = await self._replay("snapshots", Mark(covered, covered), max(start, covered), end, snapshots.ahead)
-        self._count_records(restored)
+        await self._count_records(restored)
         journal = self._layout.describe(self._journal)
         if covered < start:
             lost = f"retention removed offsets {covered} to {start - 1} of {journal} before a snapshot covered them"
-            restored.gaps.append(Gap(self._journal, covered, start, lost))
+            restored.gaps.append(Gap(self._journal, covered, start, lost + self._describe_repeats(restored)))
         elif not self._consistent and start == 0:
             self._cache.clear()
             restored = await self._replay("the whole journal", Mark(0, 0), 0, end, {})
-            self._count_records(restored)
+            await self._count_records(restored)
         if not self._consistent and not restored.gaps:
             lost = f"{self._layout.describe(self._snapshots)} has lost stored state that {journal} cannot give back"
             restored.gaps.append(Gap(self._snapshots, 0, covered, lost))
         return restored
+
+    def _describe_repeats(self, restored: Restored) -> str:
+        if self._journal_had_progress:
+            return ""
+        inputs = (f"offset {i.first_unfinished} of {self._layout.describe(i.place)}" for i in restored.progress.inputs)
+        return (
+            f", and with them the record of progress: events that had run from {' and '.join(inputs)} on would run "
+            "again, and publish again"
+        )
 
     async def _load_snapshots(self) -> Assembler:
         assembler = Assembler()
@@ -115,9 +130,18 @@ class _Recovery:
         """Applies the journal's changes from `mark.position` on, except to images that already have them."""
         self._consistent = mark.position <= end
         changed, replayed, position = Changed(), 0, end
+        records: dict[str, bytes | None] = {}
+        size = 0
+
+        def flush(position: int) -> None:
+            nonlocal size
+            reached = Mark(max(position, mark.position), mark.covered)
+            self._cache.write(records, reached if resumable and self._consistent else None)
+            records.clear()
+            size = 0
+
         async with aclosing(read_through(self._log, self._layout, self._journal, start, end)) as fetches:
             async for fetched in fetches:
-                records: dict[str, bytes | None] = {}
                 for record in fetched.records:
                     try:
                         for change in changes_in(record.value):
@@ -126,12 +150,15 @@ class _Recovery:
                             changed.note_size(name, change["was"])
                             if record.offset >= ahead.get(name, mark.position):
                                 self._apply(change, records)
+                                size += change["was"]
                     except UnknownFormat as error:
                         raise unreadable(self._layout, self._journal, record.offset, error) from None
                     replayed += 1
+                    if size >= _PATCHED_BYTES:
+                        flush(record.offset + 1)
+                        await asyncio.sleep(0)
                 position = fetched.position
-                reached = Mark(max(position, mark.position), mark.covered)
-                self._cache.write(records, reached if resumable and self._consistent else None)
+                flush(position)
         found = self._read_progress()
         count = found.records + (self._cache.get(progress.RECORD) is not None)
         return Restored(source, Mark(position, min(mark.covered, position)), found, count, changed, replayed)
@@ -140,6 +167,7 @@ class _Recovery:
         name = change["record"]
         if change["operation"] != "Patch":
             records[name] = change["value"] if change["operation"] == "Put" else None
+            self._journal_had_progress |= name == progress.RECORD
             return
         # With no base the record has since been deleted, and its image with it.
         if (base := records[name] if name in records else self._cache.get(name)) is not None:
@@ -148,8 +176,11 @@ class _Recovery:
             except WrongBase:
                 self._consistent = False
 
-    def _count_records(self, restored: Restored) -> None:
-        count = sum(1 for _ in self._cache.scan(""))
+    async def _count_records(self, restored: Restored) -> None:
+        count, records = 0, self._cache.scan("")
+        while counted := sum(1 for _ in islice(records, _COUNTED_AT_ONCE)):
+            count += counted
+            await asyncio.sleep(0)  # other partitions are running
         self._consistent &= count == restored.count
         restored.count = count
 

@@ -12,7 +12,7 @@ from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.topics import Layout, Topic
-from stateflows_es.runtime.driver import MAX_SUSPENDED, Driver
+from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Write
 from stateflows_es.runtime.mailboxes import Mailboxes
@@ -70,7 +70,7 @@ class Sequencer:
 
     @property
     def _may_start(self) -> bool:
-        return not self.draining and len(self._driver.suspended) < MAX_SUSPENDED
+        return not self.draining and self._driver.has_room
 
     def run_slice(self) -> None:
         finished, mailboxes = self._driver.finished, self._mailboxes
@@ -99,6 +99,7 @@ class Sequencer:
 
     def _read(self, fetch: Fetch) -> None:
         source, clock = fetch.source, self._clock
+        suspended = self._driver.suspended
         is_forwarded = source.origin.topic == Topic.INTERNAL
         now = clock()
         until, turns = now + _SLICE_MS, _SLICE_TURNS
@@ -110,7 +111,7 @@ class Sequencer:
                 else:
                     arrival = Arrival(source.origin, offset, record.timestamp, record.key, record.value, record.headers)
                 self._route(arrival, source, offset, now)
-            if (now := clock()) >= until or not (turns := turns - 1):
+            if (now := clock()) >= until or not (turns := turns - 1) or (suspended and not self._driver.has_room):
                 self.fetches.append(fetch)
                 return
         source.position = max(source.position, fetch.position)

@@ -46,10 +46,11 @@ class Snapshotter:
         self.covered = covered
 
     @property
-    def in_pass(self) -> bool:
-        return self._began_at is not None
+    def is_busy(self) -> bool:
+        return self._began_at is not None or self._due_at == 0
 
     def hurry(self) -> None:
+        """The journal must be ahead of the snapshots, or be about to get ahead."""
         self._due_at = 0
 
     def next_slice(self, position: int, pending_writes: int, now: int) -> list[Outgoing]:

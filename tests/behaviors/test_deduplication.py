@@ -74,14 +74,21 @@ def test_b_28_without_a_ttl_a_receipt_lasts_the_period_from_processing():
 
 
 @pytest.mark.parametrize("ttl_ms", [500, 3 * RECEIPT_MS])
-def test_b_28_with_a_ttl_the_receipt_and_the_event_expire_together(ttl_ms):
+def test_b_28_with_a_ttl_the_receipt_lasts_as_long_as_the_event_and_at_least_the_period(ttl_ms):
     subject = handling(Go, bump)
     sending = {"id": "x", "sent_at": START - 100, "ttl_ms": ttl_ms}
-    assert subject.send(Go(), **sending).receipt.expires == START - 100 + ttl_ms
+    assert subject.send(Go(), **sending).receipt.expires == max(START - 100 + ttl_ms, START + RECEIPT_MS)
     subject.now = START - 100 + ttl_ms - 1
     assert subject.send(Go(), **sending).status is Status.DUPLICATED
     subject.now += 1
     assert (subject.send(Go(), **sending).status, subject.data) == (Status.INVALID, {"n": 1})
+
+
+def test_b_28_a_retry_with_a_new_time_is_a_duplicate_after_a_short_ttl():
+    subject = handling(Go, bump)
+    subject.send(Go(), id="x", ttl_ms=500)
+    subject.now += 1000
+    assert subject.send(Go(), id="x", ttl_ms=500).status is Status.DUPLICATED
 
 
 def test_b_28_an_expired_event_never_runs_and_leaves_no_receipt():

@@ -1,10 +1,11 @@
 import socket
+import subprocess
 import time
 
 import pytest
 
 from tests.support.bank import account
-from tests.support.stage import deposit, event
+from tests.support.stage import COMMAND, deposit, event
 
 KEY = account["a"].key
 
@@ -111,3 +112,12 @@ async def test_a_state_directory_that_cannot_be_written(stage):
     (stage.directory / "file").touch()
     finished = await stage.run("worker", "--state-dir", stage.directory / "file" / "state", code=1)
     assert "set STATEFLOWS_STATE_DIR to another" in finished.err
+
+
+async def test_an_export_that_cannot_be_written_fails_without_a_traceback(stage):
+    await stage.produce(deposit("a", 1))
+    await stage.drain()
+    (stage.directory / "out").touch()
+    with (stage.directory / "out").open("rb") as read_only:
+        export = subprocess.run([*COMMAND, "export"], stdout=read_only, stderr=subprocess.PIPE, text=True)
+    assert (export.returncode, export.stderr) == (1, "error: [Errno 9] Bad file descriptor\n")

@@ -3,7 +3,7 @@
 import json
 import signal
 
-from tests.support.waiting import until
+from tests.support.faults import stop_in_a_transaction
 
 COLUMNS = "--behavior", "StateMachine/Account", "--instance-column", "account", "--type-column", "type"
 
@@ -38,22 +38,21 @@ async def test_a_file_whose_sent_rows_have_changed_is_refused_unless_it_has_anot
 
 
 async def test_a_load_that_is_killed_or_raced_sends_each_row_once(stage):
-    rows = 100_000
+    rows = 30_000
     arguments = "load", write(stage, *range(rows)), *COLUMNS
 
-    async def more_is_written():
-        return (await stage.bounds("events"))[1] > written + 10_001
-
-    written = 0
     killed = stage.spawn(*arguments)
-    await until(more_is_written)
+    await stop_in_a_transaction(stage, killed, "events", lambda: [0])
     killed.kill()
     killed.wait()
     _, written = await stage.bounds("events")
 
+    async def has_committed():
+        return (await stage.bounds("events", "read_committed"))[1] > written + 10_000
+
     raced = stage.spawn(*arguments)
-    await until(more_is_written)
-    raced.send_signal(signal.SIGSTOP)
+    while not await has_committed():
+        await stop_in_a_transaction(stage, raced, "events", lambda: [0])
     [last] = (await stage.run(*arguments, "--json")).lines
     raced.send_signal(signal.SIGCONT)
 

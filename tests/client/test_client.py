@@ -5,8 +5,10 @@ from decimal import Decimal
 import pytest
 
 from stateflows_es import Client, OutcomeUnknown, Refused, StateflowsError, Status, Target
+from stateflows_es.kafka.connection import PATIENCE
 from tests.support import bank
 from tests.support.bank import account, door
+from tests.support.faults import frozen
 from tests.support.waiting import until
 
 
@@ -106,6 +108,18 @@ async def test_a_send_that_times_out_does_not_blame_a_worker_that_runs(stage):
         with pytest.raises(OutcomeUnknown, match="will still run"):
             await client[account["a"]].send(bank.Deposit(cents=5))
         (stage.directory / "gate").touch()
+
+
+async def test_every_send_keeps_its_timeout_when_kafka_does_not_answer(wide_stage, broker):
+    async with wide_stage.client(timeout=0.5) as client:
+        with frozen(broker):
+            async with asyncio.timeout(PATIENCE):
+                sends = [client[account[str(number)]].send(bank.Close()) for number in range(20)]
+                errors = await asyncio.gather(*sends, return_exceptions=True)
+    assert {(type(error), str(error)) for error in errors} == {
+        (OutcomeUnknown, "the event was not sent: Kafka did not answer within 0.5 s")
+    }
+    assert await wide_stage.read("events") == []
 
 
 async def test_mistakes_are_refused_before_anything_is_sent(stage):

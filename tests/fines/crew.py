@@ -1,12 +1,11 @@
 """Two worker processes, each with a disk of its own, and the things that happen to them."""
 
-import asyncio
 import json
 import re
 import shutil
 import signal
 
-from stateflows_es.kafka.reader import LATEST, find_offset
+from tests.support.faults import stop_in_a_transaction
 from tests.support.waiting import until
 
 
@@ -33,22 +32,8 @@ class Crew:
         return len(first) == 2 and sorted(first + second) == [0, 1, 2, 3]
 
     async def stop_in_a_transaction(self, seat):
-        """Lets a worker run a millisecond at a time, until it has written to the journal and not yet committed."""
-        worker, journal = self._workers[seat], self._stage.name("journal")
-
-        async def is_caught():
-            worker.send_signal(signal.SIGCONT)
-            await asyncio.sleep(0.001)
-            worker.send_signal(signal.SIGSTOP)
-            for partition in assigned(worker):
-                end = await find_offset(log.connection, journal, partition, LATEST)
-                # More than the record of its progress.
-                if end - await find_offset(log.connection, journal, partition, LATEST, committed=True) > 2:
-                    return True
-            return False
-
-        async with self._stage.log() as log:
-            await until(is_caught, 120, pause=0)
+        worker = self._workers[seat]
+        await stop_in_a_transaction(self._stage, worker, "journal", lambda: assigned(worker))
         return seat
 
     async def kill(self, *seats, wipe=False):

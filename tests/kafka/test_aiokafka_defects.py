@@ -5,10 +5,8 @@ When the first half of one fails, aiokafka has been mended and the workaround ca
 
 import asyncio
 import json
-import os
-import signal
 import time
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 
 import pytest
 from aiokafka import TopicPartition, errors
@@ -21,6 +19,7 @@ from stateflows_es.model.topics import Topic
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.runtime.reading import read_through
 from tests.support.compaction import compact, has_empty_control_batch, leave_aborted
+from tests.support.faults import frozen
 from tests.support.stage import deposit
 
 JOURNAL, NOTIFICATIONS = (Topic.JOURNAL, 0), (Topic.NOTIFICATIONS, 0)
@@ -37,15 +36,6 @@ async def read_with_our_reader(stage, topic):
     async with stage.log() as log:
         fetches = read_through(log, await log.layout(), (topic, 0), *await log.bounds((topic, 0)))
         return [record async for fetched in fetches for record in fetched.records]
-
-
-@contextmanager
-def frozen(broker):
-    os.kill(broker.pid(), signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(broker.pid(), signal.SIGCONT)
 
 
 async def test_a_commit_succeeds_after_a_rejected_batch(stage):

@@ -3,12 +3,15 @@ import gc
 import os
 import signal
 
+import pytest
+
 from stateflows_es import OutcomeUnknown
 from tests.support import bank
 from tests.support.stage import Stage
 from tests.support.waiting import until
 
 
+@pytest.mark.acceptance
 async def test_a_worker_and_its_senders_outlive_a_killed_broker(own_broker, tmp_path, monkeypatch, caplog):
     balances, timeouts = {str(number): [] for number in range(8)}, []
 

@@ -12,7 +12,7 @@ MIB = 2**20
 BAD_RECORDS = [
     ((KEY, b"\xff\xfe not JSON"), "Invalid", "not a JSON object"),
     ((KEY, b""), "Invalid", "not a JSON object"),
-    ((KEY, b'{"type":"Deposit","data":' + b"[" * 100_000), "Invalid", "not a JSON object"),
+    ((KEY, b'{"type":"Deposit","data":' + b"[" * 100_000), "Invalid", "nested too deeply"),
     ((KEY, {"data": {"cents": 1}}), "Invalid", "no type"),
     ((KEY, None), "Invalid", "no value"),
     ((None, {"type": "Deposit"}), "Invalid", "no key"),

@@ -3,6 +3,10 @@
 import pytest
 
 from stateflows_es import StateflowsError
+from stateflows_es.model.envelope import Origin
+from stateflows_es.model.topics import Topic
+from stateflows_es.runtime.gaps import step_over_gap
+from stateflows_es.runtime.progress import Input
 from stateflows_es.wire.journal import GAP
 from tests.support.stage import deposit
 from tests.support.waiting import until
@@ -77,15 +81,16 @@ async def test_an_events_topic_that_was_created_again_is_a_gap_though_its_offset
 
 
 async def test_a_journal_that_was_cut_before_a_snapshot_covered_it_is_a_gap(stage):
-    await stage.produce(deposit("lost", 1))
-    await stage.drain()
-    _, end = await stage.bounds("journal")
-    await stage.produce(deposit("kept", 2))
-    await stage.drain()
+    async with stage.worker():
+        await stage.produce(deposit("lost", 1))
+        await stage.expect("journal", 2)
+        _, end = await stage.bounds("journal")
+        await stage.produce(deposit("kept", 2))
+        await stage.expect("journal", 4)
     await stage.delete_records("journal", before=end)
     stage.wipe_disk()
 
-    with pytest.raises(StateflowsError, match="before a snapshot covered them"):
+    with pytest.raises(StateflowsError, match=r"before a snapshot covered them\. To go on"):
         await stage.drain()
     assert "accept-gap" in (await stage.run("export", code=1)).err
     await stage.run("topics", "accept-gap")
@@ -95,3 +100,30 @@ async def test_a_journal_that_was_cut_before_a_snapshot_covered_it_is_a_gap(stag
     await stage.drain()
     assert await stage.entries() == {"kept": [2, 3]}
     assert await journaled_gaps(stage) == [("journal", 0, end)]
+
+
+async def test_a_gap_that_took_the_progress_with_it_warns_that_events_will_run_again(stage):
+    await stage.produce(deposit("a", 1))
+    await stage.drain()
+    await stage.delete_records("journal", before=-1)
+    stage.wipe_disk()
+    with pytest.raises(StateflowsError, match=r"had run from offset 0 of \S+events.* run again, and publish again"):
+        await stage.drain()
+
+
+async def test_a_cache_that_outlived_the_journal_is_written_back_to_kafka_at_once(stage):
+    await stage.produce(deposit("a", 1))
+    await stage.drain()
+    await stage.delete_records("journal", before=-1)
+    await stage.drain()
+    assert await stage.entries() == {"a": [1]}
+
+
+async def test_an_input_that_ends_before_its_position_is_a_gap(stage):
+    await stage.produce(deposit("a", 1))
+    async with stage.log() as log:
+        layout = await log.layout()
+        source = Input(Origin("events", layout.topics[Topic.EVENTS].id, 0), position=5, unfinished={0, 3})
+        gap = await step_over_gap(log, layout, source)
+    assert "truncated to offset 1, but had been read to 5" in gap.description
+    assert (source.position, source.unfinished) == (1, {0})

@@ -3,7 +3,8 @@
 import pytest
 
 from stateflows_es import Status
-from stateflows_es.wire.journal import changes_in
+from stateflows_es.runtime import driver
+from stateflows_es.wire.journal import TURN, changes_in
 from tests.support import bank
 from tests.support.bank import account
 from tests.support.cluster import headers_of
@@ -112,8 +113,12 @@ async def test_leaving_a_worker_lets_the_running_turn_commit(stage, gate):
     assert await stage.entries() == {"slow": [1, 2, 3]}
 
 
-async def test_state_may_exceed_the_memory_that_is_set_aside_for_it(stage):
-    stage.set(memory_cache_mb=0.01)
-    await stage.produce(*(deposit(str(name), cents) for cents in range(10) for name in range(500)))
+@pytest.mark.parametrize(("limit", "value"), [("MAX_SUSPENDED", 10), ("MAX_SUSPENDED_BYTES", 1_000_000)])
+async def test_async_turns_are_bounded_in_number_and_size(stage, gate, monkeypatch, limit, value):
+    monkeypatch.setattr(driver, limit, value)
+    stage.set(turn_timeout=1)
+    await stage.produce(*(event(str(n), "Wait", {"file": str(gate), "pad": "p" * 100_000}) for n in range(15)))
     await stage.drain()
-    assert await stage.entries() == {str(name): list(range(10)) for name in range(500)}
+    began = sorted(TURN.decode(record.value)["time"] for record in await stage.read("journal") if record.key)
+    assert len(began) == 15
+    assert began[10] - began[0] >= 990 > began[9] - began[0]

@@ -6,6 +6,7 @@ import signal
 from aiokafka import TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 
+from stateflows_es.kafka.connection import PATIENCE
 from tests.support import bank
 from tests.support.cluster import values_of
 from tests.support.stage import deposit, event
@@ -68,12 +69,21 @@ async def test_an_owner_that_a_late_rival_fences_takes_over_again(stage, caplog)
     assert [note["cents"] for note in values_of(await stage.read("notifications"))] == [1, -5]
 
 
-async def test_a_handler_that_blocks_past_every_timeout_keeps_the_partition_and_commits(stage):
+async def test_a_handler_that_blocks_past_every_timeout_runs_once_and_commits(stage):
     stage.set(session_timeout=2, transaction_timeout=2)
-    await stage.produce(deposit("a", 7), *2 * [event("a", "Block", {"seconds": 3.5})], deposit("a", 8))
+    await stage.produce(event("a", "Block", {"seconds": PATIENCE + 1}), event("a", "Block", {"seconds": 3}))
+    await stage.produce(deposit("a", 8))
     finished = await stage.run("worker", "--until-idle")
-    assert "lost touch" not in finished.err
-    assert await stage.entries() == {"a": [7, 1, 1, 8]}
+    assert "afresh" not in finished.err
+    assert await stage.entries() == {"a": [1, 1, 8]}
+
+
+async def test_slow_handlers_on_many_partitions_do_not_starve_the_requests_to_kafka(bare_stage):
+    await bare_stage.create(partitions=12)
+    await bare_stage.produce(*(event(name, "Block", {"seconds": 0.7}) for name in NAMES[:24]))
+    finished = await bare_stage.run("worker", "--until-idle")
+    assert "WARNING" not in finished.err
+    assert await bare_stage.entries() == {name: [1] for name in NAMES[:24]}
 
 
 async def test_group_offsets_are_a_copy_for_lag_tools_and_rewinding_them_changes_nothing(stage):

@@ -1,3 +1,4 @@
+import time
 from datetime import UTC, datetime, timedelta
 
 from stateflows_es import Status
@@ -83,8 +84,23 @@ async def test_b_28_receipts_are_removed_on_a_silent_topic_and_then_the_id_runs_
 
     async with stage.worker(), stage.client() as client:
         await until(only_state_is_left)
-        stage.set(receipt_period=600)
         assert (await client[account["0"]].send(bank.Deposit(cents=5), id="0")).status is Status.CONSUMED
+
+
+async def test_b_28_a_duplicate_that_was_sent_in_time_is_one_however_long_it_waits(stage):
+    stage.set(receipt_period=3)
+    async with stage.worker(), stage.client() as client:
+        await client[account["a"]].send(bank.Deposit(cents=5), id="1")
+    async with stage.log() as log, restored_copy(log, await log.layout(), 0) as (cache, _):
+        [(removal, _)] = cache.scan("due/")
+    [original] = await stage.read("events")
+    await stage.produce(*(deposit(str(number), 1) for number in range(3000)))
+    async with stage.producer() as producer:
+        await producer.send(original.topic, original.value, original.key, timestamp_ms=original.timestamp + 100)
+
+    await until(lambda: time.time() * 1000 > int(removal.split("/")[1]))
+    await stage.drain()
+    assert (await stage.entries())["a"] == [5]
 
 
 async def test_b_28_an_expired_event_never_runs(stage):

@@ -43,19 +43,6 @@ async def recovers(stage, entries):
     assert await stage.entries() == {"a": [*entries, 100]}
 
 
-async def snapshot(stage):
-    """Runs a worker until a snapshot covers the whole journal."""
-    stage.set(snapshot_period=0.05)
-    _, before = await stage.bounds("snapshots")
-
-    async def pass_has_ended():
-        return (await stage.bounds("snapshots", "read_committed"))[1] > before
-
-    async with stage.worker():
-        await until(pass_has_ended)
-    stage.set(snapshot_period=600)
-
-
 async def test_from_an_empty_log(stage):
     await stage.drain()
     assert await stage.bounds("journal") == await stage.bounds("snapshots") == (0, 0)
@@ -96,7 +83,7 @@ async def test_from_the_open_transaction_of_the_owner_before(stage):
 
 async def test_from_snapshots_that_end_in_offsets_which_compaction_emptied(stage, caplog):
     await deposit_and_drain(stage, 1, 2)
-    await snapshot(stage)
+    await stage.drain()  # an owner begins with a snapshot
     await leave_aborted(stage, "snapshots", RECORD, FORGED_IMAGE)
     _, end = await stage.bounds("snapshots")
 
@@ -166,7 +153,7 @@ async def test_a_cache_of_topics_that_were_created_again_is_not_used(stage):
 
 async def test_lost_snapshots_are_made_up_for_by_the_journal(stage, caplog):
     await deposit_and_drain(stage, 1, 2)
-    await snapshot(stage)
+    await stage.drain()  # an owner begins with a snapshot
     await stage.produce((RECORD, None), topic="snapshots")
     await recovers(stage, [1, 2])
     assert "restored from the whole journal" in caplog.text

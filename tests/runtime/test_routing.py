@@ -4,6 +4,7 @@ from aiokafka.partitioner import DefaultPartitioner
 
 from tests.support.bank import account
 from tests.support.cluster import headers_of
+from tests.support.faults import stop_in_a_transaction
 from tests.support.stage import deposit, event
 from tests.support.waiting import until
 
@@ -21,6 +22,21 @@ async def test_misplaced_records_are_forwarded_in_order_and_others_are_not(wide_
     turns = {(record.key.decode(), record.partition) for record in await wide_stage.read("journal") if record.key}
     assert turns == {(account[name].key, home(name)) for name in names}
     assert len(await wide_stage.read("internal")) == 50 * sum(home(name) != 1 for name in names) > 0
+
+
+async def test_workers_that_are_killed_while_they_forward_lose_and_repeat_nothing(wide_stage):
+    wide_stage.set(session_timeout=2)
+    names = [f"i{number}" for number in range(200)]
+    for portion in range(0, 60, 20):
+        amounts = range(portion, portion + 20)
+        await wide_stage.produce(*(deposit(name, cents) for cents in amounts for name in names), partition=1)
+        worker = wide_stage.spawn("worker")
+        await until(lambda worker=worker: "partition 1 restored" in worker.log, pause=0)
+        await stop_in_a_transaction(wide_stage, worker, "internal", lambda: range(4))
+        worker.kill()
+    await wide_stage.drain()
+    assert await wide_stage.entries() == {name: list(range(60)) for name in names}
+    assert len(await wide_stage.read("notifications")) == 60 * len(names)
 
 
 async def test_a_forwarded_event_keeps_its_identity_and_first_position(wide_stage):
