@@ -69,13 +69,18 @@ async def _discard(producer: Any) -> None:
     finally:
         producer._closed = True
         await producer.client.close()
-    # Nobody is left to hear of these failures, and asyncio would log each as unhandled.
     manager = producer._txn_manager
     batches = chain(accumulator._pending_batches, *accumulator._batches.values())
     of_batches = (future for batch in batches for future in (batch.future, batch._drain_waiter))
     for future in (task, manager and manager.wait_for_transaction_end(), *of_batches):
-        if future is not None and future.done() and not future.cancelled():
-            future.exception()
+        if future is not None and future.done():
+            _hush(future)
+
+
+def _hush(future: asyncio.Future[Any]) -> None:
+    """For a failure that nobody is left to hear of, which asyncio would log as unhandled."""
+    if not future.cancelled():
+        future.exception()
 
 
 class KafkaWriter:
@@ -114,7 +119,9 @@ class KafkaWriter:
         for batch in _batches(records, size, now):
             count = batch.record_count()
             sent = await self._producer.send_batch(batch, topic.under(self._layout.prefix), partition=partition)
-            if (offset := (await sent).offset) < 0:
+            # The batch may fail after this task was cancelled for another's failure.
+            sent.add_done_callback(_hush)
+            if (offset := (await asyncio.shield(sent)).offset) < 0:
                 raise errors.KafkaError("the broker did not tell where it wrote a repeated batch")
             end = offset + count
         return end + 1  # the transaction's marker

@@ -11,21 +11,25 @@ from stateflows_es.wire.avro import UnknownFormat
 logger = logging.getLogger("stateflows")
 
 _BACKOFF = 0.5
+_FAILURES_PER_WARNING = 60
 
 
 async def follow(log: Log, place: Place, offset: int) -> AsyncGenerator[Fetched, None]:
     """A failed read leaves nothing in doubt, so it is tried again. Only `OutOfRange` ends this."""
+    failures = 0
     while True:
         try:
             async with log.reader(place) as reader:
                 while True:
                     fetched = await reader.read(offset)
-                    offset = fetched.position
+                    offset, failures = fetched.position, 0
                     yield fetched
         except OutOfRange:
             raise
         except LogError as error:
-            logger.warning("a read will be tried again: %s", error)
+            if failures % _FAILURES_PER_WARNING == 0:
+                logger.warning("a read will be tried again: %s", error)
+            failures += 1
             await asyncio.sleep(_BACKOFF)
 
 

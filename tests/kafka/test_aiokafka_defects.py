@@ -4,6 +4,7 @@ When the first half of one fails, aiokafka has been mended and the workaround ca
 """
 
 import asyncio
+import gc
 import json
 import time
 from contextlib import asynccontextmanager
@@ -139,3 +140,16 @@ async def test_a_header_name_that_is_not_utf_8_stops_a_consumer(stage, monkeypat
 
     await stage.drain()
     assert await stage.entries() == {"a": [1, 2]}
+
+
+async def test_a_commit_that_fails_midway_leaves_asyncio_nothing_to_log(stage, caplog):
+    """The journal's second batch is rejected after the commit has stopped waiting for it."""
+    gc.collect()  # what earlier tests left of the stock client
+    caplog.clear()
+    async with our_writer(stage) as commit:
+        with pytest.raises(LogError, match="MessageSizeTooLarge"):
+            await commit({JOURNAL: [SMALL, (b"key", 2**25 * b"x", ())], NOTIFICATIONS: [TOO_LARGE]})
+    del commit
+    await asyncio.sleep(0)
+    gc.collect()
+    assert [record.message for record in caplog.records if record.name == "asyncio"] == []

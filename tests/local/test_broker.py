@@ -27,8 +27,9 @@ from tests.local.support import (
 )
 
 START = """
-import sys, pathlib
+import pathlib, signal, sys
 from stateflows_es.local.broker import Broker
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 directory, port = pathlib.Path(sys.argv[1]), int(sys.argv[2])
 print(Broker(directory, port=port, properties={"message.max.bytes": "10000"}).start())
 """

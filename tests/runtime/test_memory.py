@@ -1,6 +1,8 @@
 import tracemalloc
 from contextlib import contextmanager
 
+import pytest
+
 from stateflows_es.replay.export import export_partition
 from tests.support.stage import deposit, event
 
@@ -17,6 +19,7 @@ def python_memory_below(limit):
         tracemalloc.stop()
 
 
+@pytest.mark.acceptance
 async def test_neither_a_worker_nor_an_export_holds_all_state_in_memory(stage):
     stage.set(memory_cache_mb=1)
     names = [str(number) for number in range(INSTANCES)]

@@ -3,6 +3,7 @@
 import re
 import signal
 
+import pytest
 from aiokafka import TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 
@@ -78,6 +79,7 @@ async def test_a_handler_that_blocks_past_every_timeout_runs_once_and_commits(st
     assert await stage.entries() == {"a": [1, 1, 8]}
 
 
+@pytest.mark.acceptance
 async def test_slow_handlers_on_many_partitions_do_not_starve_the_requests_to_kafka(bare_stage):
     await bare_stage.create(partitions=12)
     await bare_stage.produce(*(event(name, "Block", {"seconds": 0.7}) for name in NAMES[:24]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, overload
 
@@ -36,11 +37,11 @@ class Seal:
         return part
 
 
-class HoldsStates(Generic[D]):
+class HoldsStates(ABC, Generic[D]):
     """The machine, a state or a region."""
 
-    def _own_region(self) -> Region[D]:
-        raise NotImplementedError
+    @abstractmethod
+    def _own_region(self) -> Region[D]: ...
 
     @overload
     def state(self, name: str, *, initial: bool = False) -> State[D, None]: ...
