@@ -1,6 +1,7 @@
-"""Each test first shows a defect in aiokafka's stock client, and then that the adapter is safe from it.
+"""The adapter is safe from aiokafka's defects.
 
-When the first half of one fails, aiokafka has been mended and the workaround can go.
+Most tests first show the defect in the stock client. When that half fails, aiokafka has been mended and the
+workaround can go.
 """
 
 import asyncio
