@@ -10,6 +10,7 @@ from aiokafka.structs import OffsetAndMetadata
 from stateflows_es.kafka.connection import PATIENCE
 from tests.support import bank
 from tests.support.cluster import values_of
+from tests.support.faults import freeze
 from tests.support.stage import deposit, event
 from tests.support.waiting import until
 
@@ -46,7 +47,7 @@ async def test_a_frozen_owner_that_wakes_up_in_a_turn_commits_nothing(stage):
     await stage.produce(event("a", "Wait", {"file": str(gate)}), deposit("b", 1))
     zombie = stage.spawn("worker")
     await stage.expect("notifications", 1)
-    zombie.send_signal(signal.SIGSTOP)
+    freeze(zombie.pid)
 
     gate.touch()
     await stage.produce(deposit("a", 2))

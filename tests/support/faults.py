@@ -1,19 +1,37 @@
 import asyncio
 import os
 import signal
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from stateflows_es.kafka.reader import LATEST, find_offset
 from tests.support.waiting import until
 
 
+def freeze(pid):
+    """Returns when every thread has stopped. The signal only asks for that: until then the others still answer."""
+    os.kill(pid, signal.SIGSTOP)
+    deadline = time.monotonic() + 60
+    while states := set(_thread_states(pid)) - {"T"}:
+        assert time.monotonic() < deadline, f"process {pid} did not stop: it has threads in the states {states}"
+        time.sleep(0.0005)
+
+
+def _thread_states(pid):
+    for thread in Path("/proc", str(pid)).glob("task/*"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has ended meanwhile
+            yield (thread / "stat").read_text().rpartition(") ")[2][0]
+
+
 @contextmanager
 def frozen(broker):
-    os.kill(broker.pid(), signal.SIGSTOP)
+    pid = broker.pid()
     try:
+        freeze(pid)
         yield
     finally:
-        os.kill(broker.pid(), signal.SIGCONT)
+        os.kill(pid, signal.SIGCONT)
 
 
 async def stop_in_a_transaction(stage, process, topic, partitions):
@@ -22,7 +40,7 @@ async def stop_in_a_transaction(stage, process, topic, partitions):
     async def is_caught():
         process.send_signal(signal.SIGCONT)
         await asyncio.sleep(0.001)
-        process.send_signal(signal.SIGSTOP)
+        freeze(process.pid)
         for partition in partitions():
             place = log.connection, stage.name(topic), partition, LATEST
             # More than a record of progress and a marker.
