@@ -69,7 +69,7 @@ async def test_export_does_not_disturb_a_worker(stage, caplog):
 
 
 async def test_a_send_that_times_out_says_that_no_worker_is_running(stage):
-    finished = await stage.run("send", KEY, "Close", "--timeout", 0.5, code=1)
+    finished = await stage.run("send", KEY, "Close", "--timeout", 3, code=1)
     assert "no worker is running. Start one with `stateflows worker`" in finished.err
 
 

@@ -38,7 +38,7 @@ async def test_a_file_whose_sent_rows_have_changed_is_refused_unless_it_has_anot
 
 
 async def test_a_load_that_is_killed_or_raced_sends_each_row_once(stage):
-    rows = 30_000
+    rows = 50_000  # five transactions: one that is caught may already have asked to commit
     arguments = "load", write(stage, *range(rows)), *COLUMNS
 
     killed = stage.spawn(*arguments)

@@ -94,7 +94,7 @@ async def test_concurrent_sends_keep_their_order_and_get_their_own_replies(wide_
 
 
 async def test_a_send_that_times_out_says_that_no_worker_is_running(stage):
-    async with stage.client(timeout=1) as client:
+    async with stage.client(timeout=3) as client:
         with pytest.raises(OutcomeUnknown, match=r"no worker is running.*will run then"):
             await client[account["a"]].send(bank.Deposit(cents=5))
     await stage.drain()
@@ -102,7 +102,7 @@ async def test_a_send_that_times_out_says_that_no_worker_is_running(stage):
 
 
 async def test_a_send_that_times_out_does_not_blame_a_worker_that_runs(stage):
-    async with stage.worker(), stage.client(timeout=1) as client:
+    async with stage.worker(), stage.client(timeout=3) as client:
         await client[account["a"]].post(bank.Wait(file=str(stage.directory / "gate")))
         await until(lambda: bank.runs)
         with pytest.raises(OutcomeUnknown, match="will still run"):

@@ -1,5 +1,7 @@
 """A slow instance holds back only its own events, and those survive whatever happens meanwhile."""
 
+import asyncio
+
 import pytest
 
 from stateflows_es import Status
@@ -102,11 +104,15 @@ async def test_thousands_of_async_turns_run_side_by_side(stage, gate):
 
 
 async def test_leaving_a_worker_lets_the_running_turn_commit(stage, gate):
+    async def open_the_gate_when_it_is_stopping(worker):
+        await until(lambda: worker._owner.stopping)
+        gate.touch()
+
     async with stage.client() as client:
-        async with stage.worker():
+        async with asyncio.TaskGroup() as tasks, stage.worker() as worker:
             await stage.produce(wait("slow", gate), deposit("slow", 2))
             await until(lambda: bank.runs)
-            gate.touch()
+            tasks.create_task(open_the_gate_when_it_is_stopping(worker))
         assert await stage.entries() == {"slow": [1]}
         async with stage.worker():
             assert (await client[account["slow"]].send(bank.Deposit(cents=3))).status is Status.CONSUMED

@@ -140,9 +140,16 @@ class Cluster:
         assert response.topics[0][1][0][2] == 0
 
     async def delete_all(self):
+        async def own():
+            return [name for name in await admin.list_topics() if name.startswith(self.prefix)]
+
+        async def are_gone():
+            return not await own()
+
         async with self.admin() as admin:
-            if own := [name for name in await admin.list_topics() if name.startswith(self.prefix)]:
-                await admin.delete_topics(own)
+            if names := await own():
+                await admin.delete_topics(names)
+                await until(are_gone)
 
 
 def _as_bytes(part):
