@@ -2,10 +2,17 @@ import os
 import signal
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from stateflows_es.local.broker import Broker
 from stateflows_es.local.cache import cache_directory
 from tests.support.stage import Stage
+
+# The same examples in every run, and no verdict that depends on the machine's speed.
+settings.register_profile(
+    "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
 
 # Kafka's own housekeeping, at a pace that a test can wait for.
 HURRIED = {

@@ -3,7 +3,7 @@
 import string
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stateflows_es.model.errors import UsageError
@@ -54,7 +54,6 @@ def test_b_3_a_trailing_line_break_is_part_of_the_instance():
     assert canonical(ORDERS + "42\n") == ORDERS + "42%0A"
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.tuples(st.text(min_size=1), st.text(min_size=1), st.text(min_size=1), st.text()))
 def test_b_3_any_parts_survive_any_spelling(parts):
     expected = "/".join(map(spell, parts))

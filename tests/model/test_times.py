@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stateflows_es.model.times import LATEST, from_text, to_datetime, to_text
@@ -55,7 +55,6 @@ def test_handlers_get_an_aware_datetime():
     assert to_datetime(1_000_000_000_007) == datetime(2001, 9, 9, 1, 46, 40, 7000, UTC)
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.integers(EARLIEST, LATEST))
 def test_every_time_survives_as_text(time):
     assert from_text(to_text(time)) == time

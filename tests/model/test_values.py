@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PrivateAttr, SecretStr, ValidationError, create_model
 
@@ -55,7 +55,6 @@ def test_a_decimal_gets_every_digit_at_any_depth(number):
     assert list(map(str, found)) == [str(Decimal(number))] * 4
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.decimals(allow_nan=False, allow_infinity=False), min_size=1))
 def test_any_decimals_in_a_list_are_exact(numbers):
     assert codec_of(list[Decimal]).from_wire(f"[{', '.join(map(str, numbers))}]".encode()) == numbers

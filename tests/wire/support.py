@@ -7,7 +7,6 @@ from pathlib import Path
 
 import fastavro
 from fastavro.schema import load_schema, to_parsing_canonical_form
-from hypothesis import settings
 from hypothesis import strategies as st
 
 from stateflows_es.model.envelope import Arrival, Origin
@@ -20,7 +19,6 @@ ORIGIN = Origin("events", "q1Sh-9_ISia_zwGINzRvyQ", 3)
 NOW = 1_896_091_200_000
 """2030-01-31T12:00:00Z"""
 
-repeatable = settings(derandomize=True, database=None, deadline=None)
 
 ints = st.integers(-(2**31), 2**31 - 1)
 longs = st.integers(-(2**63), 2**63 - 1)

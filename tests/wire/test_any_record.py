@@ -20,7 +20,7 @@ from stateflows_es.wire.journal import encode_refusal, encode_turn
 from stateflows_es.wire.outgoing import dead_letter, decode_reply, notification, reply
 from stateflows_es.wire.records import size_of
 from stateflows_es.wire.stored import decode_arrival, encode_arrival
-from tests.wire.support import KEY, NOW, arrival, header_lists, longs, read_avro, repeatable
+from tests.wire.support import KEY, NOW, arrival, header_lists, longs, read_avro
 
 NAMES = ["type", "id", "source", "subject", "time", "ttl", "replyto", "traceparent", "flags", "data", "data_base64"]
 TEXTS = ["Pay", KEY, "", "\x00", "1", "1e308", "-0", "e30=", "0001-01-01T00:00:00Z", "9999-12-31T23:59:60.9999Z"]
@@ -47,7 +47,7 @@ edits = st.lists(
     ),
     max_size=2,
 )
-thoroughly = settings(repeatable, max_examples=200)
+thoroughly = settings(max_examples=200)
 
 
 def see_through(record):

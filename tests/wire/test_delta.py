@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stateflows_es.wire.delta import WrongBase, apply_patch, change_between
-from tests.wire.support import read_avro, repeatable
+from tests.wire.support import read_avro
 
 noise = st.builds(lambda seed, size: Random(seed).randbytes(size), st.integers(0, 9), st.integers(0, 5000))
 repeats = st.builds(bytes.__mul__, st.binary(min_size=1, max_size=30), st.integers(0, 300))
@@ -21,7 +21,6 @@ def after(old, change):
     return apply_patch(old, change["value"]) if change["operation"] == "Patch" else change["value"]
 
 
-@repeatable
 @given(values, edits)
 def test_an_edited_value_is_rebuilt(old, edits):
     new = old
@@ -33,7 +32,6 @@ def test_an_edited_value_is_rebuilt(old, edits):
     assert len(change["value"]) <= len(new)
 
 
-@repeatable
 @given(values, values)
 def test_any_value_is_rebuilt_from_any_other(old, new):
     assert after(old, change_between("instance/a", old, new)) == new

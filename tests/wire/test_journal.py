@@ -11,7 +11,7 @@ from stateflows_es.model.outcome import Outcome, Problem, Publication
 from stateflows_es.model.statuses import Status
 from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.journal import changes_in, encode_refusal, encode_turn
-from tests.wire.support import NOW, ORIGIN, arrival, blobs, instances, ints, longs, read_avro, repeatable, write_avro
+from tests.wire.support import NOW, ORIGIN, arrival, blobs, instances, ints, longs, read_avro, write_avro
 
 CHANGES = [{"record": "parked/a/0", "operation": "Delete", "value": b"", "was": 70}]
 PLACE = {"topic": "events", "topic_id": ORIGIN.topic_id, "partition": 3}
@@ -33,7 +33,6 @@ operations = st.sampled_from(["Put", "Patch", "Delete"])
 change = st.fixed_dictionaries({"record": text, "operation": operations, "value": blobs, "was": ints})
 
 
-@repeatable
 @given(envelopes, outcomes, instances, longs, st.lists(change, min_size=1, max_size=3))
 def test_a_turn_is_byte_for_byte_what_fastavro_writes(envelope, outcome, after, now, changes):
     origin = envelope.arrival.origin

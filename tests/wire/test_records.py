@@ -7,10 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from stateflows_es.wire.records import home_of, size_of
-from tests.wire.support import NOW, blobs, header_lists, repeatable
+from tests.wire.support import NOW, blobs, header_lists
 
 
-@repeatable
 @given(st.none() | blobs, st.none() | blobs, header_lists)
 @example(b"k" * 2**21, b"v" * 2**21, [("€" * 2**20, b"h" * 2**21)])
 @example(None, None, [("", None)] * 20_000)
@@ -20,7 +19,6 @@ def test_size_of_is_a_close_upper_bound_on_a_batch(key, value, headers):
     assert 0 <= size_of(key, value, headers) - len(batch.build()) <= 40 + 10 * len(headers)
 
 
-@repeatable
 @given(st.binary(max_size=80), st.integers(1, 1000))
 def test_home_of_agrees_with_the_default_partitioner(key, partitions):
     numbers = list(range(partitions))

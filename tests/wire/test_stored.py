@@ -10,7 +10,7 @@ from stateflows_es.model.outcome import Instance, Receipt
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.wire import stored
 from stateflows_es.wire.avro import UnknownFormat
-from tests.wire.support import NOW, arrival, blobs, header_lists, instances, ints, longs, repeatable, write_avro
+from tests.wire.support import NOW, arrival, blobs, header_lists, instances, ints, longs, write_avro
 
 INSTANCE = Instance(7, Lifecycle.INITIALIZED, 1, ("Open", "Unpaid"), b'{"cents":0}', {"Open": b"{}"})
 RECEIPT = Receipt(NOW, Status.CONSUMED, 7, b"true")
@@ -24,7 +24,6 @@ nullable = st.none() | blobs
 origins = st.builds(Origin, st.sampled_from(["events", "internal"]), st.text(), ints)
 
 
-@repeatable
 @given(instances)
 def test_an_instance_is_byte_for_byte_what_fastavro_writes_and_comes_back(instance):
     encoded = stored.encode_instance(instance)
@@ -32,13 +31,11 @@ def test_an_instance_is_byte_for_byte_what_fastavro_writes_and_comes_back(instan
     assert stored.decode_instance(encoded) == instance
 
 
-@repeatable
 @given(st.builds(Receipt, longs, st.sampled_from(Status), longs, nullable))
 def test_a_receipt_comes_back(receipt):
     assert stored.decode_receipt(stored.encode_receipt(receipt)) == receipt
 
 
-@repeatable
 @given(st.builds(Arrival, origins, longs, longs, nullable, nullable, header_lists))
 def test_a_forwarded_record_comes_back(record):
     assert stored.decode_arrival(stored.encode_arrival(record)) == record
