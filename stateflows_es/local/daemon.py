@@ -20,6 +20,7 @@ from stateflows_es.local.locks import exclusive, is_held
 # The shell ends at once: the caller has no child to reap, and the pid is recorded even if the caller dies.
 _DETACH = 'pid_file=$1; shift; "$@" & echo $! >"$pid_file"'
 _SECONDS_TO_END = 30.0
+_SECONDS_UNNAMED = 1.0
 _POLL_SECONDS = 0.02
 
 
@@ -62,16 +63,22 @@ class Daemon:
 
     def _end_with(self, *signals: signal.Signals) -> None:
         for signal_number in signals:
-            pid = self.pid()
+            pid = self._awaited_pid()
             if pid is not None:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal_number)
-            # A process that is already ending has lost its command line, and is about to lose its lock.
-            if self._ends_within(_SECONDS_TO_END if pid else 1.0):
+            if self._ends_within(_SECONDS_TO_END if pid else 0):
                 return
         raise LocalKafkaError(
             f"Could not stop the process that holds {self.pid_file}. Was it started in another container?"
         )
+
+    def _awaited_pid(self) -> int | None:
+        """A process holds its lock, but has no command line, for a moment as it starts and as it ends."""
+        deadline = time.monotonic() + _SECONDS_UNNAMED
+        while (pid := self.pid()) is None and self.is_running() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        return pid
 
     def _ends_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds

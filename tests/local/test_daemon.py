@@ -60,3 +60,16 @@ def test_a_process_that_will_not_stop_is_killed(daemon: Daemon, monkeypatch: pyt
         assert not daemon.is_running()
     finally:
         daemon.kill()
+
+
+def test_a_process_that_is_still_starting_is_killed(daemon: Daemon, monkeypatch: pytest.MonkeyPatch) -> None:
+    daemon.spawn([sys.executable, "-c", IGNORES_SIGTERM, daemon.signature], os.environ)
+    try:
+        with monkeypatch.context() as patch:
+            # Linux shows no command line in the middle of an exec.
+            command_lines = iter(["", ""])
+            patch.setattr("stateflows_es.local.daemon._command_line", lambda _: next(command_lines, daemon.signature))
+            daemon.kill()
+        assert not daemon.is_running()
+    finally:
+        daemon.kill()
