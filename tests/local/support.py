@@ -1,12 +1,12 @@
 """What the tests of the local broker share."""
 
 import asyncio
-import os
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -40,7 +40,10 @@ def listening_hosts(pid: int) -> list[str]:
         command = ["lsof", "-nP", "-a", f"-p{pid}", "-iTCP", "-sTCP:LISTEN", "-Fn"]
         lines = subprocess.check_output(command, text=True).splitlines()
         return [line[1:].rpartition(":")[0] for line in lines if line.startswith("n")]
-    owned = {Path(os.path.realpath(link)).name for link in Path(f"/proc/{pid}/fd").iterdir()}
+    owned = set()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # it has been closed meanwhile
+            owned.add(link.readlink().name)
     rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
     listening = "0A"
     hosts = [row[1].partition(":")[0] for row in rows if row[3] == listening and f"socket:[{row[9]}]" in owned]

@@ -4,7 +4,7 @@ from aiokafka.partitioner import DefaultPartitioner
 
 from tests.support.bank import account
 from tests.support.cluster import headers_of
-from tests.support.faults import stop_in_a_transaction
+from tests.support.faults import freeze, stop_in_a_transaction
 from tests.support.stage import deposit, event
 from tests.support.waiting import until
 
@@ -28,10 +28,11 @@ async def test_workers_that_are_killed_while_they_forward_lose_and_repeat_nothin
     wide_stage.set(session_timeout=2)
     names = [f"i{number}" for number in range(200)]
     for portion in range(0, 60, 20):
+        worker = wide_stage.spawn("worker")
+        await until(lambda worker=worker: "partition 1 restored" in worker.log)
+        freeze(worker.pid)
         amounts = range(portion, portion + 20)
         await wide_stage.produce(*(deposit(name, cents) for cents in amounts for name in names), partition=1)
-        worker = wide_stage.spawn("worker")
-        await until(lambda worker=worker: "partition 1 restored" in worker.log, pause=0)
         await stop_in_a_transaction(wide_stage, worker, "internal", lambda: range(4))
         worker.kill()
     await wide_stage.drain()

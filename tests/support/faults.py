@@ -1,4 +1,3 @@
-import asyncio
 import os
 import signal
 import time
@@ -14,6 +13,7 @@ def freeze(pid):
     os.kill(pid, signal.SIGSTOP)
     deadline = time.monotonic() + 60
     while states := set(_thread_states(pid)) - {"T"}:
+        assert states != {"Z"}, f"process {pid} has ended"
         assert time.monotonic() < deadline, f"process {pid} did not stop: it has threads in the states {states}"
         time.sleep(0.0005)
 
@@ -39,7 +39,7 @@ async def stop_in_a_transaction(stage, process, topic, partitions):
 
     async def is_caught():
         process.send_signal(signal.SIGCONT)
-        await asyncio.sleep(0.001)
+        time.sleep(0.001)  # the event loop could take far longer to come back
         freeze(process.pid)
         for partition in partitions():
             place = log.connection, stage.name(topic), partition, LATEST
