@@ -23,8 +23,8 @@ from tests.local.support import (
     port_of,
     read_first_in_group,
     topics,
-    wait_until,
 )
+from tests.support.waiting import wait_until
 
 START = """
 import pathlib, signal, sys

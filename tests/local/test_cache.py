@@ -7,7 +7,7 @@ import pytest
 
 from stateflows_es.local.cache import Download, cache_directory, fetch_once
 from stateflows_es.model.errors import StateflowsError
-from tests.local.support import wait_until
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

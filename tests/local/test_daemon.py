@@ -9,7 +9,7 @@ import pytest
 from stateflows_es.local.daemon import Daemon
 from stateflows_es.local.locks import exclusive
 from stateflows_es.model.errors import StateflowsError
-from tests.local.support import wait_until
+from tests.support.waiting import wait_until
 
 IGNORES_SIGTERM = """
 import signal

@@ -48,7 +48,6 @@ async def test_an_image_larger_than_a_record_is_split_and_leaves_no_parts_when_i
     await stage.produce(note("a", "x", 0), note("a", "y", 0), deposit("a", 5))
     assert (await stage.export())["a"]["data"]["notes"] == {name: 1_500_000 * name for name in "xy"}
     await stage.drain()
-    await stage.drain()
     assert len(await live_images()) == 1
     assert (await stage.export())["a"]["data"] == {"entries": [5], "notes": {}}
 

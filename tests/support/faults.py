@@ -5,17 +5,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stateflows_es.kafka.reader import LATEST, find_offset
-from tests.support.waiting import until
+from tests.support.waiting import until, wait_until
 
 
 def freeze(pid):
     """Returns when every thread has stopped. The signal only asks for that: until then the others still answer."""
+
+    def has_stopped():
+        running = set(_thread_states(pid)) - {"T"}
+        assert running != {"Z"}, f"process {pid} has ended"
+        return not running
+
     os.kill(pid, signal.SIGSTOP)
-    deadline = time.monotonic() + 60
-    while states := set(_thread_states(pid)) - {"T"}:
-        assert states != {"Z"}, f"process {pid} has ended"
-        assert time.monotonic() < deadline, f"process {pid} did not stop: it has threads in the states {states}"
-        time.sleep(0.0005)
+    wait_until(has_stopped, pause=0.0005)
 
 
 def _thread_states(pid):

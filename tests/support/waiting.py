@@ -14,3 +14,11 @@ async def until(condition, seconds=60, pause=0.02):
             return value
         assert time.monotonic() < deadline, f"this never held: {inspect.getsource(condition).strip()}"
         await asyncio.sleep(pause)
+
+
+def wait_until(condition, seconds=60, pause=0.01):
+    """`until`, for code that is not async."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"this never held: {inspect.getsource(condition).strip()}"
+        time.sleep(pause)
