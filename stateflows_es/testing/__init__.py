@@ -1,0 +1,1 @@
+"""Test an app in memory, on a virtual clock."""
