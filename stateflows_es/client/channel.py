@@ -1,8 +1,10 @@
 """Sends events that are already JSON, and awaits their replies."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Protocol
 
 from stateflows_es.client.replies import Replies
 from stateflows_es.kafka.log import KafkaLog, open_log
@@ -19,13 +21,19 @@ from stateflows_es.wire.records import home_of, size_of
 _DIAGNOSIS_TIMEOUT = 2.0
 
 
-class Channel:
-    def __init__(self, log: KafkaLog, layout: Layout, poster: Poster, replies: Replies) -> None:
-        self._log = log
+class Inlet(Protocol):
+    """Writes to the events topic, outside any transaction and in the order of the calls."""
+
+    async def post(self, partition: int, key: bytes, value: bytes, timeout: float) -> None:
+        """After a `LogError` the record may or may not have been written."""
+
+
+class Channel(ABC):
+    def __init__(self, layout: Layout, inlet: Inlet, replies: Replies, timeout: float) -> None:
         self._layout = layout
-        self._poster = poster
+        self._inlet = inlet
         self._replies = replies
-        self._timeout = log.settings.send_timeout
+        self._timeout = timeout
 
     async def post(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> None:
         await self._post(key, self._encode(key, type_name, data, attributes), self._timeout)
@@ -37,10 +45,11 @@ class Channel:
             value = self._encode(key, type_name, data, {**attributes, "replyto": address})
             await self._listen(key, deadline)
             await self._post(key, value, round(deadline - time(), 2))
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
-                    return decode_reply(await reply)
-        raise OutcomeUnknown(f"no reply from {key} within {self._timeout:g} s: {await self._diagnose(key)}")
+            return decode_reply(await self._await_reply(key, reply, deadline))
+
+    @abstractmethod
+    async def _await_reply(self, key: str, reply: asyncio.Future[bytes], deadline: float) -> bytes:
+        """Raises `OutcomeUnknown`, with the likely cause, if none comes."""
 
     def _encode(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> bytes:
         for name, text in attributes.items():
@@ -61,12 +70,24 @@ class Channel:
 
     async def _post(self, key: str, value: bytes, timeout: float) -> None:
         try:
-            await self._poster.post(self._home_of(key), key.encode(), value, timeout)
+            await self._inlet.post(self._home_of(key), key.encode(), value, timeout)
         except LogError as error:
             raise OutcomeUnknown(f"{error}, so the event may or may not run") from error
 
     def _home_of(self, key: str) -> int:
         return home_of(key.encode(), self._layout.partitions)
+
+
+class KafkaChannel(Channel):
+    def __init__(self, log: KafkaLog, layout: Layout, inlet: Inlet, replies: Replies) -> None:
+        super().__init__(layout, inlet, replies, log.settings.send_timeout)
+        self._log = log
+
+    async def _await_reply(self, key: str, reply: asyncio.Future[bytes], deadline: float) -> bytes:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                return await reply
+        raise OutcomeUnknown(f"no reply from {key} within {self._timeout:g} s: {await self._diagnose(key)}")
 
     async def _diagnose(self, key: str) -> str:
         try:
@@ -90,4 +111,4 @@ async def open_channel(settings: Settings, app_name: str | None) -> AsyncIterato
         replies = Replies(log)
         stack.push_async_callback(poster.close)
         stack.push_async_callback(replies.close)
-        yield Channel(log, layout, poster, replies)
+        yield KafkaChannel(log, layout, poster, replies)

@@ -1,0 +1,208 @@
+"""The test host."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import AsyncExitStack, suppress
+from datetime import datetime, timedelta
+from typing import Any, Self, TypeVar
+
+from stateflows_es.app import App
+from stateflows_es.client.client import Client
+from stateflows_es.model import times
+from stateflows_es.model.errors import UsageError
+from stateflows_es.model.events import Event
+from stateflows_es.model.keys import Target, class_of
+from stateflows_es.model.statuses import Lifecycle
+from stateflows_es.model.topics import Topic
+from stateflows_es.runtime import instances
+from stateflows_es.settings import Settings
+from stateflows_es.testing.client import MemoryClient, open_memory_channel
+from stateflows_es.testing.clock import VirtualClock
+from stateflows_es.testing.log import MemoryLog
+from stateflows_es.testing.outputs import DeadLetter, read_dead_letters, read_published
+from stateflows_es.testing.worker import MemoryWorker
+from stateflows_es.wire.records import home_of, size_of
+from stateflows_es.wire.stored import decode_instance
+
+E = TypeVar("E", bound=Event)
+
+MAX_PARTITIONS = 1000
+_MILLISECOND = timedelta(milliseconds=1)
+# A restart waits this many real seconds for a handler that is still running.
+_RESTART_GRACE = 1.0
+
+
+class TestHost:
+    """Runs an app on the production runtime, with a log in memory and a virtual clock. Use it with `async with`.
+
+    `services` take the place of the app's lifespan. The clock starts at `now`, which is in UTC if it has no zone.
+    `turn_timeout` is in real seconds.
+    """
+
+    __test__ = False
+
+    def __init__(
+        self,
+        app: App,
+        *,
+        services: Iterable[object] | None = None,
+        now: datetime | None = None,
+        partitions: int = 3,
+        turn_timeout: float = 60,
+    ) -> None:
+        if type(partitions) is not int or not 0 < partitions <= MAX_PARTITIONS:
+            raise UsageError(f"partitions= takes a whole number from 1 to {MAX_PARTITIONS}, not {partitions!r}")
+        if not isinstance(turn_timeout, int | float) or not turn_timeout > 0:
+            raise UsageError(f"turn_timeout= takes a positive number of seconds, not {turn_timeout!r}")
+        self._app = _require_app(app)
+        self._services = None if services is None else list(services)
+        self._clock = VirtualClock(time.time_ns() // 1_000_000 if now is None else _start_time(now))
+        self._log = MemoryLog(app.name, partitions, self._clock)
+        # Unlike the constructor, this leaves the environment unread.
+        self._settings = Settings.model_construct(turn_timeout=turn_timeout, shutdown_timeout=0)
+        self._worker = MemoryWorker(self._log, self._clock, self._settings)
+        self._exit_stack = AsyncExitStack()
+        self._client: MemoryClient | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._client is not None:
+            raise UsageError("the host is already running")
+        async with AsyncExitStack() as stack:
+            channel = await stack.enter_async_context(open_memory_channel(self._log, self._clock, self._worker))
+            self._client = MemoryClient(self._app, channel)
+            stack.callback(setattr, self, "_client", None)
+            stack.push_async_callback(self._worker.stop)
+            await self._start()
+            self._exit_stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._exit_stack.aclose()
+
+    @property
+    def client(self) -> Client:
+        """It stays the same through restarts."""
+        return self._require_running()
+
+    @property
+    def now(self) -> datetime:
+        """The virtual time, in UTC."""
+        return times.to_datetime(self._clock.now)
+
+    async def settle(self) -> None:
+        """Returns once all that can run without time passing has run and is committed."""
+        self._require_running()
+        await self._worker.settle()
+
+    async def advance(self, duration: timedelta) -> None:
+        """Lets time pass. The clock stops at each timer, schedule and retry on the way, and runs it."""
+        until = self._time_after(duration, "advance()")
+        await self.settle()
+        while self._worker.step(until):
+            await self._worker.settle()
+        self._worker.move_clock(until)
+        await self._worker.settle()
+
+    async def restart(self, app: App | None = None, *, after: timedelta = timedelta(0)) -> None:
+        """Replaces the worker by one that has only the log. It runs `app` if given, and starts `after` a downtime."""
+        client = self._require_running()
+        if app is not None and _require_app(app).name != self._app.name:
+            raise UsageError(f"the log belongs to the app {self._app.name!r}, not {app.name!r}: keep the name")
+        until = self._time_after(after, "after=")
+        await self._finish_what_moves()
+        await self._worker.stop()
+        self._worker.move_clock(until)
+        self._app = client._app = app or self._app
+        await self._start()
+
+    def crash_before_commit(self) -> None:
+        """The next commit that holds a turn is lost. Its partition recovers, and the handler runs again."""
+        self._worker.will_crash = True
+
+    async def post_raw(
+        self, key: str | bytes | None, value: str | bytes | None, *, headers: Mapping[str, str | bytes] | None = None
+    ) -> None:
+        """Writes a record to the events topic, as a program in another language would."""
+        self._require_running()
+        record = _utf8(key), _utf8(value), [(name, _utf8(text)) for name, text in (headers or {}).items()]
+        layout = self._log.topology
+        if (size := size_of(*record)) > (limit := layout.topics[Topic.EVENTS].max_message_bytes):
+            raise UsageError(f"Kafka would refuse the record: it has {size:,} bytes, and the limit is {limit:,}")
+        self._log.append((Topic.EVENTS, home_of(record[0] or b"", layout.partitions)), record)
+
+    def data(self, target: Target) -> Any:
+        """A copy of an instance's committed data."""
+        key = _key_of(target)
+        self._worker.raise_failure()
+        caches = self._worker.caches
+        value = caches[home_of(key.encode(), len(caches))].get(instances.TABLE + key) if caches else None
+        if value is None or (instance := decode_instance(value)).lifecycle is Lifecycle.NOT_INITIALIZED:
+            raise UsageError(f"{key} is not initialized, so it has no data. After a post(), await host.settle()")
+        pipeline = self._app._pipelines.get(class_of(key))
+        if pipeline is None or (engine := pipeline.engines.get(instance.version)) is None:
+            raise UsageError(f"{key} is on version {instance.version}, which the app does not have")
+        return None if engine.data_codec is None else engine.data_codec.load(instance.data)
+
+    def published(self, event_type: type[E], by: Target | None = None) -> list[E]:
+        """The committed notifications of one type, in order: all of them, or those of one instance."""
+        if not (isinstance(event_type, type) and issubclass(event_type, Event)):
+            raise UsageError(f"published() takes an Event class, not {event_type!r}")
+        self._worker.raise_failure()
+        return read_published(self._log, event_type, None if by is None else _key_of(by))
+
+    def dead_letters(self) -> list[DeadLetter]:
+        """The committed dead letters, in order."""
+        self._worker.raise_failure()
+        return read_dead_letters(self._log)
+
+    async def _start(self) -> None:
+        await self._worker.start(self._app)
+        await self._finish_what_moves()
+        self._worker.raise_failure()
+
+    async def _finish_what_moves(self) -> None:
+        """Settles, but gives up on handlers that hang: a test may want to restart in the middle of one."""
+        commits = None
+        while commits != self._worker.commits:
+            commits = self._worker.commits
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_RESTART_GRACE):
+                    await self._clock.until(self._worker.is_at_rest)
+                return
+
+    def _time_after(self, duration: timedelta, what: str) -> int:
+        if not isinstance(duration, timedelta) or duration < timedelta(0):
+            raise UsageError(f"{what} takes a timedelta that is not negative, not {duration!r}")
+        if (until := self._clock.now - duration // -_MILLISECOND) > times.LATEST:
+            raise UsageError(f"{what} would take the clock past the year 9999")
+        return until
+
+    def _require_running(self) -> MemoryClient:
+        if self._client is None:
+            raise UsageError("the host is not running: use it inside `async with TestHost(app) as host`")
+        return self._client
+
+
+def _require_app(app: object) -> App:
+    if not isinstance(app, App):
+        raise UsageError(f'a test host runs an App, such as App("shop", [order]), not {app!r}')
+    return app
+
+
+def _start_time(now: object) -> int:
+    if not isinstance(now, datetime) or (start := times.from_text(now.isoformat())) < 0:
+        raise UsageError(f"now= takes a datetime from 1970 on, not {now!r}")
+    return start
+
+
+def _key_of(target: object) -> str:
+    if not isinstance(target, Target):
+        raise UsageError(f'expected an instance, such as behavior["42"], not {target!r}')
+    return target.key
+
+
+def _utf8(text: str | bytes | None) -> bytes | None:
+    if not isinstance(text, str | bytes | None):
+        raise UsageError(f"a record is made of text or bytes, not {text!r}")
+    return text.encode() if isinstance(text, str) else text

@@ -1,0 +1,144 @@
+"""A worker: the runtime, wired to memory and a virtual clock."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from stateflows_es.app import App
+from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.runtime.ownership import Owner
+from stateflows_es.runtime.pace import Pace
+from stateflows_es.runtime.partition import Host, Partition
+from stateflows_es.runtime.ports import Cache, LogError, Mark
+from stateflows_es.settings import Settings
+from stateflows_es.testing.cache import MemoryCache
+from stateflows_es.testing.clock import VirtualClock
+from stateflows_es.testing.group import SoleMember
+from stateflows_es.testing.log import MemoryLog, Records
+from stateflows_es.wire.journal import TURN
+
+
+class _Crash(LogError):
+    pass
+
+
+class _CueingCache(MemoryCache):
+    """A write to the cache is the last thing that a commit does."""
+
+    def __init__(self, clock: VirtualClock) -> None:
+        super().__init__()
+        self._clock = clock
+
+    def write(self, records: Mapping[str, bytes | None], mark: Mark | None) -> None:
+        super().write(records, mark)
+        self._clock.cue()
+
+
+class MemoryWorker:
+    """Can be started again after it has stopped, and then has nothing but the log."""
+
+    def __init__(self, log: MemoryLog, clock: VirtualClock, settings: Settings) -> None:
+        self._log = log
+        self._clock = clock
+        self._settings = settings
+        self._owner: Owner | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._failure: BaseException | None = None
+        self._failure_was_raised = False
+        self.caches: list[MemoryCache] = []
+        self.commits = 0
+        self.will_crash = False
+        log.before_commit = self._before_commit
+
+    async def start(self, app: App) -> None:
+        count = self._log.topology.partitions
+        self.caches = [_CueingCache(self._clock) for _ in range(count)]
+        self._group = SoleMember(count)
+        self._stop = asyncio.Event()
+        self._failure, self._failure_was_raised = None, False
+        self._task = asyncio.create_task(self._run(app))
+        await self._clock.until(lambda: self._failure is not None or len(self._partitions) == count)
+        self.raise_failure()
+
+    async def stop(self) -> None:
+        """Turns that are still running are lost, as if the process was killed."""
+        if (task := self._task) is not None:
+            self._task = None
+            self._stop.set()
+            if self._owner is None:  # still in the lifespan's start
+                task.cancel()
+            self._owner = None
+            await asyncio.wait([task])
+            if not self._failure_was_raised:
+                self.raise_failure()
+
+    def raise_failure(self) -> None:
+        if self._failure is not None:
+            self._failure_was_raised = True
+            raise self._failure
+
+    def is_at_rest(self) -> bool:
+        """Nothing more will happen until an event is sent or time passes."""
+        if self._failure is not None:
+            return True
+        partitions, stable = self._partitions, self._log.stable
+        return (
+            len(partitions) == len(self.caches)
+            and all(partition.is_quiet for partition in partitions)
+            and all(offset >= stable(place) for each in partitions for place, offset in each.positions.items())
+        )
+
+    async def settle(self) -> None:
+        await self._clock.until(self.is_at_rest)
+        self.raise_failure()
+
+    def will_retry(self, key: str) -> bool:
+        return False
+
+    def step(self, limit: float = float("inf")) -> bool:
+        """Moves the clock of a worker at rest to the next due time, unless that is after `limit`."""
+        return False
+
+    def move_clock(self, time: int) -> None:
+        self._clock.now = max(self._clock.now, time)
+        self._log.note_time()
+
+    @property
+    def _partitions(self) -> list[Partition]:
+        return [] if self._owner is None else [seat.partition for seat in self._owner._seats.values() if seat.partition]
+
+    async def _run(self, app: App) -> None:
+        try:
+            host = Host(app._pipelines, self._settings, self._log, self._clock, Pace())
+            owner = self._owner = Owner(host, self._log.topology, self._group, self._open_cache)
+            await owner.run(self._stop, until_idle=False)
+        except Exception as error:
+            self._fail(error)
+
+    @contextmanager
+    def _open_cache(self, layout: Layout, number: int) -> Iterator[Cache]:
+        """A tenure lasts as long as this block, so whatever ends one passes through here."""
+        try:
+            yield self.caches[number]
+        except _Crash:
+            raise
+        except Exception as error:
+            stopped = StateflowsError(f"partition {number} has stopped: {error!r}")
+            stopped.__cause__ = error
+            self._fail(stopped)
+            raise
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        self._clock.cue()
+
+    async def _before_commit(self, records: Records) -> None:
+        if self.will_crash:
+            for (topic, number), batch in records.items():
+                if topic is Topic.JOURNAL and any(TURN.wrote(value) for _, value, _ in batch):
+                    self.will_crash = False
+                    self._group.reassign(number)
+                    raise _Crash("the test asked for a crash before the commit")
+        self.commits += 1
+        await asyncio.sleep(0)
