@@ -2,11 +2,13 @@
 
 from stateflows_es.app import App
 from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.hooks import Step
 from stateflows_es.behaviors.machines.machine import StateMachine
+from stateflows_es.behaviors.policy import Retry
 from stateflows_es.client.client import Client
 from stateflows_es.client.results import Refused, Result
 from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
-from stateflows_es.model.events import Event, Request
+from stateflows_es.model.events import Event, Request, Startup
 from stateflows_es.model.keys import Target
 from stateflows_es.model.statuses import Status
 from stateflows_es.worker import Worker
@@ -21,9 +23,12 @@ __all__ = [
     "Refused",
     "Request",
     "Result",
+    "Retry",
+    "Startup",
     "StateMachine",
     "StateflowsError",
     "Status",
+    "Step",
     "Target",
     "Worker",
 ]

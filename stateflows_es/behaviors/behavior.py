@@ -3,12 +3,15 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Protocol
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, Protocol, Unpack
 
+from stateflows_es.behaviors.hooks import Hooked
+from stateflows_es.behaviors.policy import Policy, PolicyOptions
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.errors import UsageError
+from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import Event
-from stateflows_es.model.keys import Target, class_key, instance_key
+from stateflows_es.model.keys import D_co, Target, class_key, instance_key
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.values import Codec
@@ -29,6 +32,12 @@ class Engine(Protocol):
 
     async def finalize(self, turn: Turn) -> None: ...
 
+    def catches(self, error: BaseException) -> bool:
+        """Whether any transition is triggered by this exception, so that it is worth a turn."""
+
+    def next_occurrence(self, timer: str, now: int) -> int | None:
+        """When a recurring timer is next due. None for any other. It runs no user code."""
+
     def describe(self, key: str, instance: Instance) -> bytes:
         """The answer to a status request, as JSON."""
 
@@ -36,15 +45,20 @@ class Engine(Protocol):
         """The notification that the instance has moved, unless the definition turns that off."""
 
 
-class Behavior(ABC):
+class Behavior(Hooked, ABC, Generic[D_co]):
     kind: ClassVar[str]
 
-    def __init__(self, name: str, version: int) -> None:
+    def __init__(self, name: str, version: int, **policy: Unpack[PolicyOptions]) -> None:
+        super().__init__()
         self.name = name
         self.version = version
         self._site = calling_site()
+        self._options = policy
+        if unknown := policy.keys() - PolicyOptions.__optional_keys__:
+            raise DefinitionError(f"{self._site}: {self.kind} has no option {min(unknown)}=")
+        self._policy = Policy(**policy)
 
-    def __getitem__(self, instance: str) -> Target:
+    def __getitem__(self, instance: str) -> Target[D_co]:
         if not isinstance(instance, str):
             raise UsageError(f"an instance is named by text: write {self.name}[{str(instance)!r}]")
         return Target(instance_key(self._class_key, instance))
@@ -55,6 +69,13 @@ class Behavior(ABC):
     @property
     def _class_key(self) -> str:
         return class_key(self.kind, self.name)
+
+    def _inherit(self, base: "Behavior") -> None:
+        """Takes the base's hooks as they are now, and its options where this behavior gives none."""
+        self._policy = replace(base._policy, **self._options)
+        self._hooks.interceptors[:0] = base._hooks.interceptors
+        self._hooks.observers[:0] = base._hooks.observers
+        self._hooks.exception_handlers[:0] = base._hooks.exception_handlers
 
     @abstractmethod
     def _mistakes(self) -> list[str]:

@@ -1,26 +1,33 @@
 """What handlers receive."""
 
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from datetime import datetime, timedelta
 from hashlib import sha256
-from typing import Any, Generic, Protocol, TypeVar, cast
+from random import Random
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple, Unpack, cast, overload
+from uuid import UUID
 
+from pydantic_core import to_json
+
+from stateflows_es.behaviors.hooks import name_of, plain_result
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.errors import UsageError
-from stateflows_es.model.events import Event, Request, response_type
-from stateflows_es.model.keys import Key
-from stateflows_es.model.outcome import Publication
+from stateflows_es.model import scheduling
+from stateflows_es.model.envelope import STANDARD_ATTRIBUTES, check_headers
+from stateflows_es.model.errors import Unstorable, UsageError, describe
+from stateflows_es.model.events import Event, Request, Unschedule, response_type
+from stateflows_es.model.keys import DEFAULT_TENANT, Key, Target
+from stateflows_es.model.outcome import Answer, Publication, Send, problem
+from stateflows_es.model.scheduling import When
+from stateflows_es.model.statuses import Lifecycle
 from stateflows_es.model.times import to_datetime
-from stateflows_es.model.values import codec_of
+from stateflows_es.model.values import codec_of, event_to_wire
 
 D_co = TypeVar("D_co", covariant=True)
 R = TypeVar("R")
 S_co = TypeVar("S_co", covariant=True)
+Arguments = TypeVarTuple("Arguments")
 
-_STANDARD_ATTRIBUTES = frozenset(
-    {"id", "source", "time", "subject", "ttl", "replyto", "traceparent", "tracestate", "flags"}
-    | {"specversion", "datacontenttype"}
-)
+_TRACE = ("traceparent", "tracestate")
 
 
 class HasData(Protocol[S_co]):
@@ -45,6 +52,8 @@ class Context(Generic[D_co]):
         turn = self._turn
         data: D_co = turn.data
         if data is None and turn.data_codec is not None:
+            if turn.lifecycle is Lifecycle.NOT_INITIALIZED:
+                raise UsageError("the instance has no data until it has started; ctx.states is empty until then")
             data = turn.data = turn.data_codec.load(turn.stored_data)
         return data
 
@@ -67,6 +76,10 @@ class Context(Generic[D_co]):
     @property
     def instance(self) -> str:
         return Key.parse(self.key).instance
+
+    @property
+    def tenant(self) -> str:
+        return Key.parse(self.key).tenant
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -99,7 +112,7 @@ class Context(Generic[D_co]):
     @property
     def headers(self) -> Mapping[str, str]:
         attributes = self._turn.envelope.attributes
-        return {name: value for name, value in attributes.items() if name not in _STANDARD_ATTRIBUTES}
+        return {name: value for name, value in attributes.items() if name not in STANDARD_ATTRIBUTES}
 
     @property
     def now(self) -> datetime:
@@ -111,23 +124,149 @@ class Context(Generic[D_co]):
         """When the event was sent, in UTC."""
         return to_datetime(self._turn.envelope.time)
 
+    @property
+    def random(self) -> Random:
+        """Gives the same numbers each time that this event runs. Not for secrets."""
+        turn = self._turn
+        if turn.random is None:
+            turn.random = Random(turn.envelope.derive("random"))
+        return turn.random
+
+    def new_id(self) -> str:
+        """A UUID. Each time that this event runs, it gets the same ones in the same order."""
+        return str(UUID(self._turn.next_id(), version=4))
+
+    def step_key(self, name: str) -> str:
+        """An idempotency key for one of several outside effects of this event."""
+        return self._turn.envelope.derive(f"step {name}")
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether an immediate `Finalize` is waiting for this turn to end."""
+        return self._turn.port.is_interrupted(self.key)
+
+    def service(self, kind: Callable[..., R]) -> R:
+        """The object of this class that the app's lifespan provides."""
+        service: R = self._turn.port.services.find(kind)
+        return service
+
+    @overload
+    async def run(
+        self,
+        function: Callable[[*Arguments], Awaitable[R]],
+        *arguments: *Arguments,
+        timeout: float | timedelta | None = None,
+    ) -> R: ...
+
+    @overload
+    async def run(
+        self, function: Callable[[*Arguments], R], *arguments: *Arguments, timeout: float | timedelta | None = None
+    ) -> R: ...
+
+    async def run(self, function: Any, *arguments: *Arguments, timeout: float | timedelta | None = None) -> Any:
+        """Does outside work, at least once, and journals its result. A plain function gets a thread.
+
+        It first waits for the instance's earlier turns to commit. After `timeout` seconds it raises `TimeoutError`.
+        """
+        turn = self._running_turn()
+        if not callable(function):
+            raise UsageError("run() takes a function and then its arguments: write ctx.run(f, x), not ctx.run(f(x))")
+        answer = Answer(name_of(function), error="it had not returned when the turn ended")
+        if turn.answers is None:
+            turn.answers = []
+        turn.answers.append(answer)
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        try:
+            result = await turn.port.run(self.key, function, arguments, seconds)
+            answer.value, answer.error = _as_json(result, answer.function), ""
+        except Exception as error:
+            answer.error = problem(describe(error)).message
+            raise
+        return result
+
     def publish(self, event: Event) -> None:
         """Publishes a notification, if and when this turn commits."""
         turn = self._running_turn()
-        if not isinstance(event, Event):
-            raise UsageError(f"publish() takes an instance of an Event class, not {event!r}")
+        name, data = event_to_wire(event, "publish()")
+        headers: dict[str, str] = {}
+        for hook in turn.app_hooks.on_publish:
+            if added := plain_result(hook(self, event), hook):
+                headers |= check_headers(added, "revision", "causationid")
         markers = event.__markers__
-        data = codec_of(type(event)).to_wire(event, markers.name)
-        turn.publications.append(Publication(markers.name, data, markers.retain, markers.ttl_ms))
+        turn.publications.append(Publication(name, data, markers.retain, markers.ttl_ms, headers))
 
     def respond(self, request: Request[R], value: R) -> None:
         """Sets the response to the request that began this turn."""
         turn = self._running_turn()
         if not isinstance(request, Request) or request is not turn.trigger:
             raise UsageError("respond() takes the Request that this turn is handling")
-        turn.response = codec_of(response_type(type(request))).to_wire(value, "the response")
+        response = codec_of(response_type(type(request))).to_wire(value, "the response")
+        # The sender of a deferred request has had its answer.
+        if not turn.is_releasing:
+            turn.response = response
+            for hook in turn.app_hooks.on_respond:
+                plain_result(hook(self, request, value), hook)
+
+    def raise_event(self, event: Event) -> None:
+        """With `semantics="scxml"`: handles the event later in this same turn."""
+        turn = self._running_turn()
+        if turn.raised is None:
+            raise UsageError('raise_event() needs semantics="scxml"; send() gives the event a turn of its own')
+        if not isinstance(event, Event):
+            raise UsageError(f"raise_event() takes an instance of an Event class, not {event!r}")
+        turn.raised.append(event)
+
+    def send(self, target: Target, event: Event) -> None:
+        """Sends an event to an instance in this tenant, exactly once, if and when this turn commits."""
+        self._stage(self._key_of(target), *event_to_wire(event, "send()"), {})
+
+    def schedule(self, target: Target, event: Event, **when: Unpack[When]) -> str:
+        """Like `send`, but the event runs `after=`, `at=`, `every=` or by `cron=`. Returns the schedule's id."""
+        turn, key = self._running_turn(), self._key_of(target)
+        name, data = event_to_wire(event, "schedule()")
+        schedule_id = turn.next_id()
+        attributes = {"source": self.key, scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
+        scheduled = scheduling.plan(name, data, attributes, schedule_id, turn.now)
+        if key == self.key:
+            turn.set_schedule(schedule_id, scheduled)
+        else:
+            self._stage(key, name, data, attributes)
+        return schedule_id
+
+    def unschedule(self, target: Target, schedule_id: str) -> None:
+        """Ends a schedule of `target`, if it has not ended already."""
+        key, request = self._key_of(target), Unschedule(id=schedule_id)
+        if key == self.key:
+            self._running_turn().set_schedule(schedule_id, None)
+        else:
+            self.send(target, request)
+
+    def _stage(self, key: str, name: str, data: bytes, attributes: Mapping[str, str]) -> None:
+        turn = self._running_turn()
+        trace = {name: text for name, text in turn.envelope.attributes.items() if name in _TRACE}
+        if turn.sends is None:
+            turn.sends = []
+        turn.sends.append(Send(key, name, data, {"id": turn.next_id(), "source": self.key, **trace, **attributes}))
+
+    def _key_of(self, target: Target) -> str:
+        if not isinstance(target, Target):
+            raise UsageError(f'a target is an instance, such as behavior["42"] or Target(ctx.key), not {target!r}')
+        if Key.parse(target.key).tenant not in (DEFAULT_TENANT, self.tenant):
+            raise UsageError(f"{target} is in another tenant, and what a turn sends stays in its own")
+        return target.in_tenant(self.tenant).key
 
     def _running_turn(self) -> Turn:
         if self._turn.ended:
             raise UsageError("this context's turn has ended; await the work inside the handler")
         return self._turn
+
+
+def _as_json(result: object, function: str) -> bytes:
+    try:
+        if isinstance(result, Iterator):
+            raise ValueError("an iterator can be read only once")
+        return to_json(result, bytes_mode="base64", inf_nan_mode="strings")
+    except ValueError as error:
+        raise Unstorable(
+            f"{function} has run, but its result cannot be journaled ({error}); return plain values or a model"
+        ) from None

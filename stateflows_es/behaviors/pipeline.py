@@ -1,29 +1,40 @@
 """The steps that every event takes, whatever the kind of behavior.
 
-In order: expiry, duplicate check, validation, initialization, handling. The caller commits the outcome.
+In order: expiry, duplicate check, validation, interceptors, initialization, handling. The caller commits the outcome.
 """
 
-import traceback
 from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
-import msgspec
-from msgspec.structs import replace
 from pydantic import ValidationError
 
+from stateflows_es.behaviors import lifecycle, occurrences
 from stateflows_es.behaviors.behavior import Engine
-from stateflows_es.behaviors.turn import Turn
+from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
+from stateflows_es.behaviors.lifecycle import fail, refuse
+from stateflows_es.behaviors.policy import Policy
+from stateflows_es.behaviors.port import ALONE, Port
+from stateflows_es.behaviors.turn import Turn, expiry_of
 from stateflows_es.model import envelope as flags
-from stateflows_es.model import events
-from stateflows_es.model.envelope import Envelope
-from stateflows_es.model.errors import StateflowsError
-from stateflows_es.model.events import BUILT_INS, Event, Markers, Request, defined_as
-from stateflows_es.model.outcome import Instance, Outcome, Problem, Receipt, problem
-from stateflows_es.model.statuses import LEAVES_RECEIPT, Lifecycle, Status
-from stateflows_es.model.times import LATEST, to_text
+from stateflows_es.model import events, scheduling
+from stateflows_es.model.envelope import OWN_TOPIC, Envelope
+from stateflows_es.model.errors import describe
+from stateflows_es.model.events import BUILT_INS, Event, defined_as
+from stateflows_es.model.outcome import Instance, Outcome, Receipt, problem
+from stateflows_es.model.statuses import LEAVES_RECEIPT, Status
+from stateflows_es.model.times import to_text
 from stateflows_es.model.values import codec_of, problems_of
 
-_READS = (events.StateMachineInfoRequest, events.BehaviorInfoRequest, events.ContextValuesRequest)
-_IGNORE_FORCED_RESET = (*_READS, events.Reset)
+_IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule)
+_NEVER_SCHEDULED = (*events.READS, events.Resume, events.Discard, events.TimeEvent)
+
+
+class Definition(NamedTuple):
+    engine: Engine
+    policy: Policy
+    hooks: Hooks
 
 
 class _Unfit(Exception):
@@ -33,79 +44,162 @@ class _Unfit(Exception):
 class Pipeline:
     """Runs events for all versions of one class of behavior."""
 
-    def __init__(self, engines: Mapping[int, Engine]) -> None:
-        self.engines = engines
-        self.newest = engines[max(engines)]
+    def __init__(self, definitions: Mapping[int, Definition], app_hooks: Hooks) -> None:
+        self._definitions = definitions
+        self._newest = definitions[max(definitions)]
+        self._app_hooks = app_hooks
+        self.engines = {version: definition.engine for version, definition in definitions.items()}
+        self.newest = self._newest.engine
+
+    def policy(self, version: int) -> Policy:
+        return self._definitions.get(version, self._newest).policy
 
     async def run(
-        self, instance: Instance, envelope: Envelope, now: int, receipt: Receipt | None, receipt_ms: int
+        self,
+        instance: Instance,
+        envelope: Envelope,
+        now: int,
+        receipt: Receipt | None,
+        receipt_ms: int,
+        port: Port = ALONE,
+        error: BaseException | None = None,
     ) -> Outcome:
-        """Never raises for anything that an event or a handler does. Yields only for `async` handlers."""
-        pinned = instance.version and not (envelope.flags and _starts_afresh(envelope))
-        engine = self.engines.get(instance.version) if pinned else self.newest
-        if engine is None:
-            return refuse(
-                instance,
-                Status.UNDELIVERED,
-                problem(f"the instance is on version {instance.version}, which this worker does not have"),
-            )
+        """Never raises for anything that an event or a handler does. Yields only for `async` handlers.
+
+        An occurrence is still pending afterwards, since it may be retried: `occurrences.spend` ends it.
+        """
+        is_own = envelope.arrival.origin.topic == OWN_TOPIC
+        if is_own and occurrences.is_stale(instance, envelope, port):
+            return Outcome(Status.NOT_CONSUMED, instance.revision)
+        is_scheduling = bool(envelope.attributes) and not scheduling.RULES.isdisjoint(envelope.attributes)
+        afresh = bool(envelope.flags) and not is_scheduling and _starts_afresh(envelope)
+        definition = self._definitions.get(instance.version) if instance.version and not afresh else self._newest
+        if is_own and lifecycle.ends_keeping(instance, envelope):
+            return lifecycle.delete(instance)
+        if definition is None:
+            missing = problem(f"the instance is on version {instance.version}, which this worker does not have")
+            return refuse(instance, Status.UNDELIVERED, missing)
+        engine, policy, hooks = definition
         event_type = engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
         markers = (event_type or Event).__markers__
 
-        ttl_ms = envelope.ttl_ms if markers.ttl is None else markers.ttl_ms
-        if ttl_ms and envelope.time + ttl_ms <= now:
-            expired = problem(f"the event expired at {to_text(envelope.time + ttl_ms)}")
-            return refuse(instance, Status.INVALID, expired)
+        expires = expiry_of(envelope, event_type or Event) if envelope.ttl_ms or markers.ttl else 0
+        if expires and expires <= now:
+            return refuse(instance, Status.INVALID, problem(f"the event expired at {to_text(expires)}"))
 
-        deduplicated = envelope.id is not None and markers.deduplicate and flags.NO_DEDUPLICATION not in envelope.flags
+        deduplicated = (
+            envelope.id is not None
+            and not is_own
+            and markers.deduplicate
+            and flags.NO_DEDUPLICATION not in envelope.flags
+        )
         if deduplicated and receipt is not None and min(now, envelope.arrival.timestamp) < receipt.expires:
             return Outcome(
                 Status.DUPLICATED, receipt.revision, response=receipt.response, original_status=receipt.status
             )
 
+        app_hooks, turn = self._app_hooks, None
         try:
-            event = _validate(envelope, event_type)
-            outcome = await _take_turn(engine, instance, envelope, event, markers, now, deduplicated)
+            event = _read_event(envelope, event_type, is_own)
+            start = Instance(instance.revision) if afresh else instance
+            turn = Turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
+            if error is not None:
+                turn.error = error
+            if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
+                raise _Unfit(Status.INVALID, *problems)
+            if is_scheduling:
+                outcome = _schedule(instance, turn)
+            else:
+                if app_hooks.observers or hooks.observers:
+                    turn.observers = app_hooks.observers + hooks.observers
+                if app_hooks.interceptors or hooks.interceptors:
+                    handle = partial(lifecycle.handle, engine, instance, turn)
+                    status = await intercept(turn, Context(turn), app_hooks.interceptors + hooks.interceptors, handle)
+                else:
+                    status = await lifecycle.handle(engine, instance, turn)
+                if afresh and instance.deferred:
+                    lifecycle.drop_deferred(turn, instance.deferred, "reset")
+                outcome = lifecycle.conclude(engine, policy, instance, turn, status, deduplicated or afresh)
         except _Unfit as unfit:
             outcome = refuse(instance, *unfit.args)
         except (KeyboardInterrupt, GeneratorExit):
             raise
-        except BaseException as error:  # sys.exit() or a stray cancellation must not end the worker
-            outcome = _fail(instance, error)
+        except BaseException as raised:  # sys.exit() or a stray cancellation must not end the worker
+            outcome = fail(instance, raised)
+        if turn is not None:
+            turn.ended = True
+            if turn.answers:
+                outcome.answers = turn.answers
 
         outcome.version = engine.version
         if deduplicated and outcome.status in LEAVES_RECEIPT:
             # A short ttl does not shorten the period: a sender's retry has a new time, and has not expired.
-            expires = max(min(envelope.time + ttl_ms, LATEST) if ttl_ms else 0, now + receipt_ms)
-            outcome.receipt = Receipt(expires, outcome.status, outcome.revision, outcome.response)
+            outcome.receipt = Receipt(
+                max(expires, now + receipt_ms), outcome.status, outcome.revision, outcome.response
+            )
         return outcome
 
+    def reacts_to(self, failure: Outcome) -> bool:
+        engine, _, hooks = self._definitions.get(failure.version, self._newest)
+        handlers = hooks.exception_handlers or self._app_hooks.exception_handlers
+        return failure.error is not None and bool(handlers or engine.catches(failure.error))
 
-def refuse(instance: Instance, status: Status, *errors: Problem) -> Outcome:
-    """A turn that is counted and journaled, and changes nothing else."""
-    revision = instance.revision + 1
-    return Outcome(status, revision, replace(instance, revision=revision), instance.version, errors=errors)
+    async def react(
+        self, failed: Envelope, failure: Outcome, exception_event: Envelope, now: int, port: Port = ALONE
+    ) -> Outcome | None:
+        """After an event's last failure: tells the exception handlers, then gives the exception a turn, or none."""
+        engine = self._definitions.get(failure.version, self._newest).engine
+        instance, error = failure.instance, failure.error
+        assert instance is not None and error is not None
+        if await self._tell_handlers(failed, failure, now, port) or not engine.catches(error):
+            return None
+        outcome = await self.run(instance, exception_event, now, None, 0, port, error)
+        if outcome.error is not None:
+            await self._tell_handlers(exception_event, outcome, now, port)
+        return outcome
+
+    async def _tell_handlers(self, envelope: Envelope, failure: Outcome, now: int, port: Port) -> bool:
+        """Whether any of them has dealt with it. They see the rolled-back instance, and cannot change it."""
+        engine, _, hooks = self._definitions.get(failure.version, self._newest)
+        instance, error = failure.instance, failure.error
+        assert instance is not None and error is not None
+        event_type = engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
+        try:
+            event = _read_event(envelope, event_type, envelope.is_own)
+        except Exception:  # the event's own model is what failed
+            event = Event()
+        handled = False
+        for handler in hooks.exception_handlers + self._app_hooks.exception_handlers:
+            turn = Turn(instance, envelope, event, now, engine.data_codec, port, self._app_hooks)
+            turn.ended = True
+            ctx: Context[Any] = Context(turn)
+            try:
+                handled |= await turn.settle(handler(ctx, _as_exception(error))) is True
+            except (KeyboardInterrupt, GeneratorExit):
+                raise
+            except BaseException as raised:
+                cause = problem(f"the exception handler {name_of(handler)} failed too: {describe(raised)}")
+                failure.errors = (*failure.errors, cause)
+        return handled
+
+
+def _as_exception(error: BaseException) -> Exception:
+    if isinstance(error, Exception):
+        return error
+    wrapped = RuntimeError(describe(error))
+    wrapped.__cause__ = error
+    return wrapped
 
 
 def _starts_afresh(envelope: Envelope) -> bool:
     return flags.FORCED_RESET in envelope.flags and BUILT_INS.get(envelope.type) not in _IGNORE_FORCED_RESET
 
 
-def _fail(instance: Instance, error: BaseException) -> Outcome:
-    if isinstance(error, StateflowsError):
-        message = str(error)
-    else:
-        message = "".join(traceback.format_exception_only(error)).strip()
-    outcome = refuse(instance, Status.FAILED, problem(message))
-    outcome.traceback = "".join(traceback.format_tb(error.__traceback__, limit=-8))
-    return outcome
-
-
-def _validate(envelope: Envelope, event_type: type[Event] | None) -> Event:
+def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool) -> Event:
     if event_type is None:
         raise _Unfit(Status.UNDELIVERED, problem(f"unknown event type {envelope.type!r}"))
-    if event_type is events.Completion:
-        raise _Unfit(Status.REJECTED, problem("Completion is raised by the engine and cannot be sent"))
+    if event_type in events.RAISED_WITHIN and not is_own:
+        raise _Unfit(Status.REJECTED, problem(f"{envelope.type} is raised by the engine and cannot be sent"))
     if envelope.flags:
         if flags.JOIN_TRANSACTION in envelope.flags:
             raise _Unfit(Status.REJECTED, problem("JoinTransaction: the sender has no transaction to join"))
@@ -118,74 +212,7 @@ def _validate(envelope: Envelope, event_type: type[Event] | None) -> Event:
     return event
 
 
-async def _take_turn(
-    engine: Engine,
-    stored: Instance,
-    envelope: Envelope,
-    event: Event,
-    markers: Markers,
-    now: int,
-    deduplicated: bool,
-) -> Outcome:
-    event_type = type(event)
-    if event_type in _READS:
-        return Outcome(Status.CONSUMED, stored.revision, response=_read(engine, envelope.key, stored, event))
-    if event_type is events.Reset:
-        return _reset(engine, envelope.key, stored, event)
-
-    instance = Instance(stored.revision) if flags.FORCED_RESET in envelope.flags else stored
-    turn = Turn(instance, envelope, event, now, engine.data_codec)
-    try:
-        if instance.lifecycle is Lifecycle.NOT_INITIALIZED:
-            if event_type is events.Finalize:
-                return refuse(stored, Status.REJECTED, problem("the instance is not initialized"))
-            implicit = markers.implicit_initialization and flags.NO_IMPLICIT_INITIALIZATION not in envelope.flags
-            status = await engine.initialize(turn, implicit)
-            if turn.lifecycle is Lifecycle.NOT_INITIALIZED and status is not None:
-                return refuse(stored, status, problem(f"{envelope.type} did not initialize the instance"))
-            status = status or await engine.handle(turn)
-        elif event_type is events.Initialize:
-            already = problem(f"the instance is already {instance.lifecycle.lower()}")
-            return refuse(stored, Status.NOT_INITIALIZED, already)
-        elif instance.lifecycle is Lifecycle.FINALIZED:
-            status = Status.NOT_CONSUMED
-        elif event_type is events.Finalize:
-            await engine.finalize(turn)
-            status = Status.CONSUMED
-        else:
-            status = await engine.handle(turn)
-    finally:
-        turn.ended = True
-
-    data, state_data = turn.store_data(), turn.store_state_data()
-    unchanged = not turn.moved and data == stored.data and state_data == stored.state_data
-    if unchanged and not turn.publications and not deduplicated and isinstance(event, Request):
-        return Outcome(status, stored.revision, response=turn.response)
-    after = Instance(stored.revision + 1, turn.lifecycle, engine.version, turn.states, data, state_data)
-    info = engine.announce(envelope.key, after) if turn.moved else None
-    return Outcome(
-        status,
-        after.revision,
-        after,
-        engine.version,
-        turn.transitions,
-        turn.publications,
-        info,
-        turn.response,
-    )
-
-
-def _read(engine: Engine, key: str, instance: Instance, request: Event) -> bytes:
-    if not isinstance(request, events.ContextValuesRequest):
-        return engine.describe(key, instance)
-    state_data = {name: msgspec.Raw(data) for name, data in instance.state_data.items()}
-    return msgspec.json.encode({"data": msgspec.Raw(instance.data), "state_data": state_data})
-
-
-def _reset(engine: Engine, key: str, instance: Instance, reset: Event) -> Outcome:
-    assert isinstance(reset, events.Reset)
-    if instance.lifecycle is Lifecycle.NOT_INITIALIZED:
-        return refuse(instance, Status.REJECTED, problem("the instance is not initialized"))
-    version = instance.version if reset.mode == "KeepVersionAndSubscriptions" else 0
-    blank = Instance(instance.revision + 1, version=version)
-    return Outcome(Status.CONSUMED, blank.revision, blank, info=engine.announce(key, blank))
+def _schedule(instance: Instance, turn: Turn) -> Outcome:
+    if isinstance(turn.trigger, _NEVER_SCHEDULED):
+        return refuse(instance, Status.INVALID, problem(f"{turn.envelope.type} cannot be scheduled"))
+    return occurrences.store_schedule(instance, turn.envelope)

@@ -1,29 +1,49 @@
 """The typed client."""
 
-from contextlib import AsyncExitStack
-from typing import Any, Literal, Self, TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from datetime import timedelta
+from inspect import isawaitable
+from typing import Any, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack
+from uuid import uuid4
 
 import msgspec
 
 from stateflows_es.app import App
+from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.client.channel import Channel, open_channel
 from stateflows_es.client.results import Info, Refused, Result
-from stateflows_es.model import events
+from stateflows_es.model import events, scheduling
+from stateflows_es.model.envelope import check_headers
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event, Request, response_type
 from stateflows_es.model.keys import Target
+from stateflows_es.model.outcome import problem
+from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import Status
-from stateflows_es.model.values import codec_of
+from stateflows_es.model.times import from_timedelta, to_seconds_text
+from stateflows_es.model.values import codec_of, event_to_wire
 from stateflows_es.settings import Settings
 from stateflows_es.wire.outgoing import Reply
 
 R = TypeVar("R")
 
+ClientInterceptor: TypeAlias = Callable[[Target, Event, dict[str, str]], bool | Awaitable[bool | None] | None]
+
+_SENDERS_ATTRIBUTES = ("source", "flags", "traceparent", "tracestate")
+
+
+class Sending(TypedDict, total=False):
+    id: str | None
+    headers: Mapping[str, str] | None
+    ttl: timedelta | None
+
 
 class Client:
     """Sends events to an app's instances: `client[order["42"]].send(...)`. Use it with `async with`.
 
-    A send that has no answer after `timeout` seconds raises `OutcomeUnknown`.
+    A send that has no answer after `timeout` seconds raises `OutcomeUnknown`. Each of `interceptors` sees every
+    outgoing event as `f(target, event, headers)`; it may change the headers, or veto the event by returning False.
     """
 
     def __init__(
@@ -33,14 +53,16 @@ class Client:
         bootstrap_servers: str | None = None,
         prefix: str | None = None,
         timeout: float | None = None,
+        interceptors: Sequence[ClientInterceptor] = (),
     ) -> None:
         self._app = app
-        self._settings = Settings.read(bootstrap_servers=bootstrap_servers, prefix=prefix, send_timeout=timeout)
+        self._settings = self._read_settings(bootstrap_servers=bootstrap_servers, prefix=prefix, send_timeout=timeout)
+        self._interceptors = list(interceptors)
         self._exit_stack = AsyncExitStack()
         self._channel: Channel | None = None
 
     async def __aenter__(self) -> Self:
-        self._channel = await self._exit_stack.enter_async_context(open_channel(self._settings, self._app.name))
+        self._channel = await self._exit_stack.enter_async_context(self._connect())
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -51,6 +73,12 @@ class Client:
         if not isinstance(target, Target):
             raise UsageError(f'a client is indexed by an instance, such as behavior["42"], not by {target!r}')
         return Handle(self, target.key)
+
+    def _read_settings(self, **given: Any) -> Settings:
+        return Settings.read(**given)
+
+    def _connect(self) -> AbstractAsyncContextManager[Channel]:
+        return open_channel(self._settings, self._app.name)
 
     def _open_channel(self) -> Channel:
         if self._channel is None:
@@ -65,26 +93,46 @@ class Handle:
         self._client = client
         self.key = key
 
-    async def post(self, event: Event, *, id: str | None = None) -> None:
+    async def post(self, event: Event, **options: Unpack[Sending]) -> None:
         """Returns once Kafka has the event."""
-        await self._client._open_channel().post(self.key, *_encode(event, id))
+        await self._client._open_channel().post(self.key, *await self._encode(event, **options))
 
-    async def send(self, event: Event, *, id: str | None = None) -> Result:
+    async def send(self, event: Event, **options: Unpack[Sending]) -> Result:
         """Returns once the event's outcome is committed."""
-        return _result(event, await self._exchange(event, id))
+        return _result(event, await self._exchange(*await self._encode(event, **options)))
 
-    async def request(self, request: Request[R], *, id: str | None = None) -> R:
+    async def request(self, request: Request[R], **options: Unpack[Sending]) -> R:
         """Raises `Refused` if there is no response."""
-        result = await self.send(request, id=id)
+        result = await self.send(request, **options)
         if result.response is None and not _may_respond_none(request, result):
             raise Refused(request.__markers__.name, result)
         response: R = result.response
         return response
 
+    async def schedule(
+        self, event: Event, *, id: str | None = None, headers: Mapping[str, str] | None = None, **when: Unpack[When]
+    ) -> str:
+        """Has the event run `after=`, `at=`, `every=` or by `cron=`. Returns the schedule's id once it is committed.
+
+        That is `id` if one is given, and the same `id` again schedules nothing more.
+        """
+        name, data, attributes = await self._encode(event, id=id, headers=headers)
+        schedule_id = id or str(uuid4())
+        attributes |= {scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
+        scheduling.plan(name, data, attributes, schedule_id, 0)  # refuses a wrong rule before it is sent
+        result = _result(Event(), await self._exchange(name, data, attributes))
+        if result.status not in (Status.DEFERRED, Status.DUPLICATED):
+            raise Refused(f"scheduling {name}", result)
+        return schedule_id
+
+    async def unschedule(self, schedule_id: str) -> bool:
+        """False if the instance has no such schedule, or no longer has."""
+        return await self._command(events.Unschedule(id=schedule_id))
+
     async def status(self) -> Info:
         """Never initializes the instance."""
         request = events.BehaviorInfoRequest()
-        reply = await self._exchange(request, None)
+        reply = await self._exchange(*await self._encode(request))
         if reply.status is not Status.CONSUMED:
             raise Refused("the status request", _result(request, reply))
         return msgspec.json.decode(reply.response, type=Info)
@@ -92,22 +140,53 @@ class Handle:
     async def initialize(self) -> Result:
         return await self.send(events.Initialize())
 
-    async def finalize(self) -> Result:
-        """Waits its turn behind the events that were sent before."""
-        return await self.send(events.Finalize())
+    async def finalize(self, mode: Literal["Queued", "Immediate"] = "Queued") -> Result:
+        """Waits its turn. `Immediate` also tells the running turn, which then ends the instance itself."""
+        return await self.send(events.Finalize(mode=mode))
 
     async def reset(self, mode: Literal["Full", "KeepSubscriptions", "KeepVersionAndSubscriptions"] = "Full") -> Result:
         return await self.send(events.Reset(mode=mode))
 
-    async def _exchange(self, event: Event, event_id: str | None) -> Reply:
-        return await self._client._open_channel().send(self.key, *_encode(event, event_id))
+    async def resume(self) -> bool:
+        """Lets a held event run again, or one that waits for a retry run now. False if there is none."""
+        return await self._command(events.Resume())
 
+    async def discard(self) -> bool:
+        """Drops the held event, so that those behind it run. False if there is none."""
+        return await self._command(events.Discard())
 
-def _encode(event: Event, event_id: str | None) -> tuple[str, bytes, dict[str, str]]:
-    if not isinstance(event, Event):
-        raise UsageError(f"expected an instance of an Event class, not {event!r}")
-    name = event.__markers__.name
-    return name, codec_of(type(event)).to_wire(event, name), {} if event_id is None else {"id": event_id}
+    async def _command(self, command: Event) -> bool:
+        result = await self.send(command)
+        if result.status not in (Status.CONSUMED, Status.NOT_CONSUMED):
+            raise Refused(command.__markers__.name, result)
+        return result.status is Status.CONSUMED
+
+    async def _exchange(self, name: str, data: bytes, attributes: Mapping[str, str]) -> Reply:
+        return await self._client._open_channel().send(self.key, name, data, attributes)
+
+    async def _encode(
+        self,
+        event: Event,
+        *,
+        id: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        ttl: timedelta | None = None,
+    ) -> tuple[str, bytes, dict[str, str]]:
+        name, data = event_to_wire(event, "a client")
+        attributes = dict(headers or {})
+        for interceptor in self._client._interceptors:
+            verdict = interceptor(Target(self.key), event, attributes)
+            if (await verdict if isawaitable(verdict) else verdict) is False:
+                veto = problem(f"the client's interceptor {name_of(interceptor)} kept it from being sent")
+                raise Refused(name, Result(Status.REJECTED, 0, errors=(veto,)))
+        check_headers({key: text for key, text in attributes.items() if key not in _SENDERS_ATTRIBUTES})
+        if id is not None:
+            attributes["id"] = id
+        if ttl is not None:
+            if not (isinstance(ttl, timedelta) and ttl > timedelta(0)):
+                raise UsageError(f"ttl= takes a positive timedelta, not {ttl!r}")
+            attributes["ttl"] = to_seconds_text(from_timedelta(ttl))
+        return name, data, attributes
 
 
 def _result(event: Event, reply: Reply) -> Result:

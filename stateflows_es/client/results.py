@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stateflows_es.model.errors import StateflowsError
-from stateflows_es.model.outcome import Problem
+from stateflows_es.model.outcome import Held, Problem
 from stateflows_es.model.statuses import Lifecycle, Status
 
 
@@ -29,10 +29,12 @@ class Info:
     states: list[str]
     """Every active state, in document order."""
     expected_events: list[str]
+    held: Held | None = None
+    """The event that keeps the others waiting until `resume()` or `discard()`."""
 
 
 class Refused(StateflowsError):
-    """A request ended without a response."""
+    """A request ended without a response, or a client's interceptor kept an event from being sent."""
 
     def __init__(self, what: str, result: Result) -> None:
         reasons = "; ".join(map(str, result.errors)) or "no handler responded"

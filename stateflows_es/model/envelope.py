@@ -1,8 +1,12 @@
 """An incoming event: first as the record that carried it, then decoded."""
 
+import re
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 
 from msgspec import Struct
+
+from stateflows_es.model.errors import UsageError
 
 Headers = Sequence[tuple[str, bytes | None]]
 
@@ -13,6 +17,17 @@ NO_DEDUPLICATION = "NoDeduplication"
 FORCED_RESET = "ForcedReset"
 JOIN_TRANSACTION = "JoinTransaction"
 STREAM = "Stream"
+
+STANDARD_ATTRIBUTES = frozenset(
+    {"id", "source", "time", "subject", "ttl", "replyto", "traceparent", "tracestate", "flags"}
+    | {"type", "data", "specversion", "datacontenttype"}
+)
+
+SCHEDULE_ATTRIBUTES = tuple(f"schedule{part}" for part in ("id", "after", "at", "every", "cron", "zone"))
+_OTHERS_RESERVED = ("data_base64", *SCHEDULE_ATTRIBUTES)
+
+# The origin of what a turn has made: a send, an occurrence or an exception event. No outside record can claim it.
+OWN_TOPIC = "journal"
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -53,6 +68,10 @@ class Envelope(Struct, frozen=True, gc=False):
         return self.attributes.get("source", "")
 
     @property
+    def is_own(self) -> bool:
+        return self.arrival.origin.topic == OWN_TOPIC
+
+    @property
     def event_id(self) -> str:
         """The sender's id or, failing that, the event's first position in Kafka."""
         if self.id is not None:
@@ -65,3 +84,24 @@ class Envelope(Struct, frozen=True, gc=False):
         """The same for every attempt at this event, and for no other event."""
         source = "" if self.id is None else f"{len(self.source)}:{self.source}"
         return f"{self.key}|{source}|{self.event_id}".encode()
+
+    def derive(self, purpose: str) -> str:
+        """32 hex digits that follow from the identity, and so survive a crash and a retry."""
+        return sha256(b"%d:%b|%b" % (len(self.identity), self.identity, purpose.encode())).hexdigest()[:32]
+
+    def attributes_to_pass_on(self, *also: str) -> dict[str, str]:
+        """The sender, the trace and the application's headers, for an event that stands in for this one."""
+        kept = ("source", "traceparent", "tracestate", *also)
+        return {name: text for name, text in self.attributes.items() if name in kept or name not in STANDARD_ATTRIBUTES}
+
+
+def check_headers(headers: Mapping[str, str], *reserved: str) -> Mapping[str, str]:
+    """The application's own attributes, which must not pass for ours."""
+    for name, text in headers.items():
+        if not (isinstance(name, str) and re.fullmatch(r"[\w.-]{1,200}", name, re.ASCII) and isinstance(text, str)):
+            raise UsageError(f"a header is text, named with letters, digits, dots, dashes or underscores: {name!r}")
+        if name in STANDARD_ATTRIBUTES or name in reserved or name in _OTHERS_RESERVED:
+            raise UsageError(f"the header name {name} is reserved")
+        if re.search(r"[\ud800-\udfff]", text):
+            raise UsageError(f"the header {name} is not UTF-8")
+    return headers

@@ -1,5 +1,7 @@
 """Errors whose message is written for the user, and so needs no traceback."""
 
+import traceback
+
 _EXCERPT_LENGTH = 80
 
 
@@ -21,6 +23,12 @@ class Unstorable(StateflowsError):
 
 class OutcomeUnknown(StateflowsError, TimeoutError):
     """No answer came in time. The event may have run, or may still run."""
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, StateflowsError):
+        return str(error)
+    return "".join(traceback.format_exception_only(error)).strip()
 
 
 def excerpt(text: str) -> str:

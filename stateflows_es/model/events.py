@@ -1,12 +1,13 @@
 """Event types, their markers, and the events that are built in."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from stateflows_es.model.errors import DefinitionError
+from stateflows_es.model.times import from_timedelta
 
 R = TypeVar("R")
 
@@ -26,7 +27,7 @@ class Markers:
 
     @property
     def ttl_ms(self) -> int:
-        return 0 if self.ttl is None else -(-self.ttl // timedelta(milliseconds=1))
+        return 0 if self.ttl is None else from_timedelta(self.ttl)
 
 
 class Event(BaseModel):
@@ -89,7 +90,7 @@ class Initialize(Event):
 
 
 class Finalize(Event):
-    mode: Literal["Queued"] = "Queued"
+    mode: Literal["Queued", "Immediate"] = "Queued"
 
 
 class Reset(Event):
@@ -98,6 +99,40 @@ class Reset(Event):
 
 class Completion(Event):
     """Triggers default transitions. Only the engine raises it."""
+
+
+class Startup(Event):
+    """An ordinary event, for applications to send. Nothing sends it by itself."""
+
+
+class TimeEvent(Event, name="stateflows.Timer"):
+    """An occurrence of a state's timer. Only the runtime raises it."""
+
+    name: str
+    due: datetime
+
+
+class ExceptionEvent(Event, name="stateflows.Exception"):
+    """Follows a failed event. Only the runtime raises it; handlers get the exception itself."""
+
+    type: str
+    message: str
+
+
+class Unschedule(Event, name="stateflows.Unschedule"):
+    id: str
+
+
+class Resume(Event, name="stateflows.Resume", deduplicate=False):
+    """Runs the event at the head of a paused mailbox again. With `event_id`, only if it is that one."""
+
+    event_id: str | None = None
+
+
+class Discard(Event, name="stateflows.Discard", deduplicate=False):
+    """Drops a held event. With `event_id`, only if it is that one."""
+
+    event_id: str | None = None
 
 
 class BehaviorInfoRequest(Event, deduplicate=False):
@@ -112,15 +147,13 @@ class ContextValuesRequest(Event, deduplicate=False):
     pass
 
 
+READS = (BehaviorInfoRequest, StateMachineInfoRequest, ContextValuesRequest)
+RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent)
 BUILT_INS: dict[str, type[Event]] = {
     event.__markers__.name: event
-    for event in (
-        Initialize,
-        Finalize,
-        Reset,
-        Completion,
-        BehaviorInfoRequest,
-        StateMachineInfoRequest,
-        ContextValuesRequest,
-    )
+    for event in (Initialize, Finalize, Reset, Unschedule, Resume, Discard, *READS, *RAISED_WITHIN)
 }
+
+
+def wire_name(event: type[Event]) -> str:
+    return event.__markers__.name

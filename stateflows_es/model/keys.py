@@ -2,10 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self
 from urllib.parse import quote, unquote_to_bytes
 
+from typing_extensions import TypeVar
+
 from stateflows_es.model.errors import UsageError, excerpt
+
+D_co = TypeVar("D_co", covariant=True, default=Any)
+"""The type of an instance's data."""
 
 DEFAULT_TENANT = "host"
 MAX_KEY_BYTES = 4096
@@ -83,7 +88,7 @@ def _too_long(text: str) -> UsageError:
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class Target(Generic[D_co]):
     """An instance to send to: `behavior["42"]`, or `Target(key)` without the behavior's code."""
 
     key: str
@@ -93,3 +98,9 @@ class Target:
 
     def __str__(self) -> str:
         return self.key
+
+    def in_tenant(self, tenant: str) -> "Target[D_co]":
+        """The instance of the same name in another tenant, which shares nothing with this one."""
+        if not isinstance(tenant, str) or not tenant:
+            raise UsageError(f"a tenant is named by text that is not empty, not by {tenant!r}")
+        return Target(_encode(tenant) + self.key[self.key.index("/") :])

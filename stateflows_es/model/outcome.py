@@ -1,13 +1,36 @@
 """What is stored for an instance, and what a turn makes of it."""
 
 from collections.abc import Mapping, Sequence
+from traceback import format_tb
 
 from msgspec import Struct
 
+from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.times import to_text
 
 MAX_MESSAGE_BYTES = 1000
 MAX_MEMBER_BYTES = 200
+HELD = -1
+
+
+class Timer(Struct, frozen=True, gc=False):
+    """The next occurrence of a time trigger."""
+
+    name: str
+    """Unique in its definition."""
+    state: str
+    due: int
+    id: str
+
+
+class Deferred(Struct, gc=False):
+    envelope: Envelope
+    expires: int
+    """0 for never."""
+    stored: bytes = b""
+    """Its stored form, kept so that a long queue is not encoded again in every turn."""
 
 
 class Instance(Struct, frozen=True, gc=False):
@@ -20,6 +43,10 @@ class Instance(Struct, frozen=True, gc=False):
     states: tuple[str, ...] = ()
     data: bytes = b"null"
     state_data: Mapping[str, bytes] = {}
+    history: Mapping[str, tuple[str, ...]] = {}
+    """By region, the states that were active when it was last left."""
+    deferred: tuple[Deferred, ...] = ()
+    timers: tuple[Timer, ...] = ()
 
 
 class Publication(Struct, frozen=True, gc=False):
@@ -27,6 +54,22 @@ class Publication(Struct, frozen=True, gc=False):
     data: bytes
     retain: bool = False
     ttl_ms: int = 0
+    headers: Mapping[str, str] = {}
+
+
+class Send(Struct, frozen=True, gc=False):
+    key: str
+    type: str
+    data: bytes
+    attributes: Mapping[str, str]
+
+
+class Answer(Struct, gc=False):
+    """What a `ctx.run` gave: JSON, or the text of an exception."""
+
+    function: str
+    value: bytes = b""
+    error: str = ""
 
 
 class Problem(Struct, frozen=True):
@@ -46,6 +89,44 @@ def problem(message: str, *members: str) -> Problem:
 
 def _cut(text: str, size: int) -> str:
     return text[:size].encode(errors="backslashreplace")[:size].decode(errors="ignore")
+
+
+class Dropped(Struct, frozen=True):
+    """A deferred event that left the queue without being consumed."""
+
+    envelope: Envelope
+    status: Status
+    reason: Problem
+
+
+class Pause(Struct, frozen=True):
+    """Why a mailbox does not move: its head has failed, and waits for a retry or for an operator."""
+
+    attempts: int
+    until: int
+    """When the head runs again, or `HELD`."""
+    since: int
+    version: int
+    event_id: str
+    type: str
+    status: Status
+    error: str
+
+    @property
+    def held(self) -> "Held | None":
+        if self.until != HELD:
+            return None
+        return Held(self.event_id, self.type, self.status, self.error, to_text(self.since))
+
+
+class Held(Struct, frozen=True):
+    """The dead-lettered event that keeps a mailbox paused."""
+
+    event_id: str
+    type: str
+    status: Status
+    error: str
+    since: str
 
 
 class Receipt(Struct, frozen=True):
@@ -70,4 +151,15 @@ class Outcome(Struct, gc=False):
     errors: Sequence[Problem] = ()
     receipt: Receipt | None = None
     original_status: Status | None = None
-    traceback: str | None = None
+    error: BaseException | None = None
+    sends: Sequence[Send] = ()
+    answers: Sequence[Answer] = ()
+    schedules: Mapping[str, Scheduled | None] | None = None
+    """By id. None ends a schedule."""
+    dropped: Sequence[Dropped] = ()
+    deletes: bool = False
+    """Nothing is kept of the instance, not even its revision."""
+
+    @property
+    def traceback(self) -> str:
+        return "".join(format_tb(self.error.__traceback__, limit=-8)) if self.error else ""

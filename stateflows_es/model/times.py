@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
+from stateflows_es.model.errors import UsageError, excerpt
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -11,6 +13,21 @@ LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
 
 def to_datetime(time: int) -> datetime:
     return _EPOCH + time * _MILLISECOND
+
+
+def from_datetime(moment: datetime) -> int:
+    """Rounded up, so that nothing is early. A time without a zone is in UTC."""
+    return min(from_timedelta(moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH), LATEST)
+
+
+def from_timedelta(duration: timedelta) -> int:
+    """Rounded up, so that nothing is early."""
+    whole, rest = divmod(duration, _MILLISECOND)
+    return whole + bool(rest)
+
+
+def to_seconds_text(duration: int) -> str:
+    return f"{duration // 1000}.{duration % 1000:03d}".rstrip("0").rstrip(".")
 
 
 def to_text(time: int) -> str:
@@ -22,12 +39,22 @@ def _second_to_text(second: int) -> str:
     return to_datetime(second * 1000).isoformat().removesuffix("+00:00")
 
 
-def from_text(text: str) -> int:
+def from_text(text: str, *, round_up: bool = False) -> int:
     """Reads RFC 3339. A time without an offset is in UTC, and a leap second counts as the one before it."""
     if text[4:5] != "-":
         # Python would read some Unix timestamps as dates without dashes: 1700010112000 as 1700-01-01.
         raise ValueError(f"{text!r} does not start with a year and a dash")
     if text[16:19] == ":60":
-        return from_text(f"{text[:17]}59{text[19:]}")
+        return from_text(f"{text[:17]}59{text[19:]}", round_up=round_up)
     moment = datetime.fromisoformat(text.upper())
-    return (moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC) - _EPOCH) // _MILLISECOND
+    moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    return from_datetime(moment) if round_up else (moment - _EPOCH) // _MILLISECOND
+
+
+def read_attribute(name: str, text: str, *, round_up: bool = False) -> int:
+    try:
+        return from_text(text, round_up=round_up)
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"{name} must be in RFC 3339 form, such as 2030-01-31T12:00:00Z, not {excerpt(text)}"
+        ) from None

@@ -13,7 +13,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json
 
-from stateflows_es.model.errors import Unstorable
+from stateflows_es.model.errors import Unstorable, UsageError
+from stateflows_es.model.events import RAISED_WITHIN, Event
 from stateflows_es.model.outcome import Problem, problem
 
 T = TypeVar("T")
@@ -79,6 +80,16 @@ class Codec(Generic[T]):
 @cache
 def codec_of(annotation: Any) -> Codec[Any]:
     return Codec(annotation)
+
+
+def event_to_wire(event: Event, caller: str) -> tuple[str, bytes]:
+    """Its name and its data."""
+    if not isinstance(event, Event):
+        raise UsageError(f"{caller} takes an instance of an Event class, not {event!r}")
+    name = event.__markers__.name
+    if isinstance(event, RAISED_WITHIN):
+        raise UsageError(f"{name} is raised by the engine and cannot be sent")
+    return name, codec_of(type(event)).to_wire(event, name)
 
 
 def problems_of(error: ValidationError) -> list[Problem]:

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
-from stateflows_es.behaviors.pipeline import Pipeline, refuse
+from stateflows_es.behaviors.lifecycle import refuse
+from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import Status

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from stateflows_es.behaviors.pipeline import refuse
+from stateflows_es.behaviors.lifecycle import refuse
 from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.events import BUILT_INS, Completion
 from stateflows_es.model.outcome import Outcome, problem
@@ -109,7 +109,7 @@ class Recorder:
             size = size_of(*record)
             _check(publication.type, size, self._limits[Topic.NOTIFICATIONS])
             if publication.retain:
-                key = outgoing.retained_key(envelope.key, publication)
+                key = outgoing.retained_key(envelope.key, publication.type)
                 retained[key] = key, data, headers
                 _check(publication.type, size + len(key) - len(envelope.key), self._limits[Topic.RETAINED])
         for record in records:
@@ -126,7 +126,7 @@ class Recorder:
             (arrival.key or b"")[:200].decode(errors="replace"),
             outcome.status,
             "; ".join(map(str, outcome.errors)),
-            f"\n{outcome.traceback.rstrip()}" if outcome.traceback else "",
+            "",
         )
 
     def _emit(self, topic: Topic, record: Outgoing) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from stateflows_es.model import times
-from stateflows_es.model.envelope import Arrival, Envelope
+from stateflows_es.model.envelope import Arrival, Envelope, Origin
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.keys import canonical
 
@@ -35,6 +35,17 @@ def encode_event(type_name: str, data: bytes, attributes: Mapping[str, str]) -> 
         return msgspec.json.encode({"type": type_name, **attributes, "data": msgspec.Raw(data)})
     except UnicodeEncodeError as error:
         raise UsageError(f"{excerpt(error.object)} cannot be sent: it is not UTF-8") from None
+
+
+def own_event(
+    origin: Origin, key: str, type_name: str, data: bytes, attributes: Mapping[str, str], time: int
+) -> Arrival:
+    """A record for an event that a turn or a timer has made. It has no position, so it needs an id.
+
+    It is in binary mode, which carries any data and any attribute as it is.
+    """
+    headers = [("ce_type", type_name.encode()), *((f"ce_{name}", text.encode()) for name, text in attributes.items())]
+    return Arrival(origin, -1, time, key.encode(), data, headers)
 
 
 def decode_event(arrival: Arrival) -> Envelope:
@@ -121,7 +132,7 @@ def _with_attributes(arrival: Arrival, key: str, data: bytes, attributes: dict[s
             raise UsageError(f"{name} is longer than the limit of {MAX_ATTRIBUTE_LENGTH} characters")
     if "avro" in attributes.get("datacontenttype", "").lower():
         raise UsageError(f"data of type {excerpt(attributes['datacontenttype'])} is not supported; send JSON")
-    time = _read_time(attributes["time"]) if "time" in attributes else _time_of(arrival)
+    time = times.read_attribute("time", attributes["time"]) if "time" in attributes else _time_of(arrival)
     ttl_ms = _read_ttl(attributes["ttl"]) if "ttl" in attributes else 0
     flags = frozenset(filter(None, map(str.strip, attributes.get("flags", "").split(","))))
     type_name = attributes.pop("type")
@@ -132,13 +143,6 @@ def _time_of(arrival: Arrival) -> int:
     """A producer may put any 64-bit number in a record, and not all of them are dates."""
     timestamp = arrival.timestamp
     return timestamp if 0 <= timestamp <= times.LATEST else 0 if timestamp < 0 else times.LATEST
-
-
-def _read_time(text: str) -> int:
-    try:
-        return times.from_text(text)
-    except (ValueError, OverflowError):
-        raise UsageError(f"time must be in RFC 3339 form, such as 2030-01-31T12:00:00Z, not {excerpt(text)}") from None
 
 
 def _read_ttl(text: str) -> int:

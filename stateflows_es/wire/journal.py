@@ -14,6 +14,7 @@ from stateflows_es.wire.records import size_of
 TURN = Schema("Turn")
 UPKEEP = Schema("Upkeep")
 REFUSAL = Schema("Refusal")
+RELEASE = Schema("Release")
 GAP = Schema("Gap")
 
 _PREFIX_BYTES = 1024
@@ -23,6 +24,7 @@ _OPERATIONS = {"Put": long(0), "Patch": long(1), "Delete": long(2)}
 def encode_turn(envelope: Envelope, outcome: Outcome, after: Instance, now: int, changes: list[Change]) -> bytes:
     """`changes` is never empty, since a turn at least changes the revision."""
     attributes, published, errors = envelope.attributes, outcome.publications, outcome.errors
+    sends, answers = outcome.sends, outcome.answers
     return b"".join(
         (
             TURN.header,
@@ -39,6 +41,8 @@ def encode_turn(envelope: Envelope, outcome: Outcome, after: Instance, now: int,
             common_strings(*outcome.transitions),
             common_strings(*after.states),
             array([common_string(item.type) + sized(item.data) for item in published]) if published else EMPTY,
+            array([string(item.key) + string(item.type) + sized(item.data) for item in sends]) if sends else EMPTY,
+            array([string(a.function) + sized(a.value) + string(a.error) for a in answers]) if answers else EMPTY,
             sized(outcome.response) if outcome.response else EMPTY,
             array([string(str(error)) for error in errors]) if errors else EMPTY,
             common_long(len(changes)),
@@ -82,6 +86,6 @@ def origin_fields(origin: Origin) -> dict[str, Any]:
 def changes_in(value: bytes | None) -> list[Change]:
     if GAP.wrote(value):
         return []
-    schema = UPKEEP if UPKEEP.wrote(value) else REFUSAL if REFUSAL.wrote(value) else TURN
+    schema = next((schema for schema in (TURN, UPKEEP, REFUSAL, RELEASE) if schema.wrote(value)), TURN)
     changes: list[Change] = schema.decode(value)["changes"]
     return changes

@@ -8,7 +8,7 @@ from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.keys import MAX_KEY_BYTES
 from stateflows_es.model.outcome import Outcome, Problem, Publication
 from stateflows_es.model.statuses import Status
-from stateflows_es.model.times import to_text
+from stateflows_es.model.times import to_seconds_text, to_text
 from stateflows_es.model.topics import Topic
 from stateflows_es.wire.journal import digest_of
 from stateflows_es.wire.records import Outgoing
@@ -16,7 +16,7 @@ from stateflows_es.wire.records import Outgoing
 _SPEC_VERSION = ("ce_specversion", b"1.0")
 _JSON = ("content-type", b"application/json")
 _NULL = msgspec.Raw(b"null")
-_DIGEST_HEADERS = ("dl_size", "dl_sha256")
+_OPTIONAL_HEADERS = ("dl_size", "dl_sha256", "dl_held")
 
 
 class Reply(msgspec.Struct):
@@ -32,7 +32,8 @@ def notification(publication: Publication, cause: Envelope, revision: int, index
     headers = [
         _SPEC_VERSION,
         _JSON,
-        ("ce_id", b"%b@%d.%d" % (key, revision, index)),
+        # The time tells apart the lives of an instance that was deleted and began again.
+        ("ce_id", b"%b@%d.%d.%d" % (key, revision, index, now)),
         ("ce_source", key),
         ("ce_type", publication.type.encode()),
         ("ce_time", to_text(now).encode()),
@@ -40,14 +41,16 @@ def notification(publication: Publication, cause: Envelope, revision: int, index
         ("ce_causationid", cause.event_id.encode()),
     ]
     if publication.ttl_ms:
-        headers.append(("ce_ttl", f"{publication.ttl_ms / 1000:.3f}".rstrip("0").rstrip(".").encode()))
+        headers.append(("ce_ttl", to_seconds_text(publication.ttl_ms).encode()))
+    if publication.headers:
+        headers += [(f"ce_{name}", text.encode()) for name, text in publication.headers.items()]
     if cause.attributes:
         headers += _trace_headers(cause.attributes)
     return key, publication.data, headers
 
 
-def retained_key(key: str, publication: Publication) -> bytes:
-    return f"{key}|{publication.type}".encode()
+def retained_key(key: str, type_name: str) -> bytes:
+    return f"{key}|{type_name}".encode()
 
 
 def reply(arrival: Arrival, key: str | None, attributes: Mapping[str, str], outcome: Outcome) -> Outgoing:
@@ -71,7 +74,9 @@ def decode_reply(value: bytes) -> Reply:
     return msgspec.json.decode(value, type=Reply)
 
 
-def dead_letter(arrival: Arrival, prefix: str, outcome: Outcome, now: int, *, whole: bool = True) -> Outgoing:
+def dead_letter(
+    arrival: Arrival, prefix: str, outcome: Outcome, now: int, *, whole: bool = True, held: bool = False
+) -> Outgoing:
     """Unless `whole`, the original's size, hash and first bytes stand in for it."""
     cause = {
         "dl_status": outcome.status,
@@ -82,9 +87,13 @@ def dead_letter(arrival: Arrival, prefix: str, outcome: Outcome, now: int, *, wh
         "dl_version": outcome.version,
         "dl_time": to_text(now),
     }
+    if held:
+        cause["dl_held"] = "true"
     if whole:
         key, value = arrival.key, arrival.value
-        headers = [header for header in arrival.headers if header[0] not in cause and header[0] not in _DIGEST_HEADERS]
+        headers = [
+            (name, text) for name, text in arrival.headers if name not in cause and name not in _OPTIONAL_HEADERS
+        ]
     else:
         digest = digest_of(arrival)
         key, value, headers = arrival.key and arrival.key[:MAX_KEY_BYTES], digest["prefix"], []

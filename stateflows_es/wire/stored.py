@@ -5,20 +5,24 @@ from typing import Any
 from msgspec.structs import asdict
 
 from stateflows_es.model.envelope import Arrival, Origin
-from stateflows_es.model.outcome import Instance, Receipt
+from stateflows_es.model.outcome import Deferred, Instance, Pause, Receipt, Timer
+from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.topics import Topic
 from stateflows_es.wire.avro import Schema, member_of
+from stateflows_es.wire.incoming import decode_event
 from stateflows_es.wire.journal import origin_fields
-from stateflows_es.wire.primitives import EMPTY, array, common_long, common_string, common_strings, sized, string
+from stateflows_es.wire.primitives import EMPTY, array, common_long, common_string, common_strings, long, sized, string
 
 _INSTANCE = Schema("Instance")
 _RECEIPT = Schema("Receipt")
 _ARRIVAL = Schema("Arrival")
+_SCHEDULED = Schema("Scheduled")
+_PAUSE = Schema("Pause")
 
 
 def encode_instance(instance: Instance) -> bytes:
-    state_data = instance.state_data
+    state_data, history, deferred, timers = instance.state_data, instance.history, instance.deferred, instance.timers
     return b"".join(
         (
             _INSTANCE.header,
@@ -28,8 +32,20 @@ def encode_instance(instance: Instance) -> bytes:
             common_strings(*instance.states),
             sized(instance.data),
             array([string(name) + sized(data) for name, data in state_data.items()]) if state_data else EMPTY,
+            array([common_string(name) + common_strings(*history[name]) for name in history]) if history else EMPTY,
+            array([item.stored or _encode_deferred(item) for item in deferred]) if deferred else EMPTY,
+            array([_encode_timer(timer) for timer in timers]) if timers else EMPTY,
         )
     )
+
+
+def _encode_deferred(deferred: Deferred) -> bytes:
+    deferred.stored = sized(encode_arrival(deferred.envelope.arrival)) + long(deferred.expires)
+    return deferred.stored
+
+
+def _encode_timer(timer: Timer) -> bytes:
+    return common_string(timer.name) + common_string(timer.state) + long(timer.due) + string(timer.id)
 
 
 def decode_instance(value: bytes) -> Instance:
@@ -41,6 +57,9 @@ def decode_instance(value: bytes) -> Instance:
         tuple(fields["states"]),
         fields["data"],
         fields["state_data"],
+        {region: tuple(states) for region, states in fields["history"].items()},
+        tuple(Deferred(decode_event(decode_arrival(item["arrival"])), item["expires"]) for item in fields["deferred"]),
+        tuple(Timer(**timer) for timer in fields["timers"]),
     )
 
 
@@ -51,6 +70,24 @@ def encode_receipt(receipt: Receipt) -> bytes:
 def decode_receipt(value: bytes) -> Receipt:
     fields = _RECEIPT.decode(value)
     return Receipt(fields["expires"], member_of(Status, fields["status"]), fields["revision"], fields["response"])
+
+
+def encode_scheduled(scheduled: Scheduled) -> bytes:
+    return _SCHEDULED.encode(asdict(scheduled))
+
+
+def decode_scheduled(value: bytes) -> Scheduled:
+    return Scheduled(**_SCHEDULED.decode(value))
+
+
+def encode_pause(pause: Pause) -> bytes:
+    return _PAUSE.encode(asdict(pause))
+
+
+def decode_pause(value: bytes) -> Pause:
+    fields = _PAUSE.decode(value)
+    fields["status"] = member_of(Status, fields["status"])
+    return Pause(**fields)
 
 
 def encode_arrival(arrival: Arrival) -> bytes:

@@ -1,0 +1,159 @@
+"""What an event does in each stage of an instance's life, and the outcome that its turn comes to."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from stateflows_es.behaviors.behavior import Engine
+from stateflows_es.behaviors.policy import Policy
+from stateflows_es.behaviors.turn import Turn
+from stateflows_es.model import events
+from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION, Envelope
+from stateflows_es.model.errors import describe
+from stateflows_es.model.events import Request, wire_name
+from stateflows_es.model.outcome import Deferred, Instance, Outcome, Problem, problem
+from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.times import from_timedelta
+
+_NEVER_INITIALIZE = frozenset({*events.READS, events.Reset, events.Unschedule, events.Resume, events.Discard})
+_ROLL_BACK = frozenset({Status.REJECTED, Status.NOT_INITIALIZED, Status.INVALID, Status.FAILED})
+_NOT_STARTED = "the instance is not initialized"
+
+
+async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
+    event_type = type(turn.trigger)
+    if event_type in _NEVER_INITIALIZE:
+        return _obey(engine, stored, turn)
+    if turn.lifecycle is Lifecycle.NOT_INITIALIZED:
+        if event_type is events.Finalize or event_type is events.ExceptionEvent:
+            return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
+        implicit = event_type.__markers__.implicit_initialization
+        status = await engine.initialize(turn, implicit and NO_IMPLICIT_INITIALIZATION not in turn.envelope.flags)
+        if turn.lifecycle is Lifecycle.NOT_INITIALIZED and status is not None:
+            return _turn_away(turn, status, f"{turn.envelope.type} did not initialize the instance")
+        status = status or await engine.handle(turn)
+    elif event_type is events.Initialize:
+        return _turn_away(turn, Status.NOT_INITIALIZED, f"the instance is already {turn.lifecycle.lower()}")
+    elif turn.lifecycle is Lifecycle.FINALIZED:
+        return Status.NOT_CONSUMED
+    elif event_type is events.Finalize:
+        await engine.finalize(turn)
+        return Status.CONSUMED
+    else:
+        status = await engine.handle(turn)
+    if turn.in_task and turn.lifecycle is Lifecycle.INITIALIZED and turn.port.is_interrupted(turn.envelope.key):
+        await engine.finalize(turn)
+        return Status.CANCELLED
+    return status
+
+
+def conclude(
+    engine: Engine, policy: Policy, stored: Instance, turn: Turn, status: Status, always_journal: bool
+) -> Outcome:
+    if status in _ROLL_BACK:
+        return refuse(stored, status, problem(turn.refusal))
+    event, version = turn.trigger, engine.version
+    if type(event) in events.READS and not (turn.publications or turn.sends or turn.schedules):
+        return Outcome(status, stored.revision, response=turn.response)
+    if turn.lifecycle is not Lifecycle.INITIALIZED:
+        version = _leave_the_chart(engine, policy, stored, turn)
+
+    revision = stored.revision + 1
+    data, state_data = turn.store_data(), turn.store_state_data()
+    after = Instance(
+        revision, turn.lifecycle, version, turn.states, data, state_data, turn.history, turn.deferred, turn.timers
+    )
+    has_effects = turn.moved or turn.publications or turn.sends or turn.schedules or turn.answers or turn.dropped
+    if not (has_effects or always_journal) and isinstance(event, Request) and _same(stored, after):
+        return Outcome(status, stored.revision, response=turn.response)
+    info = engine.announce(turn.envelope.key, after) if turn.moved else None
+    outcome = Outcome(status, revision, after, version, turn.transitions, turn.publications, info, turn.response)
+    if turn.sends or turn.schedules or turn.dropped:
+        outcome.sends, outcome.schedules, outcome.dropped = turn.sends or (), turn.schedules, turn.dropped or ()
+    if status is Status.CANCELLED:
+        outcome.errors = [problem("an immediate Finalize came while it ran; its changes stand")]
+    return outcome
+
+
+def refuse(instance: Instance, status: Status, *errors: Problem) -> Outcome:
+    """A turn that is counted and journaled, and changes nothing else."""
+    revision = instance.revision + 1
+    return Outcome(status, revision, replace(instance, revision=revision), instance.version, errors=errors)
+
+
+def fail(instance: Instance, error: BaseException) -> Outcome:
+    outcome = refuse(instance, Status.FAILED, problem(describe(error)))
+    outcome.error = error
+    return outcome
+
+
+def ends_keeping(instance: Instance, envelope: Envelope) -> bool:
+    """A finalized instance has no timer but that of `keep_finalized`."""
+    return instance.lifecycle is Lifecycle.FINALIZED and envelope.type == wire_name(events.TimeEvent)
+
+
+def delete(instance: Instance) -> Outcome:
+    revision = instance.revision + 1
+    return Outcome(Status.CONSUMED, revision, Instance(revision), instance.version, deletes=True)
+
+
+def drop_deferred(turn: Turn, queue: Iterable[Deferred], fate: str) -> None:
+    for deferred in queue:
+        turn.drop(deferred, Status.NOT_CONSUMED, f"it was still deferred when the instance was {fate}")
+
+
+def _same(stored: Instance, after: Instance) -> bool:
+    return replace(after, revision=stored.revision) == stored
+
+
+def _turn_away(turn: Turn, status: Status, reason: str) -> Status:
+    turn.refusal = reason
+    return status
+
+
+def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
+    command, key = turn.trigger, turn.envelope.key
+    if isinstance(command, events.Reset):
+        if turn.lifecycle is Lifecycle.NOT_INITIALIZED:
+            return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
+        _reset(turn)
+    elif isinstance(command, events.Unschedule):
+        if turn.port.scheduled(key, command.id) is None:
+            return Status.NOT_CONSUMED
+        turn.set_schedule(command.id, None)
+    elif isinstance(command, events.ContextValuesRequest):
+        state_data = {name: msgspec.Raw(data) for name, data in stored.state_data.items()}
+        turn.response = msgspec.json.encode({"data": msgspec.Raw(stored.data), "state_data": state_data})
+    elif isinstance(command, events.Resume | events.Discard):
+        return Status.NOT_CONSUMED  # The runtime takes those that find a paused mailbox.
+    else:
+        turn.response = engine.describe(key, stored)
+        if held := turn.port.held(key):
+            turn.response = msgspec.json.encode(msgspec.json.decode(turn.response) | {"held": held})
+    return Status.CONSUMED
+
+
+def _reset(turn: Turn) -> None:
+    drop_deferred(turn, turn.deferred, "reset")
+    turn.lifecycle, turn.moved = Lifecycle.NOT_INITIALIZED, True
+    turn.data, turn.stored_data = None, Instance().data
+    turn.state_data, turn.opened_state_data, turn.history = {}, {}, {}
+    turn.states = turn.deferred = turn.timers = ()
+
+
+def _leave_the_chart(engine: Engine, policy: Policy, stored: Instance, turn: Turn) -> int:
+    """Tidies up after a finalization, and returns the version that the instance is pinned to."""
+    if turn.lifecycle is Lifecycle.NOT_INITIALIZED:
+        event = turn.trigger
+        is_reset = isinstance(event, events.Reset) and turn.moved and event.mode != "KeepVersionAndSubscriptions"
+        return 0 if is_reset else stored.version
+    if turn.moved:
+        drop_deferred(turn, turn.deferred, "finalized")
+        turn.deferred = turn.timers = ()
+        if policy.reset_on_finalize:
+            _reset(turn)
+            return 0
+        if policy.keep_finalized is not None:
+            turn.arm("", "keep_finalized", turn.now + from_timedelta(policy.keep_finalized))
+    return engine.version
