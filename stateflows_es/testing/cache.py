@@ -1,6 +1,6 @@
 """The cache port in memory."""
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
 
 from stateflows_es.runtime.ports import Mark
@@ -12,6 +12,7 @@ class MemoryCache:
         # Python orders text by code point, as RocksDB orders its UTF-8.
         self._names: list[str] = []
         self._mark: Mark | None = None
+        self._scans = 0
 
     def mark(self) -> Mark | None:
         return self._mark
@@ -20,6 +21,8 @@ class MemoryCache:
         return self._records.get(name)
 
     def write(self, records: Mapping[str, bytes | None], mark: Mark | None) -> None:
+        if self._scans:  # they go on with what they began on
+            self._records, self._names, self._scans = self._records.copy(), self._names.copy(), 0
         for name, value in records.items():
             if value is not None:
                 if name not in self._records:
@@ -30,13 +33,16 @@ class MemoryCache:
         self._mark = mark
 
     def scan(self, prefix: str, start: str = "") -> Iterator[tuple[str, bytes]]:
-        names = self._names
-        index = bisect_left(names, max(prefix, start))
-        while index < len(names) and (name := names[index]).startswith(prefix):
-            yield name, self._records[name]
-            index = bisect_right(names, name)
+        records, names = self._records, self._names
+        self._scans += 1
+        try:
+            for index in range(bisect_left(names, max(prefix, start)), len(names)):
+                if not (name := names[index]).startswith(prefix):
+                    break
+                yield name, records[name]
+        finally:
+            if names is self._names:
+                self._scans -= 1
 
     def clear(self) -> None:
-        self._records.clear()
-        self._names.clear()
-        self._mark = None
+        self._records, self._names, self._mark, self._scans = {}, [], None, 0

@@ -1,0 +1,125 @@
+"""Each port's implementations, with the little that a test needs besides the port."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from stateflows_es.kafka.producers import Poster
+from stateflows_es.model.topics import Topic
+from stateflows_es.runtime.ports import LogError
+from stateflows_es.testing.log import READ_WAIT_MS, MemoryLog, MemoryPoster
+from tests.support.stage import Stage
+
+PARTITIONS = 2
+
+
+class Bench:
+    @asynccontextmanager
+    async def open_transaction(self, writer, records):
+        """Within the block the records are written and not committed. It gives the task that goes on to commit."""
+        written, released = asyncio.Event(), asyncio.Event()
+
+        async def hold():
+            written.set()
+            await released.wait()
+
+        self.before_next_commit(hold)
+        committing = asyncio.create_task(writer.commit(records, self.now))
+        await written.wait()
+        yield committing
+        released.set()
+        await asyncio.wait([committing])
+
+    async def abandon(self, writer, records):
+        """Leaves a transaction open, as a process that dies does."""
+
+        async def die():
+            raise LogError("dead")
+
+        self.before_next_commit(die)
+        with pytest.raises(LogError, match="dead"):
+            await writer.commit(records, self.now)
+
+
+class MemoryBench(Bench):
+    def __init__(self):
+        self.now = 1_900_000_000_000
+        self.log = MemoryLog("contract", PARTITIONS, lambda: self.now, transaction_timeout_ms=60_000)
+        self.layout = self.log.topology
+        self.poster = MemoryPoster(self.log)
+
+    def before_next_commit(self, action):
+        async def once(records):
+            self.log.before_commit = usual
+            await action()
+
+        usual, self.log.before_commit = self.log.before_commit, once
+
+    async def delete_before(self, place, offset):
+        self.log.delete_before(place, offset)
+
+    def shorten_read_wait(self):
+        asyncio.get_running_loop().call_soon(self._pass, READ_WAIT_MS)
+
+    def shorten_transaction_timeout(self):
+        pass
+
+    def outlast_transactions(self):
+        self._pass(60_000)
+
+    def _pass(self, milliseconds):
+        self.now += milliseconds
+        self.log.note_time()
+
+
+class KafkaBench(Bench):
+    def __init__(self, stage, log, layout, monkeypatch):
+        self.now = time.time_ns() // 1_000_000
+        self.log, self.layout = log, layout
+        self.poster = Poster(log.settings, stage.name(Topic.EVENTS), layout.topics[Topic.EVENTS].max_message_bytes)
+        self._stage = stage
+        self._monkeypatch = monkeypatch
+
+    def before_next_commit(self, action):
+        async def once(producer):
+            self._monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", usual)
+            await action()
+            await usual(producer)
+
+        usual = AIOKafkaProducer.commit_transaction
+        self._monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", once)
+
+    async def delete_before(self, place, offset):
+        await self._stage.delete_records(place[0], offset, place[1])
+
+    def shorten_read_wait(self):
+        self._monkeypatch.setattr("stateflows_es.kafka.reader._WAIT_MS", 50)
+
+    def shorten_transaction_timeout(self):
+        self.log.settings = self.log.settings.model_copy(update={"transaction_timeout": 4})
+
+    def outlast_transactions(self):
+        """Real time passes while the test waits to read."""
+
+
+@pytest.fixture
+def kafka_address(request):
+    """The broker starts only if a test asks for Kafka."""
+    return request.getfixturevalue("broker").address() if request.node.callspec.params["bench"] == "kafka" else None
+
+
+@pytest.fixture(params=["memory", "kafka"])
+async def bench(kafka_address, tmp_path, monkeypatch):
+    if kafka_address is None:
+        yield MemoryBench()
+        return
+    async with Stage(kafka_address, tmp_path, monkeypatch) as stage:
+        stage.set(transaction_timeout=60)
+        await stage.create(PARTITIONS)
+        async with stage.log() as log:
+            bench = KafkaBench(stage, log, await log.layout(), monkeypatch)
+            yield bench
+            await bench.poster.close()
