@@ -154,5 +154,5 @@ def test_sm_10_to_sm_18_sm_27_sm_28_the_engine_agrees_with_a_naive_interpreter()
 
 
 def test_emptying_the_table_of_configurations_changes_nothing(monkeypatch):
-    monkeypatch.setattr(planning, "MAX_CONFIGURATIONS", 2)
+    monkeypatch.setattr(planning, "MAX_PLANS", 2)
     assert sum(map(compare, range(1000, 1015)), Counter())["Consumed"] > 100

@@ -1,204 +1,153 @@
-"""The geometry of a statechart: which transitions to try, and what firing one exits and enters.
+"""A statechart, compiled: which edges to try, and what firing them runs.
 
 Both depend only on the active states, so they are worked out once per configuration and kept.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
+from stateflows_es.behaviors.hooks import Step
 from stateflows_es.behaviors.machines.blueprint import Blueprint
-from stateflows_es.behaviors.machines.handlers import Action
-from stateflows_es.behaviors.machines.vertices import Region, State, Transition
+from stateflows_es.behaviors.machines.edges import Cue, Edge, edges_of
+from stateflows_es.behaviors.machines.geometry import selection_order
+from stateflows_es.behaviors.machines.moves import Answer, Move, Question, Unanswered, Walk
+from stateflows_es.behaviors.machines.steps import Handler, Wrap
+from stateflows_es.behaviors.machines.transitions import Deferral
+from stateflows_es.behaviors.machines.vertices import AnyVertex, State
 from stateflows_es.model.errors import DefinitionError
-from stateflows_es.model.events import Completion, Event
+from stateflows_es.model.events import RAISED_WITHIN, Event, wire_name
 
-AnyState = State[Any, Any]
-Calls = tuple[tuple[Action[Any], tuple[str, ...]], ...]
-"""Actions to run in order, each with the states that are active while it does."""
-
-# Orthogonal regions multiply configurations, so the table is emptied rather than left to grow.
-MAX_CONFIGURATIONS = 20_000
+# Orthogonal regions multiply configurations, so the tables are emptied rather than left to grow.
+MAX_PLANS = 50_000
 
 
-@dataclass(frozen=True, slots=True)
-class Edge:
-    """A transition, as selection needs it."""
-
-    transition: Transition
-    label: str
-    source: str
-    source_ancestors: frozenset[str]
-    ends: frozenset[str]
-    guards: tuple[Any, ...]
-    effects: tuple[Any, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Move:
-    """What happens around a transition's effects, from one configuration."""
-
-    exits: Calls
-    between: tuple[str, ...]
-    entries: Calls
-    after: Configuration
-    exited: frozenset[str]
-    reachable: frozenset[str]
-    forgotten_data: frozenset[str]
-    moved: bool
-    finalizes: bool
+class Deferrer(NamedTuple):
+    state: str
+    event: type[Event]
+    guards: tuple[Handler, ...]
+    is_unconditional: bool
 
 
 class Configuration:
-    """A set of active states."""
+    """A set of active vertices."""
 
-    def __init__(self, states: tuple[AnyState, ...], edges: dict[AnyState, list[Edge]]) -> None:
-        self.states = states
-        self.names = tuple(state.name for state in states)
-        self.candidates: dict[type[Event], list[Edge]] = {}
-        for state in sorted(states, key=lambda state: -len(state._ancestors)):
-            for edge in edges[state]:
-                self.candidates.setdefault(edge.transition._trigger, []).append(edge)
-        triggers = (edge.transition._trigger for state in states for edge in edges[state])
-        self.expected_events = list(dict.fromkeys(t.__markers__.name for t in triggers if t is not Completion))
-        self.moves: dict[Transition, Move] = {}
+    def __init__(self, vertices: tuple[AnyVertex, ...], chart: Chart) -> None:
+        self.vertices = vertices
+        self.names = tuple(vertex.name for vertex in vertices)
+        self.pseudostate = next((vertex for vertex in vertices if not isinstance(vertex, State)), None)
+        self.candidates: dict[Cue, list[Edge]] = {}
+        self.deferrers: dict[type[Event], list[Deferrer]] = {}
+        for vertex in sorted(vertices, key=selection_order):
+            for edge in chart.edges[vertex]:
+                if edge.join is None or edge.join.sources.issubset(self.names):
+                    self.candidates.setdefault(edge.cue, []).append(edge)
+            for deferrer in chart.deferrers.get(vertex, ()):
+                self.deferrers.setdefault(deferrer.event, []).append(deferrer)
+        self.always_deferred = frozenset(
+            wire_name(event) for event, found in self.deferrers.items() if any(one.is_unconditional for one in found)
+        )
+        cues = dict.fromkeys(edge.cue for vertex in vertices for edge in chart.edges[vertex])
+        self.expected_events = [wire_name(cue) for cue in cues if not isinstance(cue, str) and cue not in RAISED_WITHIN]
+        self.moves: dict[Edge | tuple[Edge, ...], Move] = {}
+        self._chains: dict[Cue, list[list[Edge]]] = {}
+
+    def chains(self, cue: Cue) -> list[list[Edge]]:
+        """For each leaf in document order, the candidates of it and then of its ancestors."""
+        if cue not in self._chains:
+            by_source: dict[str, list[Edge]] = {}
+            for edge in self.candidates[cue]:
+                by_source.setdefault(edge.source, []).append(edge)
+            parents = {vertex._region._owner for vertex in self.vertices}
+            self._chains[cue] = [
+                [edge for step in reversed(leaf._path) for edge in by_source.get(step.name, ())]
+                for leaf in self.vertices
+                if leaf not in parents
+            ]
+        return self._chains[cue]
 
 
 class Chart:
-    def __init__(self, machine: Blueprint) -> None:
-        self._machine = machine
-        self.states = {state.name: state for state in machine.root._walk()}
-        self._order = {state: index for index, state in enumerate(self.states.values())}
-        self._edges = {
-            state: [_edge(t) for t in sorted(state._transitions, key=lambda t: t._is_else)]
-            for state in self.states.values()
+    def __init__(self, machine: Blueprint, wrap: Wrap) -> None:
+        self.machine = machine
+        self.wrap = wrap
+        self.is_scxml = machine.semantics == "scxml"
+        self.vertices = {vertex.name: vertex for vertex in machine.root._walk()}
+        self.states = {name: vertex for name, vertex in self.vertices.items() if isinstance(vertex, State)}
+        self.event_types = {wire_name(event): event for _, event in machine.event_uses()}
+        self.edges = edges_of(machine, wrap)
+        self.timers = {name: timers for name, state in self.states.items() if (timers := state._timers)}
+        self.deferrers: dict[AnyVertex, list[Deferrer]] = {
+            state: [self._deferrer(name, deferral) for deferral in state._deferrals]
+            for name, state in self.states.items()
         }
+        histories = (vertex for vertex in self.vertices.values() if vertex._kind == "history")
+        self.remembered = frozenset(
+            inner.name
+            for history in histories
+            for part in history._region._remembered_regions
+            for inner in part._walk()
+        )
+        """The states that keep their data when they are exited (SM-27)."""
+        self._order = {vertex: index for index, vertex in enumerate(self.vertices.values())}
         self._configurations: dict[tuple[str, ...], Configuration] = {}
-        walk = _Walk(self, ())
-        walk.enter_region(machine.root, ())
-        self.start = walk.finish(None)
+        self._plans = 0
+        self.start = self._plan(self.configuration(()), Walk.start)
 
     def configuration(self, names: tuple[str, ...]) -> Configuration:
         if (known := self._configurations.get(names)) is not None:
             return known
-        if missing := [name for name in names if name not in self.states]:
+        if missing := [name for name in names if name not in self.vertices]:
             raise DefinitionError(
-                f"the instance is in the state {missing[0]}, which version {self._machine.version} no longer has"
+                f"the instance is in the state {missing[0]}, which version {self.machine.version} no longer has"
             )
-        if len(self._configurations) >= MAX_CONFIGURATIONS:
-            for old in self._configurations.values():
-                old.moves.clear()
-            self._configurations.clear()
-        states = self.in_document_order(self.states[name] for name in names)
-        self._configurations[names] = created = Configuration(states, self._edges)
+        self._count_plan()
+        created = Configuration(self.in_document_order(self.vertices[name] for name in names), self)
+        self._configurations[names] = created
         return created
 
-    def plan(self, before: Configuration, transition: Transition) -> Move:
-        walk, target = _Walk(self, before.states), transition._target
-        if target is not None:
-            scope = scope_of(transition)
-            assert scope is not None
-            walk.exit_region(scope)
-            walk.enter_region(scope, (*target._ancestors, target))
-        before.moves[transition] = move = walk.finish(target)
+    def plan(self, before: Configuration, edge: Edge) -> Move:
+        before.moves[edge] = move = self._plan(before, lambda walk: walk.follow(edge))
+        return move
+
+    def plan_together(self, before: Configuration, edges: tuple[Edge, ...]) -> Move:
+        before.moves[edges] = move = self._plan(before, lambda walk: walk.follow_together(edges))
         return move
 
     def plan_finalization(self, before: Configuration) -> Move:
-        walk = _Walk(self, before.states)
-        walk.exit_region(self._machine.root)
-        walk.finalize()
-        return walk.finish(None)
+        if () not in before.moves:
+            before.moves[()] = self._plan(before, Walk.stop)
+        return before.moves[()]
 
-    def in_document_order(self, states: Iterable[AnyState]) -> tuple[AnyState, ...]:
-        return tuple(sorted(states, key=self._order.__getitem__))
+    def in_document_order(self, vertices: Iterable[AnyVertex]) -> tuple[AnyVertex, ...]:
+        return tuple(sorted(vertices, key=self._order.__getitem__))
 
+    def _deferrer(self, state: str, deferral: Deferral) -> Deferrer:
+        guards = self.wrap(Step("guard", f"{state} defers {wire_name(deferral.event)}"), deferral.guards)
+        return Deferrer(state, deferral.event, guards, is_unconditional=not deferral.guards)
 
-def scope_of(transition: Transition) -> Region[Any] | None:
-    """The region whose active state a transition exits. None if its ends are in sibling regions."""
-    assert transition._target is not None
-    source_path = (*transition._source._ancestors, transition._source)
-    target_path = (*transition._target._ancestors, transition._target)
-    for from_side, to_side in zip(source_path, target_path, strict=False):
-        if from_side is not to_side:
-            return from_side._region if from_side._region is to_side._region else None
-    outer, inner = sorted((source_path, target_path), key=len)
-    if transition._is_external or len(outer) == len(inner):
-        return outer[-1]._region
-    return inner[len(outer)]._region
+    def _plan(
+        self,
+        before: Configuration,
+        route: Callable[[Walk], None],
+        answers: tuple[Answer, ...] = (),
+        done: tuple[int, int] = (0, 0),
+    ) -> Move:
+        self._count_plan()
+        walk = Walk(self, before, answers)
+        try:
+            route(walk)
+        except Unanswered as stop:
+            so_far = len(walk.labels), len(walk.calls)
+            question = Question(stop.args[0], lambda answer: self._plan(before, route, (*answers, answer), so_far))
+            return walk.finish(done, question)
+        return walk.finish(done, None)
 
-
-def _edge(transition: Transition) -> Edge:
-    source, target = transition._source, transition._target
-    return Edge(
-        transition,
-        label=source.name if target is None else f"{source.name} -> {target.name}",
-        source=source.name,
-        source_ancestors=frozenset(state.name for state in source._ancestors),
-        ends=frozenset({source.name, (target or source).name}),
-        guards=tuple(transition._guards),
-        effects=tuple(transition._effects),
-    )
-
-
-class _Walk:
-    """Goes through exits and entries on paper, noting the actions that they would run."""
-
-    def __init__(self, chart: Chart, active: tuple[AnyState, ...]) -> None:
-        self._chart = chart
-        self._active = set(active)
-        self._between = self._names()
-        self._exited: list[AnyState] = []
-        self._exits: list[tuple[Action[Any], tuple[str, ...]]] = []
-        self._entries: list[tuple[Action[Any], tuple[str, ...]]] = []
-        self._moved = self._finalizes = False
-
-    def exit_region(self, region: Region[Any]) -> None:
-        for state in reversed([state for state in region._walk() if state in self._active]):
-            self._exits += self._calls(state._exit_actions)
-            self._active.remove(state)
-            self._exited.append(state)
-            self._moved = True
-        self._between = self._names()
-
-    def enter_region(self, region: Region[Any], path: tuple[AnyState, ...]) -> None:
-        state = next((step for step in path if step._region is region), region._initial)
-        if state is None:
-            return
-        self._active.add(state)
-        self._moved = True
-        self._entries += self._calls(state._entry_actions + state._init_hooks)
-        for inner in state._regions:
-            self.enter_region(inner, path)
-        if state._is_final:
-            owner = region._owner
-            if owner is None:
-                self.finalize()
-            elif owner._is_complete_in(self._names()):
-                self._entries += self._calls(owner._finalize_hooks)
-
-    def finalize(self) -> None:
-        self._entries += self._calls(self._chart._machine.finalizers)
-        self._moved = self._finalizes = True
-
-    def finish(self, target: AnyState | None) -> Move:
-        exited = frozenset(state.name for state in self._exited)
-        with_data = (state for state in self._exited if state._data_type is not None and state is not target)
-        return Move(
-            exits=tuple(self._exits),
-            between=self._between,
-            entries=tuple(self._entries),
-            after=self._chart.configuration(self._names()),
-            exited=exited,
-            reachable=exited if target is None else exited | {target.name},
-            forgotten_data=frozenset(state.name for state in with_data),
-            moved=self._moved,
-            finalizes=self._finalizes,
-        )
-
-    def _calls(self, actions: list[Action[Any]]) -> list[tuple[Action[Any], tuple[str, ...]]]:
-        return [(action, self._names()) for action in actions]
-
-    def _names(self) -> tuple[str, ...]:
-        return tuple(state.name for state in self._chart.in_document_order(self._active))
+    def _count_plan(self) -> None:
+        self._plans += 1
+        if self._plans > MAX_PLANS:
+            for old in self._configurations.values():
+                old.moves.clear()
+            self._configurations.clear()
+            self._plans = 0

@@ -4,7 +4,7 @@ A decorator gives back the handler's own event and result types, so that one han
 event types, and awaited from another.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
 from stateflows_es.behaviors.context import Context
@@ -19,6 +19,11 @@ Action: TypeAlias = Callable[[Context[D]], object]
 Condition: TypeAlias = Callable[[Context[D]], bool | Awaitable[bool]]
 Effect: TypeAlias = Callable[[Context[D], E], object]
 Guard: TypeAlias = Callable[[Context[D], E], bool | Awaitable[bool]]
+Actions: TypeAlias = Action[D] | Sequence[Action[D]]
+Conditions: TypeAlias = Condition[D] | Sequence[Condition[D]]
+Effects: TypeAlias = Effect[D, E] | Sequence[Effect[D, E]]
+Guards: TypeAlias = Guard[D, E] | Sequence[Guard[D, E]]
+Computed: TypeAlias = Callable[[Context[D]], R | Awaitable[R | None] | None]
 Start: TypeAlias = D | bool | Awaitable[D | bool | None] | None
 
 

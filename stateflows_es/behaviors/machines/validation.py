@@ -2,26 +2,38 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from stateflows_es.behaviors.machines.blueprint import Blueprint
-from stateflows_es.behaviors.machines.chart import scope_of
-from stateflows_es.behaviors.machines.vertices import Region, State, Transition
+from stateflows_es.behaviors.machines.geometry import are_orthogonal
+from stateflows_es.behaviors.machines.timers import TimeTrigger
+from stateflows_es.behaviors.machines.transitions import Transition
+from stateflows_es.behaviors.machines.validation_pseudostates import Mistakes, in_pseudostates
+from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyState, AnyVertex, State
+from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import BUILT_INS, MAX_NAME_LENGTH, Completion, Event, Initialize
-
-Mistakes = Iterator[tuple[str, str]]
 
 
 def find_mistakes(machine: Blueprint) -> list[str]:
-    states = list(machine.root._walk())
-    mistakes = [*_in_machine(machine), *_in_names(states), *_in_event_types(machine, states)]
-    for state in states:
-        mistakes += _in_state(state)
-        for transition in state._transitions:
-            mistakes += _in_transition(transition, states)
+    vertices = list(machine.root._walk())
+    own, is_scxml = {id(vertex) for vertex in vertices}, machine.semantics == "scxml"
+    mistakes = [*_in_machine(machine), *machine.root._draft.mistakes, *_in_names(vertices), *_in_event_types(machine)]
+    sound = []
+    for vertex in vertices:
+        if isinstance(vertex, State):
+            mistakes += [*_in_state(vertex, is_scxml), *_in_deferrals(vertex)]
+        for index, transition in enumerate(vertex._transitions):
+            if strangers := [target for target in transition._targets if id(target) not in own]:
+                mistakes.append((transition._site, f"to= takes a state of this machine, not {strangers[0]!r}"))
+            else:
+                sound.append(transition)
+                if not is_scxml:
+                    mistakes += _in_uml_transition(transition, vertex._transitions[:index])
+            mistakes += _in_transition(transition, index)
+    mistakes += in_pseudostates(vertices, sound, is_scxml)
     return [f"{site}: {message}" for site, message in mistakes]
 
 
@@ -33,6 +45,8 @@ def _in_machine(machine: Blueprint) -> Mistakes:
     yield from _in_handlers(site, "a finalizer", machine.finalizers, "ctx")
     if type(machine.max_default_rounds) is not int or machine.max_default_rounds < 1:
         yield site, "max_default_rounds= takes a whole number from 1 up"
+    if machine.semantics not in ("uml", "scxml"):
+        yield site, f'semantics= takes "uml" or "scxml", not {machine.semantics!r}'
     functions = [initializer.function for initializer in machine.initializers]
     yield from _in_data_type(site, machine.data_type, needs_defaults=not functions or None in functions)
     seen = []
@@ -56,7 +70,7 @@ def _in_data_type(site: str, data_type: Any, *, needs_defaults: bool) -> Mistake
                 yield site, f"{data_type.__name__}.{name} has no default, and no initializer gives it a value"
 
 
-def _in_names(states: list[State[Any, Any]]) -> Mistakes:
+def _in_names(states: list[AnyVertex]) -> Mistakes:
     first: dict[str, str] = {}
     for state in states:
         if not isinstance(state.name, str) or not state.name.strip() or len(state.name) > MAX_NAME_LENGTH:
@@ -67,37 +81,37 @@ def _in_names(states: list[State[Any, Any]]) -> Mistakes:
             first[state.name] = state._site
 
 
-def _in_event_types(machine: Blueprint, states: list[State[Any, Any]]) -> Mistakes:
-    uses: list[tuple[str, Any]] = [
-        (initializer.site, initializer.event) for initializer in machine.initializers if initializer.event
-    ]
-    uses += [(t._site, t._trigger) for state in states for t in state._transitions if t._trigger is not Completion]
+def _in_event_types(machine: Blueprint) -> Mistakes:
     by_name: dict[str, type[Event]] = {}
-    for site, event in uses:
+    for site, event in machine.event_uses():
         if not (isinstance(event, type) and issubclass(event, Event)) or event is Event:
             yield site, f"{event!r} is not a subclass of Event"
+        elif event in BUILT_INS.values():
+            yield site, f"{event.__name__} is a built-in event, which a machine cannot handle or defer"
         elif (name := event.__markers__.name) in BUILT_INS:
             yield site, f"{name} is a built-in event; give yours another wire name with name="
         elif by_name.setdefault(name, event) is not event:
             yield site, f"two event classes have the wire name {name}; rename one with name="
 
 
-def _in_region(region: Region[Any]) -> Mistakes:
-    initials = [state for state in region._states if state._is_initial]
+def _in_region(region: AnyRegion) -> Mistakes:
+    initials = [state for state in region._vertices if state._is_initial]
     for state in initials[1:]:
         yield state._site, f"{state.name} and {initials[0].name} are both initial in one region"
-    if not initials and region._owner is not None:
+    if not initials and region._owner is not None and not region._has_history:
         path, _, line = region._site.rpartition(":")
         message = f"a region of {region._owner.name} has no initial state, so default entry leaves it empty"
         warnings.warn_explicit(message, UserWarning, path, int(line))
 
 
-def _in_state(state: State[Any, Any]) -> Mistakes:
+def _in_state(state: AnyState, is_scxml: bool) -> Mistakes:
     site, name = state._site, state.name
     actions = state._entry_actions + state._exit_actions
     hooks = state._init_hooks + state._finalize_hooks
-    if state._is_final and (state._transitions or state._regions or actions):
-        yield site, f"the final state {name} cannot have transitions, actions or states inside it"
+    if state._kind == "final" and (
+        state._transitions or state._regions or state._deferrals or (actions and not is_scxml)
+    ):
+        yield site, f"the final state {name} cannot have transitions, actions, deferrals or states inside it"
     if hooks and not state._regions:
         yield site, f"{name} has no regions, so its init and finalize hooks would never run"
     names = [region.name for region in state._regions]
@@ -111,34 +125,62 @@ def _in_state(state: State[Any, Any]) -> Mistakes:
     yield from _in_handlers(site, f"an action of {name}", actions + hooks, "ctx")
 
 
-def _in_transition(transition: Transition, states: list[State[Any, Any]]) -> Mistakes:
-    site, source, target = transition._site, transition._source, transition._target
-    is_default = transition._trigger is Completion
-    if target is None:
-        if is_default and not transition._guards:
-            yield site, "a default transition with no to= and no when= would fire for ever"
-        if transition._is_external:
-            yield site, "external=True needs to="
-    elif not any(target is state for state in states):
-        yield site, f"to= takes a state of this machine, not {target!r}"
-    elif scope_of(transition) is None:
-        yield site, f"{source.name} and {target.name} are in sibling regions, and no transition crosses those"
+def _in_deferrals(state: AnyState) -> Mistakes:
+    for deferral in state._deferrals:
+        if not deferral.guards and any(transition._trigger is deferral.event for transition in state._transitions):
+            yield deferral.site, f"{state.name} always defers this event, so its own transition on it would never fire"
+        yield from _in_handlers(deferral.site, "a guard", deferral.guards, "ctx", "event")
 
-    siblings = [other for other in source._transitions if other._trigger is transition._trigger]
-    earlier = siblings[: siblings.index(transition)]
-    if any(other._target is target and (target is not None or _always_fires(other)) for other in earlier):
+
+def _in_uml_transition(transition: Transition, earlier: Sequence[Transition]) -> Mistakes:
+    """SM-36 c, all of which SCXML allows."""
+    site, source, targets = transition._site, transition._source, transition._targets
+    if not targets and transition._trigger is Completion and not transition._guards and isinstance(source, State):
+        yield site, "a default transition with no to= and no when= would fire for ever"
+    for target in targets:
+        if are_orthogonal(source, target):
+            yield site, f"{source.name} and {target.name} are in sibling regions, and no transition crosses those"
+    twins = (other for other in earlier if other._trigger == transition._trigger and other._targets == targets)
+    if any(targets or _always_fires(twin) for twin in twins):
         yield site, f"{source.name} already has a transition with this trigger and target"
+
+
+def _in_transition(transition: Transition, index: int) -> Mistakes:
+    site, source, trigger = transition._site, transition._source, transition._trigger
+    if not transition._targets:
+        if not isinstance(source, State):
+            yield site, f"a way out of the {source._kind} {source.name} needs to="
+        elif transition._is_external:
+            yield site, "external=True needs to="
     if transition._is_else:
         if transition._guards:
             yield site, "otherwise=True cannot have when="
-        if not any(other._guards for other in siblings if other is not transition):
+        if not any(other._guards and _covers(other, transition) for other in source._transitions):
             yield site, f"otherwise=True needs a guarded transition of {source.name} with the same trigger"
-        if any(other._is_else for other in earlier):
+        if any(other._is_else and other._trigger == trigger for other in source._transitions[:index]):
             yield site, f"{source.name} already has otherwise=True for this trigger"
-
-    parameters = ("ctx",) if is_default else ("ctx", "event")
+    if isinstance(trigger, TimeTrigger):
+        yield from _in_timer(site, trigger)
+    parameters = ("ctx", "event") if transition._takes_event else ("ctx",)
     yield from _in_handlers(site, "a guard", transition._guards, *parameters)
     yield from _in_handlers(site, "an effect", transition._effects, *parameters)
+
+
+def _covers(sibling: Transition, transition: Transition) -> bool:
+    mine: Any = transition._trigger
+    theirs: Any = sibling._trigger
+    if sibling is transition:
+        return False
+    return issubclass(mine, theirs) if sibling._catches and transition._catches else bool(mine == theirs)
+
+
+def _in_timer(site: str, trigger: TimeTrigger) -> Mistakes:
+    if trigger.is_computed:
+        yield from _in_handlers(site, f"given to {trigger.kind}()", [trigger.value], "ctx")
+    try:
+        trigger.check()
+    except UsageError as error:
+        yield site, str(error)
 
 
 def _always_fires(transition: Transition) -> bool:

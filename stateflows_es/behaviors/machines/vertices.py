@@ -1,40 +1,57 @@
-"""The parts that a state machine is written with: regions, states and transitions."""
+"""The parts that a state machine is written with: regions, states and pseudostates."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar, overload
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
 from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.context import Context
-from stateflows_es.behaviors.machines.handlers import Action, Condition, Effect, Guard, TakesAction, TakesEffect
-from stateflows_es.model.errors import DefinitionError
+from stateflows_es.behaviors.machines.draft import Draft
+from stateflows_es.behaviors.machines.handlers import (
+    Action,
+    Actions,
+    Computed,
+    Conditions,
+    Effects,
+    Guards,
+    TakesAction,
+    TakesEffect,
+)
+from stateflows_es.behaviors.machines.timers import TimeTrigger
+from stateflows_es.behaviors.machines.transitions import Deferral, InitialTransition, Transition, Trigger, listed
+from stateflows_es.model.cron import CalendarName
 from stateflows_es.model.events import Completion, Event
 
 D = TypeVar("D")
 S = TypeVar("S")
 E = TypeVar("E", bound=Event)
+X = TypeVar("X", bound=Event | Exception)
 M = TypeVar("M", bound=BaseModel)
-T = TypeVar("T")
 R = TypeVar("R")
 
+Kind: TypeAlias = Literal["state", "final", "choice", "junction", "fork", "join", "history"]
 
-class Seal:
-    """Shared by the parts of one machine, which stop accepting changes once an `App` has it."""
 
-    closed = False
+class Eventless(TypedDict, Generic[D], total=False):
+    """The keywords of a transition whose handlers take `ctx` alone."""
 
-    def check(self) -> None:
-        if self.closed:
-            raise DefinitionError(f"{calling_site()}: the machine is already part of an App; define it first")
+    to: Vertex[D] | None
+    when: Conditions[D]
+    do: Actions[D]
+    otherwise: bool
+    external: bool
 
-    def append(self, parts: list[Any], part: T) -> T:
-        self.check()
-        parts.append(part)
-        return part
+
+class ChartContext(Context[Any]):
+    """Knows the running machine's own vertices, since an inherited handler refers to those of its base."""
+
+    __slots__ = ("_vertices",)
+    _vertices: Mapping[str, AnyVertex]
 
 
 class HoldsStates(ABC, Generic[D]):
@@ -50,146 +67,276 @@ class HoldsStates(ABC, Generic[D]):
     def state(self, name: str, *, initial: bool = False, data: type[M]) -> State[D, M]: ...
 
     def state(self, name: str, *, initial: bool = False, data: type[BaseModel] | None = None) -> State[D, Any]:
-        region = self._own_region()
-        return region._seal.append(region._states, State(name, region, initial, False, data))
+        return State(name, self._own_region(), "state", initial, data)
 
     def final(self, name: str) -> State[D, None]:
-        region = self._own_region()
-        return region._seal.append(region._states, State(name, region, False, True, None))
+        return State(name, self._own_region(), "final")
+
+    def choice(self, name: str) -> Pseudostate[D]:
+        """A branching whose guards run after the effects that led to it. It needs a branch with `otherwise=True`."""
+        return Pseudostate(name, self._own_region(), "choice")
+
+    def junction(self, name: str) -> Pseudostate[D]:
+        """A branching whose guards run before anything fires. With no way through, nothing does."""
+        return Pseudostate(name, self._own_region(), "junction")
+
+    def fork(self, name: str) -> Pseudostate[D]:
+        """Enters several regions, each at a state of your choice."""
+        return Pseudostate(name, self._own_region(), "fork")
+
+    def join(self, name: str) -> Pseudostate[D]:
+        """Is entered once all the states that have a `default(to=)` it are active."""
+        return Pseudostate(name, self._own_region(), "join")
+
+    def history(self, name: str, *, shallow: bool = False) -> Pseudostate[D]:
+        """Leads back to the states that were last active here; if `shallow`, to the outermost alone."""
+        return Pseudostate(name, self._own_region(), "history", shallow)
 
 
 class Region(HoldsStates[D]):
-    """Holds states, of which at most one is active."""
+    """Holds vertices, of which at most one is active."""
 
-    def __init__(self, name: str | None, owner: State[D, Any] | None, seal: Seal) -> None:
+    def __init__(self, name: str | None, owner: State[D, Any] | None, draft: Draft) -> None:
         self.name = name
         self._owner = owner
-        self._seal = seal
+        self._draft = draft
         self._site = calling_site()
-        self._states: list[State[D, Any]] = []
+        self._vertices: list[Vertex[D]] = []
+        self._initial_transition: InitialTransition | None = None
+        self._is_wrapper = False
+        """It only wraps one child of an SCXML `<parallel>`, so it is never exited without its siblings."""
 
     def _own_region(self) -> Region[D]:
         return self
 
     @property
-    def _initial(self) -> State[D, Any] | None:
-        return next((state for state in self._states if state._is_initial), None)
+    def _initial(self) -> Vertex[D] | None:
+        return next((vertex for vertex in self._vertices if vertex._is_initial), None)
 
-    def _walk(self) -> Iterator[State[D, Any]]:
-        """Every state inside, in document order."""
-        for state in self._states:
-            yield state
-            for region in state._regions:
+    @property
+    def _has_history(self) -> bool:
+        return any(vertex._kind == "history" for vertex in self._vertices)
+
+    @property
+    def _remembered_regions(self) -> list[Region[D]]:
+        """What a history in this region stands for."""
+        return self._owner._regions if self._is_wrapper and self._owner else [self]
+
+    def _holds(self, vertex: AnyVertex) -> bool:
+        return any(step._region is self for step in vertex._path)
+
+    def _walk(self) -> Iterator[Vertex[D]]:
+        """Every vertex inside, in document order."""
+        for vertex in self._vertices:
+            yield vertex
+            for region in vertex._regions:
                 yield from region._walk()
 
 
-class State(HoldsStates[D], Generic[D, S]):
-    """Nesting states in it makes it composite; several `region()`s make it orthogonal."""
+class Vertex(Generic[D]):
+    """Anything that a transition can lead to."""
 
-    def __init__(self, name: str, region: Region[D], initial: bool, final: bool, data: type[S] | None) -> None:
+    def __init__(self, name: str, region: Region[D], kind: Kind) -> None:
         self.name = name
         self._region = region
-        self._seal = region._seal
+        self._kind = kind
+        self._draft = region._draft
         self._site = calling_site()
-        self._is_initial = initial
-        self._is_final = final
-        self._data_type = data
+        self._is_initial = False
+        self._is_shallow = False
         self._ancestors: tuple[State[D, Any], ...] = (
             () if region._owner is None else (*region._owner._ancestors, region._owner)
         )
         self._regions: list[Region[D]] = []
         self._transitions: list[Transition] = []
+        self._draft.append(region._vertices, self)
+
+    def __repr__(self) -> str:
+        return f"<{self._kind.capitalize()} {self.name}>"
+
+    @property
+    def _path(self) -> tuple[Vertex[D], ...]:
+        return (*self._ancestors, self)
+
+    def _is_complete_in(self, active: Sequence[str]) -> bool:
+        return all(
+            any(vertex._kind == "final" and vertex.name in active for vertex in region._vertices)
+            for region in self._regions
+        )
+
+    def _find(self, trigger: Any, to: Vertex[D] | None, index: int) -> Transition:
+        """A missing one is a mistake, reported with the others; until then a loose transition stands in for it."""
+        targets = () if to is None else (self._draft.own(to),)
+        wanted = self._timers.get(f"{self.name}.{trigger}") if isinstance(trigger, str) else trigger or Completion
+        found = [t for t in self._transitions if t._trigger == wanted and t._targets == targets]
+        if type(index) is int and 0 <= index < len(found):
+            return found[index]
+        what = f"transition on {getattr(trigger, '__name__', trigger)}" if trigger else "default transition"
+        where = "without a target" if to is None else f"to {getattr(to, 'name', to)}"
+        self._draft.report(f"{self.name} has no {what} {where}{f' at index {index!r}' if index else ''}")
+        return Transition(self, Completion)
+
+    @property
+    def _timers(self) -> dict[str, TimeTrigger]:
+        """By name: `Unpaid.after`, then `Unpaid.after#2` for another delay."""
+        timers: dict[str, TimeTrigger] = {}
+        for transition in self._transitions:
+            if isinstance(trigger := transition._trigger, TimeTrigger) and trigger not in timers.values():
+                number = 1 + sum(other.kind == trigger.kind for other in timers.values())
+                timers[f"{self.name}.{trigger.kind}{f'#{number}' if number > 1 else ''}"] = trigger
+        return timers
+
+    def _add(self, trigger: Trigger, **options: Any) -> Transition:
+        return self._draft.append(self._transitions, Transition(self, trigger, **options))
+
+
+class Pseudostate(Vertex[D]):
+    """A choice, junction, fork, join or history. An instance never rests in one."""
+
+    def __init__(self, name: str, region: Region[D], kind: Kind, shallow: bool = False) -> None:
+        super().__init__(name, region, kind)
+        self._is_shallow = shallow
+
+    def then(self, **options: Unpack[Eventless[D]]) -> TakesAction[D]:
+        """Adds a way out. As a decorator it takes one more effect."""
+        return self._add(Completion, **options)
+
+    def amend(self, *, to: Vertex[D], when: Conditions[D] = (), do: Actions[D] = ()) -> TakesAction[D]:
+        """Appends guards and effects to an inherited way out."""
+        return self._find(None, to, 0)._amend(when, do)
+
+
+class State(Vertex[D], HoldsStates[D], Generic[D, S]):
+    """Nesting states in it makes it composite; several `region()`s make it orthogonal."""
+
+    def __init__(
+        self, name: str, region: Region[D], kind: Kind, initial: bool = False, data: type[S] | None = None
+    ) -> None:
+        super().__init__(name, region, kind)
+        self._is_initial = initial
+        self._data_type = data
+        self._deferrals: list[Deferral] = []
         self._entry_actions: list[Action[D]] = []
         self._exit_actions: list[Action[D]] = []
         self._init_hooks: list[Action[D]] = []
         self._finalize_hooks: list[Action[D]] = []
 
-    def __repr__(self) -> str:
-        return f"<State {self.name}>"
-
     def _own_region(self) -> Region[D]:
         unnamed = next((region for region in self._regions if region.name is None), None)
-        return unnamed or self._seal.append(self._regions, Region(None, self, self._seal))
+        return unnamed or self._draft.append(self._regions, Region(None, self, self._draft))
 
     def region(self, name: str) -> Region[D]:
-        return self._seal.append(self._regions, Region(name, self, self._seal))
+        return self._draft.append(self._regions, Region(name, self, self._draft))
+
+    def region_at(self, index: int) -> Region[D]:
+        """An inherited region, counted from 0."""
+        if type(index) is int and 0 <= index < len(self._regions):
+            return self._regions[index]
+        self._draft.report(f"{self.name} has no region at index {index!r}")
+        return Region(None, self, self._draft)
 
     def on(
         self,
-        event: type[E],
+        event: type[X],
         *,
-        to: State[D, Any] | None = None,
-        when: Guard[D, E] | Sequence[Guard[D, E]] = (),
-        do: Effect[D, E] | Sequence[Effect[D, E]] = (),
+        to: Vertex[D] | None = None,
+        when: Guards[D, X] = (),
+        do: Effects[D, X] = (),
         otherwise: bool = False,
         external: bool = False,
-    ) -> TakesEffect[D, E]:
-        """Adds a transition, which is internal without `to=`. As a decorator it takes one more effect."""
-        return self._add(Transition(self, event, to, when, do, otherwise, external))
+    ) -> TakesEffect[D, X]:
+        """Adds a transition, which is internal without `to=`. As a decorator it takes one more effect.
 
-    def default(
-        self,
-        *,
-        to: State[D, Any] | None = None,
-        when: Condition[D] | Sequence[Condition[D]] = (),
-        do: Action[D] | Sequence[Action[D]] = (),
-        otherwise: bool = False,
-        external: bool = False,
-    ) -> TakesAction[D]:
+        Given an exception class, it fires in a turn of its own, after an event has failed with such an exception.
+        """
+        return self._add(event, to=to, when=when, do=do, otherwise=otherwise, external=external)
+
+    def default(self, **options: Unpack[Eventless[D]]) -> TakesAction[D]:
         """Adds a transition that needs no event: it is tried after the start, and after any other fires."""
-        return self._add(Transition(self, Completion, to, when, do, otherwise, external))
+        return self._add(Completion, **options)
 
-    def _add(self, transition: Transition) -> Transition:
-        return self._seal.append(self._transitions, transition)
+    def after(self, delay: timedelta | Computed[D, timedelta], **options: Unpack[Eventless[D]]) -> TakesAction[D]:
+        """Adds a transition that is tried once, when the state has been active for this long."""
+        return self._add(TimeTrigger("after", delay), **options)
+
+    def at(self, moment: datetime | Computed[D, datetime], **options: Unpack[Eventless[D]]) -> TakesAction[D]:
+        """Adds a transition that is tried once, at this moment. Without a zone, the moment is in UTC."""
+        return self._add(TimeTrigger("at", moment), **options)
+
+    def every(self, interval: timedelta, **options: Unpack[Eventless[D]]) -> TakesAction[D]:
+        """Adds a transition that is tried at this interval, while the state is active."""
+        return self._add(TimeTrigger("every", interval), **options)
+
+    def cron(self, expression: str, *, zone: str = "UTC", **options: Unpack[Eventless[D]]) -> TakesAction[D]:
+        """Adds a transition that is tried whenever the clocks of `zone` match a five-field cron expression."""
+        return self._add(TimeTrigger("cron", expression, zone), **options)
+
+    def calendar(self, name: CalendarName, *, zone: str = "UTC", **options: Unpack[Eventless[D]]) -> TakesAction[D]:
+        """Adds a transition that is tried at the next boundary of the calendar, or at each one."""
+        return self._add(TimeTrigger("calendar", name, zone), **options)
+
+    def defer(self, event: type[E], *, when: Guards[D, E] = ()) -> None:
+        """Keeps such events for later, while this state is active and the guards pass."""
+        self._draft.append(self._deferrals, Deferral(event, tuple(listed(when)), calling_site()))
+
+    @overload
+    def amend(
+        self,
+        trigger: type[X],
+        *,
+        to: Vertex[D] | None = None,
+        when: Guards[D, X] = (),
+        do: Effects[D, X] = (),
+        index: int = 0,
+    ) -> TakesEffect[D, X]: ...
+
+    @overload
+    def amend(
+        self,
+        trigger: str | None = None,
+        *,
+        to: Vertex[D] | None = None,
+        when: Conditions[D] = (),
+        do: Actions[D] = (),
+        index: int = 0,
+    ) -> TakesAction[D]: ...
+
+    def amend(self, trigger: Any = None, *, to: Any = None, when: Any = (), do: Any = (), index: int = 0) -> Any:
+        """Appends guards and effects to the inherited transition with this trigger and target.
+
+        The trigger is a class, a timer's name such as "after", or None for a default transition. `index` picks
+        one of several internal transitions.
+        """
+        return self._find(trigger, to, index)._amend(when, do)
+
+    def narrow(self, trigger: type[X], subclass: type[X], *, to: Vertex[D] | None = None, index: int = 0) -> None:
+        """Makes the inherited transition with this trigger and target fire on a subclass instead."""
+        self._draft.check()
+        if isinstance(trigger, type) and isinstance(subclass, type) and issubclass(subclass, trigger):
+            self._find(trigger, to, index)._trigger = subclass
+        else:
+            self._draft.report(f"narrow() takes a class and one of its subclasses, not {trigger!r} and {subclass!r}")
 
     def on_entry(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
-        return self._seal.append(self._entry_actions, do)
+        return self._draft.append(self._entry_actions, do)
 
     def on_exit(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
-        return self._seal.append(self._exit_actions, do)
+        return self._draft.append(self._exit_actions, do)
 
     def on_init(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
         """Runs after the entry actions, before the regions are entered."""
-        return self._seal.append(self._init_hooks, do)
+        return self._draft.append(self._init_hooks, do)
 
     def on_finalize(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
         """Runs when the last of the regions reaches a final state."""
-        return self._seal.append(self._finalize_hooks, do)
+        return self._draft.append(self._finalize_hooks, do)
 
     def completed(self, ctx: Context[D]) -> bool:
         """A guard for `default()`: every region of this state is in a final state."""
-        return self._is_complete_in(ctx.states)
-
-    def _is_complete_in(self, active: Sequence[str]) -> bool:
-        return all(
-            any(state._is_final and state.name in active for state in region._states) for region in self._regions
-        )
+        state = ctx._vertices.get(self.name, self) if isinstance(ctx, ChartContext) else self
+        return state._is_complete_in(ctx.states)
 
 
-class Transition:
-    def __init__(
-        self,
-        source: State[Any, Any],
-        trigger: type[Event],
-        target: State[Any, Any] | None,
-        guards: Any,
-        effects: Any,
-        otherwise: bool,
-        external: bool,
-    ) -> None:
-        self._source = source
-        self._trigger = trigger
-        self._target = target
-        self._guards = _listed(guards)
-        self._effects = _listed(effects)
-        self._is_else = otherwise
-        self._is_external = external
-        self._site = calling_site()
-
-    def __call__(self, effect: T) -> T:
-        self._source._seal.append(self._effects, effect)
-        return effect
-
-
-def _listed(handlers: Any) -> list[Any]:
-    return list(handlers) if isinstance(handlers, list | tuple) else [handlers]
+AnyVertex: TypeAlias = Vertex[Any]
+AnyState: TypeAlias = State[Any, Any]
+AnyRegion: TypeAlias = Region[Any]

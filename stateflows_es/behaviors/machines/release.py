@@ -1,0 +1,69 @@
+"""Runs the deferred events that are no longer deferred (SM-25)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from stateflows_es.model.events import Event
+from stateflows_es.model.outcome import Deferred
+from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.times import to_text
+from stateflows_es.model.values import codec_of, problems_of
+
+if TYPE_CHECKING:
+    from stateflows_es.behaviors.machines.run import Run
+
+
+async def release(run: Run, event_types: Mapping[str, type[Event]]) -> None:
+    """Each event that runs leaves the queue and none joins it, so this always ends."""
+    turn = run.turn
+    queue = []
+    for deferred in turn.deferred:
+        if deferred.expires and deferred.expires <= turn.now:
+            turn.drop(deferred, Status.INVALID, f"the event expired at {to_text(deferred.expires)}, while deferred")
+        else:
+            queue.append(deferred)
+
+    decoded: dict[int, Event | str] = {}
+    # A rescan skips the head of the queue for as long as the same types are deferred without a guard.
+    index = settled = 0
+    always_deferred = run.configuration.always_deferred
+    while index < len(queue) and turn.lifecycle is Lifecycle.INITIALIZED:
+        deferred = queue[index]
+        if deferred.envelope.type in always_deferred:
+            settled += index == settled
+            index += 1
+            continue
+        if id(deferred) not in decoded:
+            decoded[id(deferred)] = _decode(deferred, event_types)
+        event = decoded[id(deferred)]
+        if isinstance(event, str):
+            turn.drop(queue.pop(index), Status.INVALID, event)
+            continue
+        with turn.releasing(deferred, event):
+            if await run.deferring_state(event):
+                index += 1
+                continue
+            del queue[index]
+            if not await run.process(event):
+                turn.drop(deferred, Status.NOT_CONSUMED, "no transition took the event once it was released")
+        if not always_deferred <= run.configuration.always_deferred:
+            settled = 0
+        index, always_deferred = settled, run.configuration.always_deferred
+    if len(queue) < len(turn.deferred):
+        turn.deferred = tuple(queue)
+
+
+def _decode(deferred: Deferred, event_types: Mapping[str, type[Event]]) -> Event | str:
+    """The event, or why it can no longer be read: the code may have changed while it waited."""
+    envelope = deferred.envelope
+    if envelope.type not in event_types:
+        return f"the machine no longer has the deferred event's type {envelope.type!r}"
+    try:
+        event: Event = codec_of(event_types[envelope.type]).from_wire(envelope.data)
+    except ValidationError as error:
+        return f"the deferred event no longer fits its type: {problems_of(error)[0]}"
+    return event
