@@ -27,6 +27,7 @@ class Settings(BaseSettings):
     state_dir: Path = Field(default_factory=_default_state_dir)
     send_timeout: float = Field(30, gt=0, le=_TEN_YEARS)
     turn_timeout: float = Field(60, gt=0, le=_TEN_YEARS)
+    watchdog_timeout: float = Field(1, ge=0.01, le=86400)
     session_timeout: float = Field(10, ge=1, le=1800)
     transaction_timeout: float = Field(10, ge=1, le=900)
     shutdown_timeout: float = Field(10, ge=0, le=_TEN_YEARS)

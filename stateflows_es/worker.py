@@ -14,16 +14,22 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from stateflows_es.app import App
 from stateflows_es.cache import open_cache, require_writable
+from stateflows_es.client.channel import open_channel
+from stateflows_es.hosting import open_services, start_default_instances
 from stateflows_es.kafka.admin import write_catalog
 from stateflows_es.kafka.group import join_group
 from stateflows_es.kafka.log import open_log
 from stateflows_es.runtime.ownership import Owner
 from stateflows_es.runtime.pace import Pace
 from stateflows_es.runtime.partition import Host
+from stateflows_es.runtime.ports import LogError
 from stateflows_es.settings import Settings
+from stateflows_es.watchdog import watch_for_blocking
 from stateflows_es.wire.catalog import Entry, definition_entry
 
 logger = logging.getLogger("stateflows")
+
+_START_BACKOFF = 5.0
 
 
 class Worker:
@@ -79,9 +85,21 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
             layout.prefix,
             layout.partitions,
         )
-        async with join_group(settings, layout) as group:
-            host = Host(app._pipelines, settings, log, _system_clock, Pace())
-            yield Owner(host, layout, group, partial(open_cache, settings.state_dir))
+        async with open_services(app) as services, join_group(settings, layout) as group:
+            host = Host(app._pipelines, settings, log, _system_clock, Pace(), services)
+            on_start = partial(_start_default_instances, app, settings) if app._default_instances else None
+            with watch_for_blocking(settings.watchdog_timeout):
+                yield Owner(host, layout, group, partial(open_cache, settings.state_dir), on_start)
+
+
+async def _start_default_instances(app: App, settings: Settings) -> None:
+    while True:
+        try:
+            async with open_channel(settings, app.name) as channel:
+                return await start_default_instances(app, channel)
+        except LogError as error:
+            logger.warning("the default instances will be started later: %s", error)
+            await asyncio.sleep(_START_BACKOFF)
 
 
 def _system_clock() -> int:

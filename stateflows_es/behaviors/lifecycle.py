@@ -93,9 +93,10 @@ def ends_keeping(instance: Instance, envelope: Envelope) -> bool:
     return instance.lifecycle is Lifecycle.FINALIZED and envelope.type == wire_name(events.TimeEvent)
 
 
-def delete(instance: Instance) -> Outcome:
-    revision = instance.revision + 1
-    return Outcome(Status.CONSUMED, revision, Instance(revision), instance.version, deletes=True)
+def delete(engine: Engine, key: str, instance: Instance) -> Outcome:
+    blank = Instance(instance.revision + 1)
+    info = engine.announce(key, blank)
+    return Outcome(Status.CONSUMED, blank.revision, blank, instance.version, info=info, deletes=True)
 
 
 def drop_deferred(turn: Turn, queue: Iterable[Deferred], fate: str) -> None:

@@ -52,7 +52,7 @@ def spend(envelope: Envelope, outcome: Outcome, engine: Engine | None, now: int,
 
 
 def _is_scheduled(envelope: Envelope) -> bool:
-    return scheduling.ID in envelope.attributes and scheduling.RULES.isdisjoint(envelope.attributes)
+    return scheduling.ID in envelope.attributes and not scheduling.is_asked_for(envelope)
 
 
 def _pending_timer(instance: Instance, envelope: Envelope) -> Timer | None:

@@ -71,11 +71,11 @@ class Pipeline:
         is_own = envelope.arrival.origin.topic == OWN_TOPIC
         if is_own and occurrences.is_stale(instance, envelope, port):
             return Outcome(Status.NOT_CONSUMED, instance.revision)
-        is_scheduling = bool(envelope.attributes) and not scheduling.RULES.isdisjoint(envelope.attributes)
+        is_scheduling = bool(envelope.attributes) and scheduling.is_asked_for(envelope)
         afresh = bool(envelope.flags) and not is_scheduling and _starts_afresh(envelope)
         definition = self._definitions.get(instance.version) if instance.version and not afresh else self._newest
         if is_own and lifecycle.ends_keeping(instance, envelope):
-            return lifecycle.delete(instance)
+            return lifecycle.delete((definition or self._newest).engine, envelope.key, instance)
         if definition is None:
             missing = problem(f"the instance is on version {instance.version}, which this worker does not have")
             return refuse(instance, Status.UNDELIVERED, missing)
@@ -146,13 +146,13 @@ class Pipeline:
 
     async def react(
         self, failed: Envelope, failure: Outcome, exception_event: Envelope, now: int, port: Port = ALONE
-    ) -> Outcome | None:
-        """After an event's last failure: tells the exception handlers, then gives the exception a turn, or none."""
+    ) -> Outcome:
+        """After an event's last failure: tells the exception handlers, and then the instance if need be."""
         engine = self._definitions.get(failure.version, self._newest).engine
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
         if await self._tell_handlers(failed, failure, now, port) or not engine.catches(error):
-            return None
+            return Outcome(Status.NOT_CONSUMED, instance.revision)
         outcome = await self.run(instance, exception_event, now, None, 0, port, error)
         if outcome.error is not None:
             await self._tell_handlers(exception_event, outcome, now, port)

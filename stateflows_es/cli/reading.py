@@ -73,6 +73,10 @@ def history(
 def _print_turn(turn: dict[str, Any]) -> None:
     event = f"{turn['type']} {as_text(turn['data'])}"
     print_text(f"{turn['revision']:>4}  {turn['time']}  {event}: {turn['status']} [{', '.join(turn['states'])}]")
+    for item in turn["answers"]:
+        print_text(f"      ran {item['function']}: {item['error'] or as_text(item['value'])}")
+    for item in turn["sent"]:
+        print_text(f"      sent {item['type']} {as_text(item['data'])} to {item['key']}")
     for item in turn["published"]:
         print_text(f"      published {item['type']} {as_text(item['data'])}")
     for error in turn["errors"]:

@@ -6,6 +6,7 @@ import msgspec
 import typer
 import uvloop
 
+from stateflows_es.cli.held import describe
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
@@ -80,6 +81,8 @@ def status(
         print_text(f"{info.key}: {info.status}, version {info.version}")
         print_text(f"  states:  {', '.join(info.states) or '-'}")
         print_text(f"  expects: {', '.join(info.expected_events) or '-'}")
+        if info.held:
+            print_text(f"  held by: {describe(info.held)}")
 
 
 def _exchange(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stateflows_es.model import times
 from stateflows_es.model.cron import Cron
-from stateflows_es.model.envelope import SCHEDULE_ATTRIBUTES
+from stateflows_es.model.envelope import SCHEDULE_ATTRIBUTES, Envelope
 from stateflows_es.model.errors import UsageError, excerpt
 
 ID, AFTER, AT, EVERY, CRON, ZONE = SCHEDULE_ATTRIBUTES
@@ -39,11 +39,17 @@ class Scheduled(Struct, frozen=True):
     every: int = 0
     cron: str = ""
     zone: str = ""
+    order: int = 0
+    """Among those of one instance, which decides between equal times."""
 
     def next_after(self, time: int) -> int | None:
         if self.cron:
             return Cron(self.cron, self.zone).next_after(time)
         return min(time + self.every, times.LATEST) if self.every else None
+
+
+def is_asked_for(envelope: Envelope) -> bool:
+    return not RULES.isdisjoint(envelope.attributes)
 
 
 def rule_attributes(when: When) -> dict[str, str]:

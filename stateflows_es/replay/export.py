@@ -10,8 +10,9 @@ from stateflows_es.model.topics import Layout
 from stateflows_es.replay.inspection import restored_copy
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.gaps import require_accepted
+from stateflows_es.runtime.mailboxes import PAUSES
 from stateflows_es.runtime.ports import Log
-from stateflows_es.wire.stored import decode_instance
+from stateflows_es.wire.stored import decode_instance, decode_pause
 
 
 async def export_partition(log: Log, layout: Layout, partition: int) -> AsyncGenerator[dict[str, Any], None]:
@@ -23,8 +24,9 @@ async def export_partition(log: Log, layout: Layout, partition: int) -> AsyncGen
             # What has only refused events, or was reset, is stored for its revision alone.
             if instance.lifecycle is Lifecycle.NOT_INITIALIZED:
                 continue
+            key = name.removeprefix(instances.TABLE)
             line = {
-                "key": name.removeprefix(instances.TABLE),
+                "key": key,
                 "status": instance.lifecycle,
                 "version": instance.version,
                 "revision": instance.revision,
@@ -33,4 +35,6 @@ async def export_partition(log: Log, layout: Layout, partition: int) -> AsyncGen
             }
             if instance.state_data:
                 line["state_data"] = {state: Raw(data) for state, data in instance.state_data.items()}
+            if (paused := cache.get(PAUSES + key)) and (held := decode_pause(paused).held):
+                line["held"] = held
             yield line

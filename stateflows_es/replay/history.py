@@ -46,6 +46,8 @@ def _describe(key: str, turn: dict[str, Any]) -> dict[str, Any]:
         "transitions": turn["transitions"],
         "states": turn["states"],
         "published": [{"type": item["type"], "data": _as_json(item["data"])} for item in turn["published"]],
+        "sent": [{"key": item["key"], "type": item["type"], "data": _as_json(item["data"])} for item in turn["sent"]],
+        "answers": [item | {"value": _as_json(item["value"] or b"null")} for item in turn["answers"]],
         "response": _as_json(turn["response"] or b"null"),
         "errors": turn["errors"],
     }

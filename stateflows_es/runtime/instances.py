@@ -34,6 +34,10 @@ class Instances:
         value = self._ledger.get(TABLE + key)
         return _NEW if value is None else (decode_instance(value), value)
 
+    def forget(self, key: str) -> None:
+        self._young.pop(key, None)
+        self._old.pop(key, None)
+
     def remember(self, key: str, instance: Instance, value: bytes) -> None:
         previous = self._young.get(key)
         self._young[key] = instance, value

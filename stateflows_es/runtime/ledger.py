@@ -4,10 +4,11 @@ A record is `table/key -> bytes`. Reads see uncommitted writes; only committed o
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from stateflows_es.model.topics import Place, Topic
-from stateflows_es.runtime.ports import Cache
+from stateflows_es.runtime.ports import Cache, Mark
 from stateflows_es.wire.delta import Change, change_between
 from stateflows_es.wire.journal import UPKEEP
 from stateflows_es.wire.records import Outgoing
@@ -66,6 +67,17 @@ class Ledger:
             return self._committing[name]
         return self.cache.get(name)
 
+    @property
+    def has_nothing_to_commit(self) -> bool:
+        return self.batch.is_empty and self._spoiled is None
+
+    def is_uncommitted(self, name: str) -> bool:
+        return name in self.batch.writes or name in self._committing
+
+    def uncommitted(self) -> Iterator[str]:
+        """The names that a scan of the cache may miss."""
+        return chain(self.batch.writes, self._committing)
+
     def journal(self, key: bytes | None, value: bytes, writes: Sequence[Write]) -> None:
         """Adds a journal record, whose changes must be those of `writes`."""
         batch = self.batch
@@ -98,6 +110,10 @@ class Ledger:
         sealed, self.batch = self.batch, Batch()
         self._committing = sealed.writes
         return sealed
+
+    def note_commit(self, mark: Mark) -> None:
+        self.cache.write(self._committing, mark)
+        self._committing = {}
 
 
 def changes_of(writes: Sequence[Write]) -> list[Change]:

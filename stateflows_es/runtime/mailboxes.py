@@ -1,26 +1,37 @@
 """The events of busy instances. An instance with nothing running or waiting has no mailbox.
 
 A mailbox is its parked events, which are stored records, followed by those in memory, which are unfinished
-offsets. Its head stays in it while it runs, so that order holds through parking and through a takeover.
+offsets or pending occurrences. Its head stays in it while it runs, so that order holds through parking and through a
+takeover. A mailbox whose head has failed may be paused. It is then parked whole, and only status requests and the
+commands that release it go first.
 """
 
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stateflows_es.model import scheduling
 from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.events import READS, Discard, Resume, wire_name
+from stateflows_es.model.outcome import HELD, Pause
 from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.runtime.progress import Input
+from stateflows_es.runtime.schedule import Schedule
 from stateflows_es.wire.incoming import decode_event
-from stateflows_es.wire.stored import decode_arrival, encode_arrival
+from stateflows_es.wire.stored import decode_arrival, decode_pause, encode_arrival, encode_pause
 
 TABLE = "parked/"
+PAUSES = "paused/"
 MAX_BYTES = 16 << 20
+
+_OVERTAKING = frozenset(map(wire_name, (*READS, Resume, Discard)))
+# These cannot be parked, so a flood of them takes its place in the queue.
+_MAX_OVERTAKING = 1000
 
 
 class _Waiting(NamedTuple):
     envelope: Envelope
-    source: Input
+    source: Input | None
     offset: int
     size: int
     since: int
@@ -31,34 +42,59 @@ class _Mailbox:
     first_parked: int = 0
     next_parked: int = 0
     in_memory: deque[_Waiting] = field(default_factory=deque)
+    overtaking: list[_Waiting] = field(default_factory=list)
+    runs_overtaker: bool = False
+    paused_until: int | None = None
+    retry_is_due: bool = False
 
 
 class Mailboxes:
-    def __init__(self, ledger: Ledger, max_waiting: int) -> None:
+    def __init__(self, ledger: Ledger, due: Schedule, max_waiting: int) -> None:
         self._ledger = ledger
+        self._due = due
         self._max_waiting = max_waiting
         self._events = self._bytes = 0
         self.by_key: dict[str, _Mailbox] = {}
+        self.busy: dict[str, _Mailbox] = {}
+        """Those that are ready or running. Only they have events in memory."""
+        self.ready: deque[str] = deque()
+        self.retrying: set[str] = set()
         for name, _ in ledger.cache.scan(TABLE):
             key, _, number = name.removeprefix(TABLE).rpartition("/")
-            self.by_key.setdefault(key, _Mailbox(int(number))).next_parked = int(number) + 1
-        self.ready = deque(self.by_key)
-        """The keys whose head is not running."""
+            if key not in self.by_key:
+                self.by_key[key] = _Mailbox(int(number))
+            self.by_key[key].next_parked = int(number) + 1
+        for name, value in ledger.cache.scan(PAUSES):
+            self._note_pause(name.removeprefix(PAUSES), decode_pause(value).until)
+        for key in list(self.by_key):
+            self._go_on(key)
 
     @property
     def fill(self) -> float:
         """The share of the memory bound that is used. One event for each mailbox is free."""
-        return max((self._events - len(self.by_key)) / self._max_waiting, self._bytes / MAX_BYTES)
+        return max((self._events - len(self.busy)) / self._max_waiting, self._bytes / MAX_BYTES)
 
-    def add(self, envelope: Envelope, source: Input, offset: int, size: int, now: int) -> None:
+    def add(self, envelope: Envelope, source: Input | None, offset: int, size: int, now: int) -> None:
         """Opens a mailbox if there is none, in which case the event is taken to be running."""
-        mailbox = self.by_key.get(envelope.key)
+        key = envelope.key
+        mailbox = self.by_key.get(key)
         if mailbox is None:
-            mailbox = self.by_key[envelope.key] = _Mailbox()
+            mailbox = self.by_key[key] = self.busy[key] = _Mailbox()
         mailbox.in_memory.append(_Waiting(envelope, source, offset, size, now))
-        source.unfinished.add(offset)
+        if source is not None:
+            source.unfinished.add(offset)
         self._events += 1
         self._bytes += size
+        if mailbox.paused_until is not None:
+            self._park_behind_pause(key)
+            if key not in self.busy:
+                self._go_on(key)
+
+    def start(self, key: str) -> Envelope:
+        """The event that a ready mailbox runs next."""
+        mailbox = self.by_key[key]
+        mailbox.runs_overtaker = bool(mailbox.overtaking)
+        return mailbox.overtaking[0].envelope if mailbox.overtaking else self.head(key)
 
     def head(self, key: str) -> Envelope:
         mailbox = self.by_key[key]
@@ -66,33 +102,101 @@ class Mailboxes:
             return decode_event(decode_arrival(self._ledger.get(_name(key, mailbox.first_parked))))
         return mailbox.in_memory[0].envelope
 
-    def finish_head(self, key: str) -> list[Write]:
-        """Returns the writes that must be journaled with the head's outcome."""
+    def writes_to_finish(self, key: str) -> list[Write]:
+        """What must be committed with the running event's outcome."""
+        return [] if self.by_key[key].runs_overtaker else self.writes_to_remove_head(key)
+
+    def finish(self, key: str) -> None:
         mailbox = self.by_key[key]
-        writes: list[Write] = []
+        if mailbox.runs_overtaker:
+            self._release(mailbox.overtaking.pop(0))
+        else:
+            self.remove_head(key)
+        self._go_on(key)
+
+    def writes_to_remove_head(self, key: str) -> list[Write]:
+        mailbox = self.by_key[key]
+        if mailbox.first_parked == mailbox.next_parked:
+            return []
+        name = _name(key, mailbox.first_parked)
+        return [(name, self._ledger.get(name), None), *self.writes_to_unpause(key)]
+
+    def remove_head(self, key: str) -> None:
+        mailbox = self.by_key[key]
         if mailbox.first_parked < mailbox.next_parked:
-            name = _name(key, mailbox.first_parked)
-            writes.append((name, self._ledger.get(name), None))
             mailbox.first_parked += 1
+            self.unpause(key)
         else:
             self._release(mailbox.in_memory.popleft())
-        if mailbox.in_memory or mailbox.first_parked < mailbox.next_parked:
-            self.ready.append(key)
-        else:
-            del self.by_key[key]
-        return writes
+
+    def pause_of(self, key: str) -> Pause | None:
+        mailbox = self.by_key.get(key)
+        value = None if mailbox is None or mailbox.paused_until is None else self._ledger.get(PAUSES + key)
+        return None if value is None else decode_pause(value)
+
+    def pause(self, key: str, pause: Pause) -> None:
+        """Instead of `finish`: the head stays."""
+        if writes := self.writes_to_unpause(key):
+            self._ledger.upkeep(writes)
+        self._note_pause(key, pause.until)
+        self._park_behind_pause(key)
+        retry = [] if pause.until == HELD else [self._due.entry(pause.until, PAUSES + key)]
+        self._ledger.upkeep([(PAUSES + key, None, encode_pause(pause)), *retry])
+        self._go_on(key)
+
+    def writes_to_unpause(self, key: str) -> list[Write]:
+        if (until := self.by_key[key].paused_until) is None:
+            return []
+        retry = [] if until == HELD else [self._due.removal(until, PAUSES + key)]
+        return [(PAUSES + key, self._ledger.get(PAUSES + key), None), *retry]
+
+    def unpause(self, key: str) -> None:
+        self._note_pause(key, None)
+
+    def retry(self, key: str) -> None:
+        """The pause stays, with its count of attempts, until the head has run."""
+        self.by_key[key].retry_is_due = True
+        if key not in self.busy:
+            self._go_on(key)
 
     def park_fullest(self, down_to: float) -> None:
-        for key in sorted(self.by_key, key=lambda key: -len(self.by_key[key].in_memory)):
+        for key in sorted(self.busy, key=lambda key: -len(self.busy[key].in_memory)):
             if self.fill <= down_to:
                 break
             self._park(key)
 
     def park_older_than(self, time: int) -> None:
         """An unfinished offset is at the mercy of retention, and must be read again after a takeover."""
-        for key, mailbox in self.by_key.items():
+        for key, mailbox in self.busy.items():
             if mailbox.in_memory and mailbox.in_memory[0].since <= time:
                 self._park(key)
+
+    def _go_on(self, key: str) -> None:
+        mailbox = self.by_key[key]
+        has_events = mailbox.in_memory or mailbox.first_parked < mailbox.next_parked
+        if mailbox.overtaking or (has_events and (mailbox.paused_until is None or mailbox.retry_is_due)):
+            self.busy[key] = mailbox
+            self.ready.append(key)
+            return
+        self.busy.pop(key, None)
+        if not has_events:
+            del self.by_key[key]
+
+    def _note_pause(self, key: str, until: int | None) -> None:
+        mailbox = self.by_key[key]
+        mailbox.paused_until, mailbox.retry_is_due = until, False
+        if until is None or until == HELD:
+            self.retrying.discard(key)
+        else:
+            self.retrying.add(key)
+
+    def _park_behind_pause(self, key: str) -> None:
+        mailbox = self.by_key[key]
+        waiting, mailbox.in_memory = mailbox.in_memory, deque()
+        for item in waiting:
+            goes_first = overtakes(item.envelope) and len(mailbox.overtaking) < _MAX_OVERTAKING
+            (mailbox.overtaking if goes_first else mailbox.in_memory).append(item)
+        self._park(key)
 
     def _park(self, key: str) -> None:
         mailbox = self.by_key[key]
@@ -103,9 +207,14 @@ class Mailboxes:
             self._release(waiting)
 
     def _release(self, waiting: _Waiting) -> None:
-        waiting.source.unfinished.remove(waiting.offset)
+        if waiting.source is not None:
+            waiting.source.unfinished.remove(waiting.offset)
         self._events -= 1
         self._bytes -= waiting.size
+
+
+def overtakes(envelope: Envelope) -> bool:
+    return envelope.type in _OVERTAKING and not scheduling.is_asked_for(envelope)
 
 
 def _name(key: str, number: int) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from stateflows_es.model.topics import Layout, Place, Topic
@@ -65,7 +66,16 @@ class _Seat:
 
 
 class Owner:
-    def __init__(self, host: Host, layout: Layout, group: Group, open_cache: CacheOpener) -> None:
+    def __init__(
+        self,
+        host: Host,
+        layout: Layout,
+        group: Group,
+        open_cache: CacheOpener,
+        on_start: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`on_start` runs beside the partitions, and the worker is not idle before it has returned."""
+        self._on_start = on_start
         self.host = host
         self.layout = layout
         self.group = group
@@ -75,16 +85,21 @@ class Owner:
         self._seats: dict[int, _Seat] = {}
 
     @property
+    def partitions(self) -> list[Partition]:
+        """Those that are running."""
+        return [seat.partition for seat in self._seats.values() if seat.partition]
+
+    @property
     def positions(self) -> dict[Place, int]:
         """How far each input that this worker reads is committed."""
-        running = (seat.partition for seat in self._seats.values() if seat.partition)
+        running = self.partitions
         return {place: offset for partition in running for place, offset in partition.committed_positions.items()}
 
     async def run(self, stop: asyncio.Event, *, until_idle: bool) -> None:
         """Returns once `stop` is set and the running turns are committed."""
         self._warn_of_added_partitions()
         jobs = [stop.wait(), self._follow_assignments(), self._watch_layout(), self._report_positions()]
-        tasks = [asyncio.create_task(job) for job in (*jobs, *([self._wait_until_idle()] if until_idle else []))]
+        tasks = [asyncio.create_task(job) for job in (*jobs, self._start_and_wait(stop, until_idle))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -94,6 +109,11 @@ class Owner:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             await self._shut_down()
+
+    async def _start_and_wait(self, stop: asyncio.Event, until_idle: bool) -> None:
+        if self._on_start is not None:
+            await self._on_start()
+        await (self._wait_until_idle() if until_idle else stop.wait())
 
     async def _follow_assignments(self) -> None:
         while True:
@@ -181,6 +201,6 @@ class Owner:
 
     def _quiet_positions(self) -> dict[Place, int] | None:
         partitions = [seat.partition for seat in self._seats.values() if not seat.stopped_by]
-        if self._assignment is None or not all(partition and partition.is_quiet for partition in partitions):
+        if self._assignment is None or not all(p and p.is_quiet and not p.has_retries for p in partitions):
             return None
         return {place: offset for partition in partitions if partition for place, offset in partition.positions.items()}

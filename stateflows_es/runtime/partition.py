@@ -7,15 +7,19 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stateflows_es.behaviors.pipeline import Pipeline
+from stateflows_es.behaviors.services import Services
+from stateflows_es.model.envelope import OWN_TOPIC, Origin
 from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.runtime.alarms import Alarms
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.gaps import require_accepted, step_over_gap
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.outside import Outside
 from stateflows_es.runtime.pace import Pace, Signal
 from stateflows_es.runtime.ports import Cache, Clock, Log, Mark, Writer
 from stateflows_es.runtime.progress import Input
@@ -23,9 +27,11 @@ from stateflows_es.runtime.reading import follow
 from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.restore import Restored, restore
+from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.schedule import Schedule
-from stateflows_es.runtime.sequencer import CONGESTION_MS, Fetch, Sequencer
+from stateflows_es.runtime.sequencer import Fetch, Sequencer
 from stateflows_es.runtime.snapshots import Snapshotter
+from stateflows_es.runtime.timers import Timers
 from stateflows_es.settings import Settings
 from stateflows_es.wire.journal import GAP, origin_fields
 
@@ -33,7 +39,8 @@ logger = logging.getLogger("stateflows")
 
 # How often an idle partition looks for upkeep, and commits a position that moved without a turn.
 _TICK_MS = 1000
-_EXPIRIES_PER_COMMIT = 1000
+_EXPIRIES_PER_COMMIT = 2000
+_DUE_TIMES = "due/"
 
 
 @dataclass(frozen=True)
@@ -45,17 +52,20 @@ class Host:
     log: Log
     clock: Clock
     pace: Pace
+    services: Services = field(default_factory=Services)
 
 
 async def take_over(host: Host, layout: Layout, number: int, cache: Cache, writer: Writer) -> "Partition":
     """Holding `writer` has fenced the previous owner, so the journal can no longer grow."""
     began = host.clock()
     restored = await restore(host.log, cache, layout, number)
+    ends = {}
     for source in restored.progress.inputs:
         if gap := await step_over_gap(host.log, layout, source):
             restored.gaps.append(gap)
+        _, ends[source] = await host.log.bounds(source.place)
         # On a silent topic the first fetch would take seconds to tell this.
-        source.note_end((await host.log.bounds(source.place))[1], began)
+        source.note_end(ends[source], began)
     require_accepted(restored.gaps, layout)
     logger.info(
         "partition %d restored from %s and %d journal records in %.2f s: %d stored records",
@@ -65,36 +75,46 @@ async def take_over(host: Host, layout: Layout, number: int, cache: Cache, write
         (host.clock() - began) / 1000,
         restored.count,
     )
-    return Partition(host, layout, number, cache, writer, restored)
+    return Partition(host, layout, number, cache, writer, restored, ends)
 
 
 class Partition:
     def __init__(
-        self, host: Host, layout: Layout, number: int, cache: Cache, writer: Writer, restored: Restored
+        self,
+        host: Host,
+        layout: Layout,
+        number: int,
+        cache: Cache,
+        writer: Writer,
+        restored: Restored,
+        ends: Mapping[Input, int],
     ) -> None:
         settings = host.settings
         self.layout = layout
         self._host = host
         self._number = number
-        self._cache = cache
         self._writer = writer
         self._progress = restored.progress
         self._position = restored.mark.position
         self._latest = restored.progress.time
-        self._committed_until = self._ticked = self._now()
+        self._ticked = self._now()
         self._committing = False
         self._more_is_due = False
         self._work, self._room, self._commit_wanted = Signal(), Signal(), Signal()
 
         self._ledger = ledger = Ledger(cache, restored.count)
-        self._schedule = Schedule(ledger)
-        self._receipts = Receipts(ledger, self._schedule, _ms(settings.receipt_period))
-        self._mailboxes = Mailboxes(ledger, settings.mailbox_events)
-        self._driver = Driver(self._receipts, settings.turn_timeout, self._work.set)
+        self._due = due = Schedule(ledger, _DUE_TIMES)
+        self._receipts = receipts = Receipts(ledger, _ms(settings.receipt_period))
+        self._mailboxes = mailboxes = Mailboxes(ledger, due, settings.mailbox_events)
+        self._driver = driver = Driver(settings.turn_timeout, self._work.set)
         live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
-        recorder = Recorder(layout, number, ledger, live, self._receipts)
+        timers = Timers(ledger, due, live, Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number))
+        recorder = Recorder(layout, number, ledger, live, receipts, timers)
+        self._outside = outside = Outside(host.services, ledger, timers, mailboxes)
+        runner = Runner(host.pipelines, self._now, ledger, live, receipts, timers, mailboxes, driver, recorder, outside)
+        alarms = Alarms(due, ends, self._now())
         self._sequencer = Sequencer(
-            host.pipelines, layout, number, self._now, live, self._mailboxes, self._driver, recorder
+            layout, number, self._now, live, mailboxes, driver, recorder, runner, timers, alarms
         )
         self._snapshots = Snapshotter(
             cache,
@@ -120,9 +140,27 @@ class Partition:
 
     @property
     def is_quiet(self) -> bool:
-        """Everything that has been read has run and is committed."""
-        busy = self._committing or self._mailboxes.by_key or self._sequencer.fetches or self._snapshots.is_busy
-        return not busy and not self._more_is_due and self._ledger.batch.is_empty
+        """Everything that has been read or is due has run and is committed, or waits in a paused mailbox."""
+        busy = self._committing or self._mailboxes.busy or self._sequencer.fetches or self._snapshots.is_busy
+        is_due = self._more_is_due or self.next_due <= self._now()
+        return not (busy or is_due) and self._ledger.has_nothing_to_commit
+
+    @property
+    def next_due(self) -> float:
+        """No timer, scheduled event or retry is due before this."""
+        return self._due.earliest
+
+    @property
+    def has_retries(self) -> bool:
+        return bool(self._mailboxes.retrying)
+
+    def is_retrying(self, key: str) -> bool:
+        return key in self._mailboxes.retrying
+
+    def wake(self) -> None:
+        """For a clock that has been moved by hand."""
+        self._work.set()
+        self._commit_wanted.set()
 
     def drain(self) -> None:
         """Makes `run` return once the running turns are committed. Waiting events stay for the next owner."""
@@ -172,7 +210,7 @@ class Partition:
         sequencer, pace, time = self._sequencer, self._host.pace, asyncio.get_running_loop().time
         while True:
             if not sequencer.has_work:
-                await self._work.wait(None if sequencer.congested_since is None else CONGESTION_MS / 1000)
+                await self._work.wait(sequencer.longest_rest)
             while self._ledger.batch.is_full:
                 await self._room.wait()
             await pace.breathe()
@@ -204,18 +242,13 @@ class Partition:
                 self._ledger.emit((Topic.SNAPSHOTS, self._number), image)
             if not self._ledger.batch.is_empty:
                 await self._commit(now)
-            self._committed_until = now
             if is_last:
                 return
 
     def _expire_receipts(self, now: int) -> None:
         # A duplicate that was sent in time may still be in the backlog.
         caught_up = min(source.caught_up_to() for source in self._progress.inputs)
-        due = self._schedule.take_due(min(self._committed_until, caught_up), _EXPIRIES_PER_COMMIT)
-        self._more_is_due = len(due) == _EXPIRIES_PER_COMMIT
-        if due:
-            expired = [write for name in dict(due) for write in self._receipts.expire(name, now)]
-            self._ledger.upkeep([*(removal for _, removal in due), *expired])
+        self._more_is_due = self._receipts.expire(min(now, caught_up), _EXPIRIES_PER_COMMIT)
 
     async def _commit(self, now: int) -> None:
         batch = self._ledger.seal()
@@ -225,7 +258,8 @@ class Partition:
         with self._host.pace.committing():
             ends = await self._writer.commit(batch.records(self._number), now)
         self._position = ends.get((Topic.JOURNAL, self._number), self._position)
-        self._cache.write(batch.writes, Mark(self._position, self._snapshots.covered))
+        self._ledger.note_commit(Mark(self._position, self._snapshots.covered))
+        self._outside.note_commit()
         self._snapshots.changed.note_commit(batch)
         self.committed_positions = positions
         self._committing = False

@@ -42,7 +42,7 @@ class Fetched(NamedTuple):
     position: int
     """Where to read next. It passes markers, aborted records and what compaction removed."""
     stable: int
-    """Where the first open transaction begins or, with none, the log ends."""
+    """Where the first open transaction begins or, with none, the log ends. Kafka may give an earlier moment's."""
 
 
 class Reader(Protocol):

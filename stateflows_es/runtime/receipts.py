@@ -9,15 +9,17 @@ from stateflows_es.runtime.schedule import Schedule
 from stateflows_es.wire.stored import decode_receipt, encode_receipt
 
 TABLE = "receipt/"
+# Apart from the timers, which must not wait for the inputs to catch up as these do.
+EXPIRIES = "expiry/"
 
 _LONGEST_BUCKET_MS = 60_000
 
 
 class Receipts:
-    def __init__(self, ledger: Ledger, schedule: Schedule, period_ms: int) -> None:
+    def __init__(self, ledger: Ledger, period_ms: int) -> None:
         self.period_ms = period_ms
         self._ledger = ledger
-        self._schedule = schedule
+        self._schedule = Schedule(ledger, EXPIRIES)
         self._bucket_ms = min(_LONGEST_BUCKET_MS, period_ms)
 
     def find(self, envelope: Envelope) -> Receipt | None:
@@ -30,10 +32,18 @@ class Receipts:
         removal = (max(receipt.expires, now) // self._bucket_ms + 1) * self._bucket_ms
         return [(name, self._ledger.get(name), encode_receipt(receipt)), self._schedule.entry(removal, name)]
 
-    def expire(self, name: str, now: int) -> list[Write]:
-        """Nothing, if the id has been used again since."""
-        value = self._ledger.get(name)
-        return [(name, value, None)] if value is not None and decode_receipt(value).expires <= now else []
+    def expire(self, until: int, limit: int) -> bool:
+        """Returns whether more may be due."""
+        writes: dict[str, Write] = {}
+        while len(writes) < limit and (due := self._schedule.take(until)):
+            removal, name = self._schedule.removal(*due), due[1]
+            writes[removal[0]] = removal
+            # The id may have been used again since.
+            if (value := self._ledger.get(name)) is not None and decode_receipt(value).expires <= until:
+                writes[name] = name, value, None
+        if writes:
+            self._ledger.upkeep(list(writes.values()))
+        return len(writes) >= limit
 
 
 def _name(envelope: Envelope) -> str:

@@ -3,56 +3,96 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from stateflows_es.behaviors.lifecycle import refuse
 from stateflows_es.model.envelope import Arrival, Envelope
-from stateflows_es.model.events import BUILT_INS, Completion
 from stateflows_es.model.outcome import Outcome, problem
-from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
+from stateflows_es.model.statuses import Status
 from stateflows_es.model.topics import WRAPPING_BYTES, Layout, Topic
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.instances import MAX_INSTANCE_BYTES, Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write, changes_of
 from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.runtime.timers import OverLimit, Timers
 from stateflows_es.wire import outgoing
-from stateflows_es.wire.journal import encode_refusal, encode_turn
-from stateflows_es.wire.records import Outgoing, size_of
+from stateflows_es.wire.incoming import own_event
+from stateflows_es.wire.journal import RELEASE, encode_refusal, encode_turn
+from stateflows_es.wire.records import Outgoing, home_of, size_of
 from stateflows_es.wire.stored import encode_arrival, encode_instance
 
 logger = logging.getLogger("stateflows")
 
-_UNRUN = FAULTS | REFUSALS
-# For these a refusal is an answer, and nothing is lost by it.
-_COMMANDS = frozenset(name for name, event in BUILT_INS.items() if event is not Completion)
-
-
-class _TooLarge(Exception):
-    def __init__(self, what: str, size: int, limit: int) -> None:
-        super().__init__(f"{what} is too large: {size:,} bytes, and the limit is {limit:,}")
+# Room for the revision's digits, which grow even in a turn that fails.
+_REVISION_BYTES = 10
 
 
 class Recorder:
-    def __init__(self, layout: Layout, partition: int, ledger: Ledger, live: Instances, receipts: Receipts) -> None:
+    def __init__(
+        self, layout: Layout, partition: int, ledger: Ledger, live: Instances, receipts: Receipts, timers: Timers
+    ) -> None:
         self._prefix = layout.prefix
         self._partition = partition
+        self._partitions = layout.partitions
         self._ledger = ledger
         self._live = live
         self._receipts = receipts
+        self._timers = timers
         self._limits = {topic: facts.max_message_bytes for topic, facts in layout.topics.items()}
         self._journal_limit = self._limits[Topic.JOURNAL]
         self.event_limit = layout.max_event_bytes
 
     def record(self, envelope: Envelope, before: Stored, outcome: Outcome, now: int, extra: Sequence[Write]) -> None:
-        try:
-            self._stage(envelope, before[1], outcome, now, extra)
-        except _TooLarge as error:
-            failure = refuse(before[0], Status.FAILED, problem(str(error)))
-            failure.version = outcome.version
-            outcome = failure
-            self._stage(envelope, before[1], outcome, now, extra)
-        if envelope.attributes and "replyto" in envelope.attributes:
+        """Raises `OverLimit`, having added nothing, unless all of it fits."""
+        key, after = envelope.key, outcome.instance
+        if outcome.response is not None:
+            _check("the response", len(outcome.response), self._limits[Topic.REPLIES] - WRAPPING_BYTES)
+        if outcome.schedules:
+            extra = [*extra, *self._schedule_writes(key, outcome)]
+        if after is None:
+            if extra:
+                self._ledger.upkeep(extra)
+            return
+
+        new = None if outcome.deletes else encode_instance(after)
+        if new is not None and len(new) > MAX_INSTANCE_BYTES and len(new) > len(before[1] or b"") + _REVISION_BYTES:
+            _check("the instance's state", len(new), MAX_INSTANCE_BYTES)
+        writes = [(instances.TABLE + key, before[1], new), *extra]
+        if after.timers is not before[0].timers:
+            writes += self._timers.timer_writes(key, before[0].timers, after.timers)
+        if outcome.receipt is not None:
+            writes += self._receipts.keep(envelope, outcome.receipt, now)
+        journal_key = key.encode()
+        turn = encode_turn(envelope, outcome, after, now, changes_of(writes))
+        _check("the turn's journal record", size_of(journal_key, turn, ()), self._journal_limit)
+        sends = self._sends(outcome, now) if outcome.sends else ()
+        if outcome.publications or outcome.info:
+            self._publish(envelope, outcome, now)
+        for arrival in sends:
+            self.forward(arrival.key or b"", arrival)
+        self._ledger.journal(journal_key, turn, writes)
+        if new is None:
+            self._live.forget(key)
+        else:
+            self._live.remember(key, after, new)
+
+    def amend(self, key: str, change: Outcome) -> list[Write]:
+        """The writes for timers and schedules that change outside any turn. The caller must journal them."""
+        before, old = self._live.get(key)
+        writes = self._timers.schedule_writes(key, change.schedules) if change.schedules else []
+        if change.instance is not None and change.instance is not before:
+            new = encode_instance(change.instance)
+            writes += [(instances.TABLE + key, old, new)]
+            writes += self._timers.timer_writes(key, before.timers, change.instance.timers)
+            self._live.remember(key, change.instance, new)
+        return writes
+
+    def release(self, command: Envelope, event_id: str, now: int, writes: Sequence[Write]) -> None:
+        name = command.type.rpartition(".")[2]
+        record = {"time": now, "key": command.key, "command": name, "event_id": event_id, "source": command.source}
+        self._ledger.journal(None, RELEASE.encode(record | {"changes": changes_of(writes)}), writes)
+        logger.info("%s of %r at the head of %s", name.lower(), event_id, command.key)
+
+    def reply(self, envelope: Envelope, outcome: Outcome) -> None:
+        if "replyto" in envelope.attributes:
             self._emit(Topic.REPLIES, outgoing.reply(envelope.arrival, envelope.key, envelope.attributes, outcome))
-        if outcome.status in _UNRUN and (outcome.status in FAULTS or envelope.type not in _COMMANDS):
-            self._dead_letter(envelope.arrival, outcome, now, whole=True)
 
     def turn_away(
         self,
@@ -70,34 +110,42 @@ class Recorder:
         self._ledger.journal(None, refusal, extra)
         if "replyto" in attributes:
             self._emit(Topic.REPLIES, outgoing.reply(arrival, key, attributes, outcome))
+        self.dead_letter(arrival, outcome, now)
+
+    def forward(self, key: bytes, arrival: Arrival) -> None:
+        self._ledger.emit((Topic.INTERNAL, home_of(key, self._partitions)), (key, encode_arrival(arrival), ()))
+
+    def dead_letter(self, arrival: Arrival, outcome: Outcome, now: int, *, held: bool = False) -> None:
         whole = size_of(arrival.key, arrival.value, arrival.headers) <= self.event_limit
-        self._dead_letter(arrival, outcome, now, whole=whole)
+        letter = outgoing.dead_letter(arrival, self._prefix, outcome, now, whole=whole, held=held)
+        self._emit(Topic.DEAD_LETTERS, letter)
+        logger.warning(
+            "dead letter: %s[%d] offset %d, key %r, ended %s: %r%s%s",
+            arrival.origin.topic,
+            arrival.origin.partition,
+            arrival.offset,
+            (arrival.key or b"")[:200].decode(errors="replace"),
+            outcome.status,
+            "; ".join(map(str, outcome.errors)),
+            ". The instance is held until `stateflows resume` or `stateflows dead-letters discard`" if held else "",
+            f"\n{outcome.traceback.rstrip()}" if outcome.traceback else "",
+        )
 
-    def forward(self, envelope: Envelope, home: int) -> None:
-        self._ledger.emit((Topic.INTERNAL, home), (envelope.key.encode(), encode_arrival(envelope.arrival), ()))
+    def _schedule_writes(self, key: str, outcome: Outcome) -> list[Write]:
+        changes = outcome.schedules or {}
+        for scheduled in filter(None, changes.values()):
+            self._check_event(scheduled.type, self._timers.occurrence_of(key, scheduled))
+        return self._timers.schedule_writes(key, changes)
 
-    def _stage(self, envelope: Envelope, old: bytes | None, outcome: Outcome, now: int, extra: Sequence[Write]) -> None:
-        if outcome.response is not None:
-            _check("the response", len(outcome.response), self._limits[Topic.REPLIES] - WRAPPING_BYTES)
-        after = outcome.instance
-        if after is None:
-            if extra:
-                self._ledger.upkeep(extra)
-            return
+    def _sends(self, outcome: Outcome, now: int) -> list[Arrival]:
+        origin = self._timers.origin
+        arrivals = [own_event(origin, send.key, send.type, send.data, send.attributes, now) for send in outcome.sends]
+        for send, arrival in zip(outcome.sends, arrivals, strict=True):
+            self._check_event(send.type, arrival)
+        return arrivals
 
-        new = encode_instance(after)
-        if len(new) > MAX_INSTANCE_BYTES and outcome.status not in _UNRUN:
-            raise _TooLarge("the instance's state", len(new), MAX_INSTANCE_BYTES)
-        writes = [(instances.TABLE + envelope.key, old, new), *extra]
-        if outcome.receipt is not None:
-            writes += self._receipts.keep(envelope, outcome.receipt, now)
-        key = envelope.key.encode()
-        turn = encode_turn(envelope, outcome, after, now, changes_of(writes))
-        _check("the turn's journal record", size_of(key, turn, ()), self._journal_limit)
-        if outcome.publications or outcome.info:
-            self._publish(envelope, outcome, now)
-        self._ledger.journal(key, turn, writes)
-        self._live.remember(envelope.key, after, new)
+    def _check_event(self, type_name: str, arrival: Arrival) -> None:
+        _check(type_name, size_of(arrival.key, arrival.value, arrival.headers), self.event_limit)
 
     def _publish(self, envelope: Envelope, outcome: Outcome, now: int) -> None:
         publications = [*outcome.publications, outcome.info] if outcome.info else outcome.publications
@@ -110,24 +158,11 @@ class Recorder:
             _check(publication.type, size, self._limits[Topic.NOTIFICATIONS])
             if publication.retain:
                 key = outgoing.retained_key(envelope.key, publication.type)
-                retained[key] = key, data, headers
+                retained[key] = (key, None, ()) if outcome.deletes else (key, data, headers)
                 _check(publication.type, size + len(key) - len(envelope.key), self._limits[Topic.RETAINED])
         for record in records:
             self._emit(Topic.NOTIFICATIONS, record)
         self._ledger.batch.retained.update(retained)
-
-    def _dead_letter(self, arrival: Arrival, outcome: Outcome, now: int, *, whole: bool) -> None:
-        self._emit(Topic.DEAD_LETTERS, outgoing.dead_letter(arrival, self._prefix, outcome, now, whole=whole))
-        logger.warning(
-            "dead letter: %s[%d] offset %d, key %r, ended %s: %r%s",
-            arrival.origin.topic,
-            arrival.origin.partition,
-            arrival.offset,
-            (arrival.key or b"")[:200].decode(errors="replace"),
-            outcome.status,
-            "; ".join(map(str, outcome.errors)),
-            "",
-        )
 
     def _emit(self, topic: Topic, record: Outgoing) -> None:
         self._ledger.emit((topic, self._partition), record)
@@ -135,4 +170,4 @@ class Recorder:
 
 def _check(what: str, size: int, limit: int) -> None:
     if size > limit:
-        raise _TooLarge(what, size, limit)
+        raise OverLimit(f"{what} is too large: {size:,} bytes, and the limit is {limit:,}")

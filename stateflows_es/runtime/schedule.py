@@ -1,48 +1,66 @@
-"""The table of due times. An entry names another record that needs attention at that time."""
+"""A table of due times. An entry names another record that needs attention at that time."""
 
+import heapq
+import math
 from itertools import islice
 
 from stateflows_es.runtime.ledger import Ledger, Write
 
-TABLE = "due/"
 _DIGITS = 15
+_WINDOW = 1000
 
 
 class Schedule:
-    """Only the earliest due time is in memory, so a turn's cost does not depend on how much is pending."""
+    """Only the earliest entries are in memory, so a turn's cost does not depend on how many are pending."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, table: str) -> None:
         self._ledger = ledger
-        self._earliest: float = 0
-        # Scans start here, past the deleted entries that would slow them.
-        self._cursor = TABLE
+        self._table = table
+        self._past_all = table + "~"
+        self._window: list[str] = []
+        """A heap with every entry up to `_cursor` that has not been taken, and some that were removed."""
+        self._cursor = table
 
-    def entry(self, time: int, record: str) -> Write:
-        """The write that makes `record` due at `time`, which must be in the future."""
-        self._earliest = min(self._earliest, time)
-        name = f"{TABLE}{time:0{_DIGITS}d}/{record}"
-        return name, self._ledger.get(name), b""
+    @property
+    def earliest(self) -> float:
+        """No entry that is still to be taken is due before this."""
+        if not self._window and self._cursor != self._past_all:
+            self._refill()
+        return self._time_of(self._window[0]) if self._window else math.inf
 
-    def take_due(self, committed_until: int, limit: int) -> list[tuple[str, Write]]:
-        """Due records, each with the write that removes its entry.
+    def entry(self, time: int, record: str, *, is_new: bool = False) -> Write:
+        """The write that makes `record` due at `time`. A caller that knows it to be new saves a lookup."""
+        name = self._name(time, record)
+        if name <= self._cursor:
+            heapq.heappush(self._window, name)
+            if len(self._window) > 2 * _WINDOW:
+                self._window = sorted(self._window)[:_WINDOW]
+                self._cursor = self._window[-1]
+        return name, None if is_new else self._ledger.get(name), b""
 
-        The scan sees only committed entries, so all made before `committed_until` must be committed.
-        """
-        if committed_until < self._earliest:
-            return []
-        due: list[tuple[str, Write]] = []
-        earliest = float("inf")
-        for name, value in islice(self._ledger.cache.scan(TABLE, self._cursor), limit + 1):
-            time = _time_of(name)
-            if time > committed_until or len(due) == limit:
-                earliest = time
-                break
-            due.append((name[len(TABLE) + _DIGITS + 1 :], (name, value, None)))
-            self._cursor = name
-        uncommitted = (_time_of(name) for name in self._ledger.batch.writes if name.startswith(TABLE))
-        self._earliest = min([earliest, *uncommitted])
-        return due
+    def removal(self, time: int, record: str) -> Write:
+        """For an entry that exists."""
+        return self._name(time, record), b"", None
 
+    def take(self, until: int) -> tuple[int, str] | None:
+        """The earliest due entry. It stays stored until it is removed, so the next owner would take it again."""
+        while (time := self.earliest) <= until:
+            name = heapq.heappop(self._window)
+            while self._window and self._window[0] == name:
+                heapq.heappop(self._window)
+            if self._ledger.get(name) is not None:
+                return int(time), name[len(self._table) + _DIGITS + 1 :]
+        return None
 
-def _time_of(name: str) -> int:
-    return int(name[len(TABLE) : len(TABLE) + _DIGITS])
+    def _refill(self) -> None:
+        after = self._cursor
+        committed = [name for name, _ in islice(self._ledger.cache.scan(self._table, after + "\0"), _WINDOW)]
+        self._cursor = committed[-1] if len(committed) == _WINDOW else self._past_all
+        uncommitted = (name for name in self._ledger.uncommitted() if after < name <= self._cursor)
+        self._window = sorted({*committed, *uncommitted})
+
+    def _name(self, time: int, record: str) -> str:
+        return f"{self._table}{time:0{_DIGITS}d}/{record}"
+
+    def _time_of(self, name: str) -> int:
+        return int(name[len(self._table) : len(self._table) + _DIGITS])

@@ -1,24 +1,28 @@
-"""Takes a partition's records in order, and decides for each: refuse, forward, wait in a mailbox, or run.
+"""Takes a partition's records and occurrences in order, and decides for each: refuse, forward, queue, or run.
 
 Everything here is synchronous, so a commit never sees a position without the outcome that moved it.
 """
 
+import asyncio
+import math
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model.envelope import Arrival, Envelope
-from stateflows_es.model.keys import class_of
+from stateflows_es.model.events import Finalize, wire_name
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.runtime.alarms import Alarms
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.instances import Instances
-from stateflows_es.runtime.ledger import Write
-from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.mailboxes import PAUSES, Mailboxes
 from stateflows_es.runtime.ports import Clock, Record, Unrecoverable
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.recorder import Recorder
+from stateflows_es.runtime.runner import Runner
+from stateflows_es.runtime.timers import Timers
 from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.incoming import Undecodable, decode_event
 from stateflows_es.wire.records import home_of, size_of
@@ -28,7 +32,10 @@ from stateflows_es.wire.stored import decode_arrival
 _SLICE_MS = 4
 _SLICE_TURNS = 256
 # Full mailboxes get this long to drain by half. If they do, the backlog is better off waiting in the log.
-CONGESTION_MS = 100
+_CONGESTION = 0.1
+# The wall clock may jump while the partition sleeps.
+_LONGEST_SLEEP = 1.0
+_FINALIZE = wire_name(Finalize)
 
 
 class Fetch(NamedTuple):
@@ -36,12 +43,12 @@ class Fetch(NamedTuple):
     records: Iterator[Record]
     position: int
     on_consumed: Callable[[], None]
+    put_back: Record | None = None
 
 
 class Sequencer:
     def __init__(
         self,
-        pipelines: Mapping[str, Pipeline],
         layout: Layout,
         partition: int,
         clock: Clock,
@@ -49,8 +56,10 @@ class Sequencer:
         mailboxes: Mailboxes,
         driver: Driver,
         recorder: Recorder,
+        runner: Runner,
+        timers: Timers,
+        alarms: Alarms,
     ) -> None:
-        self._pipelines = pipelines
         self._layout = layout
         self._partition = partition
         self._clock = clock
@@ -58,15 +67,31 @@ class Sequencer:
         self._mailboxes = mailboxes
         self._driver = driver
         self._recorder = recorder
+        self._runner = runner
+        self._timers = timers
+        self._alarms = alarms
+        self._loop_time = asyncio.get_running_loop().time
         self.fetches: deque[Fetch] = deque()
-        self.congested_since: int | None = None
+        self.congested_since: float | None = None
         self.draining = False
         """Running turns finish, and no other starts."""
 
     @property
     def has_work(self) -> bool:
         waiting = self._mailboxes.ready or (self.fetches and self.congested_since is None)
-        return bool(self._driver.finished or (waiting and self._may_start))
+        return bool(self._driver.finished or ((waiting or self.is_due) and self._may_start))
+
+    @property
+    def is_due(self) -> bool:
+        return self._alarms.next_time <= self._clock()
+
+    @property
+    def longest_rest(self) -> float | None:
+        """How many seconds it may be left alone, if nothing wakes it."""
+        rest = math.inf if self.congested_since is None else _CONGESTION
+        if self._may_start and (due := self._alarms.next_time) < math.inf:
+            rest = min(rest, (due - self._clock()) / 1000, _LONGEST_SLEEP)
+        return None if rest == math.inf else rest
 
     @property
     def _may_start(self) -> bool:
@@ -75,25 +100,38 @@ class Sequencer:
     def run_slice(self) -> None:
         finished, mailboxes = self._driver.finished, self._mailboxes
         while finished:
-            envelope, before, outcome, began = finished.popleft()
-            self._recorder.record(envelope, before, outcome, began, mailboxes.finish_head(envelope.key))
+            self._runner.conclude(finished.popleft())
+
+        if self.is_due:
+            self._ring()
 
         until = self._clock() + _SLICE_MS
         for _ in range(_SLICE_TURNS):
             if not (mailboxes.ready and self._may_start) or (now := self._clock()) >= until:
                 break
-            self._run(mailboxes.head(mailboxes.ready.popleft()), now, in_mailbox=True)
+            self._runner.run(mailboxes.start(mailboxes.ready.popleft()), now, queued=True)
 
         self._relieve_congestion()
         if self.fetches and self._may_start and self.congested_since is None:
             self._read(self.fetches.popleft())
 
+    def _ring(self) -> None:
+        until = self._clock() + _SLICE_MS
+        for _ in range(_SLICE_TURNS):
+            if not self._may_start or (now := self._clock()) >= until or not (due := self._alarms.take(now)):
+                break
+            if due[1].startswith(PAUSES):
+                self._mailboxes.retry(due[1].removeprefix(PAUSES))
+                continue
+            for arrival in self._timers.occurrences(*due):
+                self._deliver(decode_event(arrival), None, 0, len(arrival.value or b""), now)
+
     def _relieve_congestion(self) -> None:
         fill = self._mailboxes.fill
         if self.congested_since is None:
             if fill >= 1:
-                self.congested_since = self._clock()
-        elif fill <= 0.5 or self._clock() - self.congested_since >= CONGESTION_MS:
+                self.congested_since = self._loop_time()
+        elif fill <= 0.5 or self._loop_time() - self.congested_since >= _CONGESTION:
             self._mailboxes.park_fullest(down_to=0.5)
             self.congested_since = None
 
@@ -103,7 +141,14 @@ class Sequencer:
         is_forwarded = source.origin.topic == Topic.INTERNAL
         now = clock()
         until, turns = now + _SLICE_MS, _SLICE_TURNS
-        for record in fetch.records:
+        backlogs, records = self._alarms.backlogs, fetch.records
+        if fetch.put_back is not None:
+            records = chain([fetch.put_back], records)
+            fetch = fetch._replace(put_back=None)
+        for record in records:
+            if backlogs and self._alarms.comes_before(source, record.timestamp, now):
+                self.fetches.append(fetch._replace(put_back=record))
+                return
             offset = record.offset
             if source.take(offset):
                 if is_forwarded:
@@ -115,6 +160,7 @@ class Sequencer:
                 self.fetches.append(fetch)
                 return
         source.position = max(source.position, fetch.position)
+        self._alarms.note_read(source, fetch.position)
         fetch.on_consumed()
 
     def _unwrap(self, source: Input, record: Record) -> Arrival:
@@ -139,28 +185,18 @@ class Sequencer:
         key = envelope.key
         if size > recorder.event_limit:
             recorder.turn_away(arrival, key, envelope.attributes, Status.INVALID, self._too_large(size), now)
-        elif key not in self._live and (home := home_of(key.encode(), self._layout.partitions)) != self._partition:
-            recorder.forward(envelope, home)
-        elif key in self._mailboxes.by_key or not self._run(envelope, now, in_mailbox=False):
-            self._mailboxes.add(envelope, source, offset, size, now)
+        elif key not in self._live and home_of(key.encode(), self._layout.partitions) != self._partition:
+            recorder.forward(key.encode(), arrival)
+        else:
+            self._deliver(envelope, source, offset, size, now)
 
     def _too_large(self, size: int) -> str:
         return f"the record is too large: {size:,} bytes, and the limit is {self._recorder.event_limit:,}"
 
-    def _run(self, envelope: Envelope, now: int, *, in_mailbox: bool) -> bool:
-        """Returns False if the turn suspended."""
-        key = envelope.key
-        pipeline = self._pipelines.get(class_of(key))
-        extra: Sequence[Write]
-        if pipeline is None:
-            cause = f"unknown behavior {class_of(key)}; this app has {', '.join(self._pipelines) or 'none'}"
-            extra = self._mailboxes.finish_head(key) if in_mailbox else ()
-            self._recorder.turn_away(envelope.arrival, key, envelope.attributes, Status.UNDELIVERED, cause, now, extra)
-            return True
-        before = self._live.get(key)
-        outcome = self._driver.start(pipeline, envelope, before, now)
-        if outcome is None:
-            return False
-        extra = self._mailboxes.finish_head(key) if in_mailbox else ()
-        self._recorder.record(envelope, before, outcome, now, extra)
-        return True
+    def _deliver(self, envelope: Envelope, source: Input | None, offset: int, size: int, now: int) -> None:
+        if envelope.key in self._mailboxes.by_key:
+            if envelope.type == _FINALIZE:
+                self._runner.signal_if_immediate(envelope, now)
+        elif self._runner.run(envelope, now, queued=False):
+            return
+        self._mailboxes.add(envelope, source, offset, size, now)

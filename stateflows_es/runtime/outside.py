@@ -1,0 +1,79 @@
+"""A partition's port for its turns: services, outside work, and what is stored beside an instance."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextvars import copy_context
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any
+
+from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.port import Port
+from stateflows_es.behaviors.services import Services
+from stateflows_es.model.outcome import Held
+from stateflows_es.model.scheduling import Scheduled
+from stateflows_es.runtime import instances
+from stateflows_es.runtime.ledger import Ledger
+from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.timers import Timers
+
+
+class Outside(Port):
+    def __init__(self, services: Services, ledger: Ledger, timers: Timers, mailboxes: Mailboxes) -> None:
+        self.services = services
+        self.interrupted: set[str] = set()
+        self._ledger = ledger
+        self._timers = timers
+        self._mailboxes = mailboxes
+        self._committed = asyncio.Event()
+
+    def note_commit(self) -> None:
+        self._committed.set()
+        self._committed.clear()
+
+    async def run(
+        self, key: str, function: Callable[..., Any], arguments: tuple[Any, ...], timeout: float | None
+    ) -> Any:
+        # An outside effect must not rest on a turn that could still be lost.
+        while self._ledger.is_uncommitted(instances.TABLE + key):
+            await self._committed.wait()
+        try:
+            async with asyncio.timeout(timeout) as deadline:
+                if iscoroutinefunction(function):
+                    return await function(*arguments)
+                result = await _in_thread(function, arguments)
+                return await result if isawaitable(result) else result
+        except TimeoutError:
+            if deadline.expired():
+                raise TimeoutError(f"{name_of(function)} did not return within {timeout:g} s") from None
+            raise
+
+    def scheduled(self, key: str, schedule_id: str) -> Scheduled | None:
+        return self._timers.scheduled(key, schedule_id)
+
+    def held(self, key: str) -> Held | None:
+        pause = self._mailboxes.pause_of(key)
+        return pause.held if pause else None
+
+    def is_interrupted(self, key: str) -> bool:
+        return key in self.interrupted
+
+
+async def _in_thread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """A thread for each call: a pool would let slow calls delay others, and keep the process from exiting."""
+    ending: Future[tuple[Any, BaseException | None]] = Future()
+
+    def work() -> None:
+        if ending.set_running_or_notify_cancel():
+            # As a value, since a future would turn some exceptions into others, and refuse StopIteration.
+            try:
+                ending.set_result((function(*arguments), None))
+            except BaseException as error:
+                ending.set_result((None, error))
+
+    threading.Thread(target=copy_context().run, args=(work,), name="stateflows-run", daemon=True).start()
+    result, error = await asyncio.wrap_future(ending)
+    if error is not None:
+        raise error
+    return result

@@ -1,0 +1,278 @@
+"""Takes one event from its start to its end, which the behavior's policy decides if the event is not consumed.
+
+A failure is retried while attempts remain. After the last, exception handlers and the exception event have their
+say, the event is dead-lettered, and then it is skipped or held.
+"""
+
+import logging
+from collections.abc import Mapping
+
+import msgspec
+
+from stateflows_es.behaviors import occurrences
+from stateflows_es.behaviors.lifecycle import fail
+from stateflows_es.behaviors.pipeline import Pipeline
+from stateflows_es.model import events, scheduling
+from stateflows_es.model.envelope import OWN_TOPIC, Envelope
+from stateflows_es.model.events import BUILT_INS, wire_name
+from stateflows_es.model.keys import class_of
+from stateflows_es.model.outcome import HELD, Outcome, Pause, problem
+from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
+from stateflows_es.model.times import LATEST
+from stateflows_es.runtime.driver import Driver, Finished
+from stateflows_es.runtime.instances import Instances
+from stateflows_es.runtime.ledger import Ledger, Write
+from stateflows_es.runtime.mailboxes import Mailboxes, overtakes
+from stateflows_es.runtime.outside import Outside
+from stateflows_es.runtime.ports import Clock
+from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.runtime.recorder import Recorder
+from stateflows_es.runtime.timers import OverLimit, Timers
+from stateflows_es.wire.incoming import decode_event, own_event
+
+logger = logging.getLogger("stateflows")
+
+# For these a refusal is an answer, and nothing is lost by it.
+_COMMANDS = frozenset(name for name, event in BUILT_INS.items() if event not in events.RAISED_WITHIN)
+_RESUME, _DISCARD = wire_name(events.Resume), wire_name(events.Discard)
+_MAY_BE_LOST = FAULTS | REFUSALS | {Status.NOT_CONSUMED}
+
+
+class Runner:
+    """`queued` says whether the event is in its instance's mailbox. One that ends at once never has to be."""
+
+    def __init__(
+        self,
+        pipelines: Mapping[str, Pipeline],
+        clock: Clock,
+        ledger: Ledger,
+        live: Instances,
+        receipts: Receipts,
+        timers: Timers,
+        mailboxes: Mailboxes,
+        driver: Driver,
+        recorder: Recorder,
+        outside: Outside,
+    ) -> None:
+        self._pipelines = pipelines
+        self._clock = clock
+        self._ledger = ledger
+        self._live = live
+        self._receipts = receipts
+        self._timers = timers
+        self._mailboxes = mailboxes
+        self._driver = driver
+        self._recorder = recorder
+        self._outside = outside
+
+    def run(self, envelope: Envelope, now: int, *, queued: bool) -> bool:
+        """Returns False if the event has not ended, and so needs a mailbox."""
+        key = envelope.key
+        if queued and envelope.type in (_RESUME, _DISCARD) and self._release(envelope, now):
+            return True
+        pipeline = self._pipelines.get(class_of(key))
+        if pipeline is None:
+            cause = f"unknown behavior {class_of(key)}; this app has {', '.join(self._pipelines) or 'none'}"
+            writes = self._writes_to_skip(envelope, now) + (self._mailboxes.writes_to_finish(key) if queued else [])
+            self._recorder.turn_away(envelope.arrival, key, envelope.attributes, Status.UNDELIVERED, cause, now, writes)
+            if queued:
+                self._mailboxes.finish(key)
+            return True
+        before = self._live.get(key)
+        receipt = None if envelope.id is None or envelope.is_own else self._receipts.find(envelope)
+        turn = pipeline.run(before[0], envelope, now, receipt, self._receipts.period_ms, self._outside)
+        outcome = self._driver.start(turn, envelope, before, now)
+        return outcome is not None and self._conclude(pipeline, Finished(envelope, before, outcome, now), queued)
+
+    def conclude(self, turn: Finished) -> None:
+        """For a turn that the driver has finished."""
+        pipeline = self._pipelines[class_of(turn.envelope.key)]
+        self._outside.interrupted.discard(turn.envelope.key)
+        if turn.cause is None:
+            self._conclude(pipeline, turn, True)
+        else:
+            self._give_up(pipeline, turn.cause, turn, True)
+
+    def signal_if_immediate(self, finalize: Envelope, now: int) -> None:
+        """Tells the running turn of a `Finalize` that waits behind it, unless that will not run."""
+        try:
+            mode = events.Finalize.model_validate_json(finalize.data).mode
+        except ValueError:
+            return
+        has_expired = finalize.ttl_ms and finalize.time + finalize.ttl_ms <= now
+        has_run = finalize.id is not None and self._receipts.find(finalize) is not None
+        is_running = finalize.key in self._driver.suspended_keys
+        if mode == "Immediate" and is_running and not (has_expired or has_run or scheduling.is_asked_for(finalize)):
+            self._outside.interrupted.add(finalize.key)
+
+    def _conclude(self, pipeline: Pipeline, turn: Finished, queued: bool) -> bool:
+        envelope, before, outcome, began, _ = turn
+        if outcome.status not in _MAY_BE_LOST or not self._is_lost(pipeline, turn):
+            try:
+                if envelope.arrival.origin.topic == OWN_TOPIC:
+                    self._spend(envelope, outcome, began)
+                writes = self._mailboxes.writes_to_finish(envelope.key) if queued else ()
+                self._recorder.record(envelope, before, outcome, began, writes)
+            except OverLimit as error:
+                turn = _failed(turn, error)
+            else:
+                if envelope.attributes:
+                    self._recorder.reply(envelope, outcome)
+                if outcome.dropped:
+                    self._dead_letter_dropped(pipeline, turn)
+                if queued:
+                    self._mailboxes.finish(envelope.key)
+                return True
+        return self._follow_policy(pipeline, turn, queued)
+
+    def _is_lost(self, pipeline: Pipeline, turn: Finished) -> bool:
+        envelope, status = turn.envelope, turn.outcome.status
+        if status is not Status.NOT_CONSUMED:
+            return status in FAULTS or envelope.type not in _COMMANDS
+        if pipeline.policy(turn.outcome.version).on_unhandled == "ignore" or envelope.type in BUILT_INS:
+            return False
+        return not (envelope.is_own and occurrences.is_stale(turn.before[0], envelope, self._outside))
+
+    def _follow_policy(self, pipeline: Pipeline, turn: Finished, queued: bool) -> bool:
+        envelope, outcome = turn.envelope, turn.outcome
+        policy, reacts = pipeline.policy(outcome.version), pipeline.reacts_to(outcome)
+        if not queued and (policy.retry or policy.on_failure == "hold" or reacts):
+            self._driver.finished.append(turn)
+            return False
+        if policy.retry and not overtakes(envelope):
+            attempts = self._attempts(envelope.key)
+            if (wait := policy.retry._wait_after(attempts, outcome.error)) is not None:
+                self._journal(pipeline, turn)
+                self._pause(turn, min(self._clock() + wait, LATEST))
+                logger.warning(
+                    "attempt %d of %d at %s for %s failed, and the next is in %g s: %r",
+                    *(attempts, policy.retry.attempts, envelope.type, envelope.key, wait / 1000),
+                    "; ".join(map(str, outcome.errors)),
+                )
+                return True
+        if reacts:
+            self._react(pipeline, turn)
+        else:
+            self._give_up(pipeline, turn, None, queued)
+        return True
+
+    def _react(self, pipeline: Pipeline, failed: Finished) -> None:
+        envelope, failure, now = failed.envelope, failed.outcome, self._clock()
+        assert failure.instance is not None
+        data = msgspec.json.encode({"type": type(failure.error).__name__, "message": failure.errors[0].message})
+        attributes = envelope.attributes_to_pass_on() | {"id": envelope.derive("exception")}
+        for name in scheduling.RULES | {scheduling.ID}:
+            attributes.pop(name, None)
+        name = wire_name(events.ExceptionEvent)
+        event = decode_event(own_event(self._timers.origin, envelope.key, name, data, attributes, now))
+        before = failure.instance, failed.before[1]
+        turn = pipeline.react(envelope, failure, event, now, self._outside)
+        if outcome := self._driver.start(turn, event, before, now, failed):
+            self._give_up(pipeline, failed, Finished(event, before, outcome, now), True)
+
+    def _give_up(self, pipeline: Pipeline, turn: Finished, reaction: Finished | None, queued: bool) -> None:
+        envelope, key = turn.envelope, turn.envelope.key
+        held = pipeline.policy(turn.outcome.version).on_failure == "hold" and _may_be_held(turn)
+        if held:
+            turn.outcome.receipt = None  # or it would come back from a resume as a duplicate
+        turn = self._journal(pipeline, turn)
+        if reaction is not None and reaction.outcome.instance is not None:
+            reaction = self._journal(pipeline, reaction._replace(before=self._live.get(key)))
+            # The instance has moved on by a transition made for this failure.
+            held &= reaction.outcome.status is not Status.CONSUMED
+
+        outcome, now = turn.outcome, self._clock()
+        outcome.errors = outcome.errors or [problem("no transition took it")]
+        self._recorder.reply(envelope, outcome)
+        self._recorder.dead_letter(envelope.arrival, outcome, now, held=held)
+        if reaction is not None and reaction.outcome.status in FAULTS:
+            self._recorder.dead_letter(reaction.envelope.arrival, reaction.outcome, now)
+        if held:
+            self._pause(turn, HELD)
+            return
+        if writes := self._writes_to_skip(envelope, now) + (self._mailboxes.writes_to_finish(key) if queued else []):
+            self._ledger.upkeep(writes)
+        if queued:
+            self._mailboxes.finish(key)
+
+    def _journal(self, pipeline: Pipeline, turn: Finished) -> Finished:
+        """Gives back the turn, or the failure that it became."""
+        try:
+            self._recorder.record(turn.envelope, turn.before, turn.outcome, turn.began, ())
+        except OverLimit as error:
+            if turn.outcome.status is not Status.FAILED:
+                turn = _failed(turn, error)
+            turn.outcome.answers = ()
+            self._recorder.record(turn.envelope, turn.before, turn.outcome, turn.began, ())
+        self._dead_letter_dropped(pipeline, turn)
+        return turn
+
+    def _dead_letter_dropped(self, pipeline: Pipeline, turn: Finished) -> None:
+        version = turn.outcome.version or turn.before[0].version
+        for dropped in turn.outcome.dropped:
+            if dropped.status in FAULTS or pipeline.policy(version).on_unhandled == "dead-letter":
+                cause = Outcome(dropped.status, turn.outcome.revision, version=version, errors=[dropped.reason])
+                self._recorder.dead_letter(dropped.envelope.arrival, cause, turn.began)
+
+    def _attempts(self, key: str) -> int:
+        """The one that has just failed included."""
+        pause = self._mailboxes.pause_of(key)
+        return 1 + (pause.attempts if pause else 0)
+
+    def _pause(self, turn: Finished, until: int) -> None:
+        envelope, outcome = turn.envelope, turn.outcome
+        error = problem("; ".join(map(str, outcome.errors))).message
+        what = envelope.event_id, envelope.type, outcome.status, error
+        pause = Pause(self._attempts(envelope.key), until, self._clock(), outcome.version, *what)
+        self._mailboxes.pause(envelope.key, pause)
+
+    def _release(self, command: Envelope, now: int) -> bool:
+        """Returns False if there is nothing for it to do. The pipeline then answers it."""
+        key, mailboxes = command.key, self._mailboxes
+        pause = mailboxes.pause_of(key)
+        try:
+            meant = events.Resume.model_validate_json(command.data).event_id
+        except ValueError:
+            return False
+        has_expired = command.ttl_ms and command.time + command.ttl_ms <= now
+        if pause is None or meant not in (None, pause.event_id) or has_expired:
+            return False
+        if command.type == _RESUME:
+            writes = mailboxes.writes_to_unpause(key)
+            mailboxes.unpause(key)
+        elif pause.held:
+            writes = self._writes_to_skip(mailboxes.head(key), now) + mailboxes.writes_to_remove_head(key)
+            mailboxes.remove_head(key)
+        else:
+            return False
+        self._recorder.release(command, pause.event_id, now, writes)
+        self._recorder.reply(command, Outcome(Status.CONSUMED, self._live.get(key)[0].revision))
+        mailboxes.finish(key)
+        return True
+
+    def _writes_to_skip(self, envelope: Envelope, now: int) -> list[Write]:
+        """An occurrence that is given up is spent all the same."""
+        if not envelope.is_own:
+            return []
+        instance = self._live.get(envelope.key)[0]
+        change = Outcome(Status.NOT_CONSUMED, instance.revision, instance, instance.version)
+        self._spend(envelope, change, now)
+        return self._recorder.amend(envelope.key, change)
+
+    def _spend(self, envelope: Envelope, outcome: Outcome, now: int) -> None:
+        pipeline = self._pipelines.get(class_of(envelope.key))
+        engine = pipeline.engines.get(outcome.version) if pipeline else None
+        occurrences.spend(envelope, outcome, engine, now, self._outside)
+
+
+def _failed(turn: Finished, error: OverLimit) -> Finished:
+    failure = fail(turn.before[0], error.with_traceback(None))
+    failure.version = turn.outcome.version
+    return turn._replace(outcome=failure)
+
+
+def _may_be_held(turn: Finished) -> bool:
+    envelope, status = turn.envelope, turn.outcome.status
+    if "replyto" in envelope.attributes or status is Status.CANCELLED or overtakes(envelope):
+        return False
+    return status is Status.FAILED or envelope.type not in BUILT_INS

@@ -1,0 +1,65 @@
+"""Names a handler that blocks the event loop. It looks in from a thread of its own, so turns pay nothing for it."""
+
+import asyncio
+import logging
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from stateflows_es.behaviors.pipeline import Pipeline
+
+logger = logging.getLogger("stateflows")
+
+_LOOKS_PER_TIMEOUT = 4
+_INNERMOST_FRAMES = 3
+_RUNS_A_TURN = (Pipeline.run.__code__, Pipeline._tell_handlers.__code__)
+
+
+@contextmanager
+def watch_for_blocking(timeout: float) -> Iterator[None]:
+    """Call on the loop's thread."""
+    stop = threading.Event()
+    arguments = asyncio.get_running_loop(), threading.get_ident(), timeout, stop
+    thread = threading.Thread(target=_watch, args=arguments, name="stateflows-watchdog", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _watch(loop: asyncio.AbstractEventLoop, thread: int, timeout: float, stop: threading.Event) -> None:
+    answered = threading.Event()
+    answered.set()
+    since, patience = 0.0, timeout
+    while not stop.wait(timeout / _LOOKS_PER_TIMEOUT):
+        if answered.is_set():
+            answered.clear()
+            since, patience = time.monotonic(), timeout
+            loop.call_soon_threadsafe(answered.set)
+        elif (blocked := time.monotonic() - since) >= patience and _report(sys._current_frames().get(thread), blocked):
+            patience = 4 * blocked
+
+
+def _report(innermost: FrameType | None, seconds: float) -> bool:
+    """Returns False if no handler is running."""
+    users: list[tuple[FrameType, int]] = []
+    for frame, line in traceback.walk_stack(innermost) if innermost else ():
+        if frame.f_code in _RUNS_A_TURN and users:
+            envelope, handler = frame.f_locals["envelope"], users[-1][0].f_code
+            shown = users if len(users) <= _INNERMOST_FRAMES + 1 else [*users[:_INNERMOST_FRAMES], users[-1]]
+            logger.warning(
+                "the handler %s (%s:%d) has blocked this worker for %.1f s, on %r for %s. Every other instance waits: "
+                "move blocking work to `await ctx.run(...)` in an `async def`\n%s",
+                *(handler.co_name, handler.co_filename, handler.co_firstlineno, seconds, envelope.type, envelope.key),
+                "".join(traceback.StackSummary.extract(iter(shown[::-1])).format()).rstrip(),
+            )
+            return True
+        if not frame.f_globals.get("__name__", "").startswith(("stateflows_es.behaviors.", "contextlib")):
+            users.append((frame, line))
+    return False
