@@ -1,16 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
+LOG_OPTION := $(if $(LOG),--log "$(LOG)")
+RENDERERS := .venv/renderers
+PLANTUML := 1.2026.10
+MERMAID := 11.17.2 13.0.0
 
-.PHONY: demo test acceptance lint bench clean
+.PHONY: demo test acceptance lint bench bench-fines bench-engine bench-timers clean
+# A benchmark needs the machine to itself.
+.NOTPARALLEL:
 
 demo: .venv/product
-	$(BIN)/stateflows demo $(if $(LOG),--log "$(LOG)")
+	$(BIN)/stateflows demo $(LOG_OPTION)
 
 test: .venv/tools
 	$(BIN)/pytest
 
-acceptance: .venv/tools .venv-peers/installed
+acceptance: .venv/tools .venv-peers/installed $(RENDERERS)/installed
 	$(BIN)/pytest -m acceptance
 
 lint: .venv/tools
@@ -19,8 +25,13 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/product .venv-peers/installed
-	$(BIN)/python benchmarks/fines.py --peer-python .venv-peers/bin/python $(if $(LOG),--log "$(LOG)")
+bench: bench-fines bench-engine bench-timers
+
+bench-fines bench-engine: bench-%: .venv/product .venv-peers/installed
+	$(BIN)/python benchmarks/$*.py --peer-python .venv-peers/bin/python $(LOG_OPTION)
+
+bench-timers: .venv/product
+	$(BIN)/python benchmarks/timers.py
 
 clean:
 	rm -rf .venv .venv-peers build dist *.egg-info
@@ -37,4 +48,14 @@ clean:
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python $(INSTALL) -r $<
+	touch $@
+
+$(RENDERERS)/installed: Makefile | .venv/product
+	rm -rf $(RENDERERS) && mkdir $(RENDERERS)
+	mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy -Dmdep.stripVersion \
+		-Dartifact=net.sourceforge.plantuml:plantuml-mit:$(PLANTUML) -DoutputDirectory=$(RENDERERS)
+	cd $(RENDERERS) && for version in $(MERMAID); do \
+		npm pack --silent mermaid@$$version && \
+		tar -xzOf mermaid-$$version.tgz package/dist/mermaid.min.js >mermaid-$${version%%.*}.js || exit 1; \
+	done
 	touch $@

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from stateflows_es.cli import demo, load, local, reading, sending, topics, worker
+from stateflows_es.cli import demo, diagram, load, local, reading, sending, topics, worker
 from stateflows_es.cli.options import AppOption, PrefixOption, ServersOption, given_before_command
 from stateflows_es.model.errors import StateflowsError, UsageError
 
@@ -24,6 +24,7 @@ commands.command()(sending.status)
 commands.command()(load.load)
 commands.command()(reading.export)
 commands.command()(reading.history)
+commands.command()(diagram.diagram)
 commands.add_typer(topics.commands, name="topics")
 commands.add_typer(local.commands, name="local")
 

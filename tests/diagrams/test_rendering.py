@@ -1,0 +1,59 @@
+"""The real tools accept the diagrams, and show all their text."""
+
+from functools import partial
+
+import pytest
+
+from examples.fines.app import fine
+from stateflows_es.diagrams.mermaid import to_mermaid
+from stateflows_es.diagrams.picture import picture_of
+from stateflows_es.diagrams.plantuml import to_plantuml
+from tests.diagrams import renderers
+from tests.diagrams.charts import AWKWARD_NAMES, awkward, every_feature, spelt_out
+
+TOOLS = {
+    "plantuml": (to_plantuml, renderers.plantuml),
+    "mermaid-11": (to_mermaid, partial(renderers.mermaid, 11)),
+    "mermaid-13": (to_mermaid, partial(renderers.mermaid, 13)),
+}
+
+pytestmark = [pytest.mark.acceptance, pytest.mark.parametrize("tool", TOOLS)]
+
+
+def shown(tool, pictures, directory):
+    write, render = TOOLS[tool]
+    return [renderers.text_of(svg) for svg in render([write(picture) for picture in pictures], directory)]
+
+
+def squeezed(text):
+    return "".join(text.split())
+
+
+def assert_all_is_shown(tool, machines, directory):
+    everything_active = [[vertex.name for vertex in machine._blueprint.root._walk()] for machine in machines]
+    pictures = [
+        picture_of(machine.name, machine._blueprint, names)
+        for machine, names in zip(machines, everything_active, strict=True)
+    ]
+    for machine, picture, text in zip(machines, pictures, shown(tool, pictures, directory), strict=True):
+        boxes = [picture.root, *picture.root.walk()]
+        arrows = [*picture.arrows, *(start for box in boxes for start in box.starts)]
+        expected = [vertex.name for vertex in machine._blueprint.root._walk() if vertex._kind in ("state", "final")]
+        expected += [box.name for box in boxes if box.kind == "region"]
+        expected += [line for box in boxes for line in box.lines]
+        expected += ["".join(arrow.label) for arrow in arrows]
+        expected = [squeezed(part) for part in expected if part]
+        assert [part for part in expected if text.count(part) < expected.count(part)] == [], machine.name
+
+
+def test_the_examples_and_every_feature_are_rendered_with_all_their_text(tool, tmp_path):
+    assert_all_is_shown(tool, [fine, every_feature()], tmp_path)
+
+
+def test_a_name_is_rendered_as_text_wherever_it_is_used(tool, tmp_path):
+    names = ["Plain", *AWKWARD_NAMES]
+    plain, *others = shown(tool, [picture_of(name, awkward(name)._blueprint) for name in names], tmp_path)
+    assert plain.count("Plain") >= 13
+    for name, text in zip(AWKWARD_NAMES, others, strict=True):
+        # Labels may come in another order.
+        assert sorted(text.replace(squeezed(spelt_out(name)), "Plain")) == sorted(plain), name
