@@ -2,15 +2,17 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Any
 
 from stateflows_es.app import App
 from stateflows_es.client.channel import Channel
-from stateflows_es.client.client import Client
+from stateflows_es.client.client import Client, ClientInterceptor
 from stateflows_es.client.replies import Replies
 from stateflows_es.model.errors import OutcomeUnknown
 from stateflows_es.model.topics import Topic
+from stateflows_es.settings import Settings
 from stateflows_es.testing.clock import VirtualClock
 from stateflows_es.testing.log import MemoryLog, MemoryPoster
 from stateflows_es.testing.worker import MemoryWorker
@@ -41,18 +43,27 @@ class MemoryChannel(Channel):
                 )
 
 
-@asynccontextmanager
-async def open_memory_channel(
-    log: MemoryLog, clock: VirtualClock, worker: MemoryWorker
-) -> AsyncIterator[MemoryChannel]:
-    replies = Replies(log)
-    try:
-        yield MemoryChannel(log, clock, worker, replies)
-    finally:
-        await replies.close()
-
-
 class MemoryClient(Client):
-    def __init__(self, app: App, channel: Channel) -> None:
-        self._app = app
-        self._channel = channel
+    def __init__(
+        self,
+        app: App,
+        log: MemoryLog,
+        clock: VirtualClock,
+        worker: MemoryWorker,
+        interceptors: Sequence[ClientInterceptor],
+    ) -> None:
+        super().__init__(app, interceptors=interceptors)
+        self._log = log
+        self._clock = clock
+        self._worker = worker
+
+    def _read_settings(self, **given: Any) -> Settings:
+        return Settings.model_construct()
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Channel]:
+        replies = Replies(self._log)
+        try:
+            yield MemoryChannel(self._log, self._clock, self._worker, replies)
+        finally:
+            await replies.close()

@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime, timedelta
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from stateflows_es.app import App
-from stateflows_es.client.client import Client
+from stateflows_es.behaviors.services import Services
+from stateflows_es.client.client import Client, ClientInterceptor
+from stateflows_es.hosting import start_default_instances
 from stateflows_es.model import times
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event
@@ -17,7 +19,7 @@ from stateflows_es.model.statuses import Lifecycle
 from stateflows_es.model.topics import Topic
 from stateflows_es.runtime import instances
 from stateflows_es.settings import Settings
-from stateflows_es.testing.client import MemoryClient, open_memory_channel
+from stateflows_es.testing.client import MemoryClient
 from stateflows_es.testing.clock import VirtualClock
 from stateflows_es.testing.log import MemoryLog
 from stateflows_es.testing.outputs import DeadLetter, read_dead_letters, read_published
@@ -25,6 +27,7 @@ from stateflows_es.testing.worker import MemoryWorker
 from stateflows_es.wire.records import home_of, size_of
 from stateflows_es.wire.stored import decode_instance
 
+D = TypeVar("D")
 E = TypeVar("E", bound=Event)
 
 MAX_PARTITIONS = 1000
@@ -46,32 +49,35 @@ class TestHost:
         self,
         app: App,
         *,
-        services: Iterable[object] | None = None,
+        services: Iterable[object] | Mapping[Any, object] | None = None,
         now: datetime | None = None,
         partitions: int = 3,
         turn_timeout: float = 60,
+        interceptors: Sequence[ClientInterceptor] = (),
     ) -> None:
         if type(partitions) is not int or not 0 < partitions <= MAX_PARTITIONS:
             raise UsageError(f"partitions= takes a whole number from 1 to {MAX_PARTITIONS}, not {partitions!r}")
         if not isinstance(turn_timeout, int | float) or not turn_timeout > 0:
             raise UsageError(f"turn_timeout= takes a positive number of seconds, not {turn_timeout!r}")
+        if not isinstance(services, Iterable | None):
+            raise UsageError(f"services= takes a list, or a mapping from class to service, not {services!r}")
         self._app = _require_app(app)
-        self._services = None if services is None else list(services)
         self._clock = VirtualClock(time.time_ns() // 1_000_000 if now is None else _start_time(now))
         self._log = MemoryLog(app.name, partitions, self._clock)
         # Unlike the constructor, this leaves the environment unread.
-        self._settings = Settings.model_construct(turn_timeout=turn_timeout, shutdown_timeout=0)
-        self._worker = MemoryWorker(self._log, self._clock, self._settings)
+        settings = Settings.model_construct(turn_timeout=turn_timeout, shutdown_timeout=0)
+        self._worker = MemoryWorker(self._log, self._clock, settings, None if services is None else Services(services))
         self._exit_stack = AsyncExitStack()
-        self._client: MemoryClient | None = None
+        self._client = MemoryClient(app, self._log, self._clock, self._worker, interceptors)
+        self._is_running = False
 
     async def __aenter__(self) -> Self:
-        if self._client is not None:
+        if self._is_running:
             raise UsageError("the host is already running")
         async with AsyncExitStack() as stack:
-            channel = await stack.enter_async_context(open_memory_channel(self._log, self._clock, self._worker))
-            self._client = MemoryClient(self._app, channel)
-            stack.callback(setattr, self, "_client", None)
+            self._is_running = True
+            stack.callback(setattr, self, "_is_running", False)
+            await stack.enter_async_context(self._client)
             stack.push_async_callback(self._worker.stop)
             await self._start()
             self._exit_stack = stack.pop_all()
@@ -83,7 +89,8 @@ class TestHost:
     @property
     def client(self) -> Client:
         """It stays the same through restarts."""
-        return self._require_running()
+        self._require_running()
+        return self._client
 
     @property
     def now(self) -> datetime:
@@ -106,14 +113,14 @@ class TestHost:
 
     async def restart(self, app: App | None = None, *, after: timedelta = timedelta(0)) -> None:
         """Replaces the worker by one that has only the log. It runs `app` if given, and starts `after` a downtime."""
-        client = self._require_running()
+        self._require_running()
         if app is not None and _require_app(app).name != self._app.name:
             raise UsageError(f"the log belongs to the app {self._app.name!r}, not {app.name!r}: keep the name")
         until = self._time_after(after, "after=")
         await self._finish_what_moves()
         await self._worker.stop()
         self._worker.move_clock(until)
-        self._app = client._app = app or self._app
+        self._app = self._client._app = app or self._app
         await self._start()
 
     def crash_before_commit(self) -> None:
@@ -131,7 +138,7 @@ class TestHost:
             raise UsageError(f"Kafka would refuse the record: it has {size:,} bytes, and the limit is {limit:,}")
         self._log.append((Topic.EVENTS, home_of(record[0] or b"", layout.partitions)), record)
 
-    def data(self, target: Target) -> Any:
+    def data(self, target: Target[D]) -> D:
         """A copy of an instance's committed data."""
         key = _key_of(target)
         self._worker.raise_failure()
@@ -142,7 +149,7 @@ class TestHost:
         pipeline = self._app._pipelines.get(class_of(key))
         if pipeline is None or (engine := pipeline.engines.get(instance.version)) is None:
             raise UsageError(f"{key} is on version {instance.version}, which the app does not have")
-        return None if engine.data_codec is None else engine.data_codec.load(instance.data)
+        return cast(D, engine.data_codec and engine.data_codec.load(instance.data))
 
     def published(self, event_type: type[E], by: Target | None = None) -> list[E]:
         """The committed notifications of one type, in order: all of them, or those of one instance."""
@@ -158,6 +165,7 @@ class TestHost:
 
     async def _start(self) -> None:
         await self._worker.start(self._app)
+        await start_default_instances(self._app, self._client._open_channel())
         await self._finish_what_moves()
         self._worker.raise_failure()
 
@@ -178,10 +186,9 @@ class TestHost:
             raise UsageError(f"{what} would take the clock past the year 9999")
         return until
 
-    def _require_running(self) -> MemoryClient:
-        if self._client is None:
+    def _require_running(self) -> None:
+        if not self._is_running:
             raise UsageError("the host is not running: use it inside `async with TestHost(app) as host`")
-        return self._client
 
 
 def _require_app(app: object) -> App:

@@ -26,6 +26,8 @@ class DeadLetter:
     """None if the record does not say."""
     data: Any
     """The event's data, parsed from JSON. What cannot be parsed is left as bytes."""
+    held: bool = False
+    """Whether it paused its instance's mailbox."""
 
 
 def read_published(log: MemoryLog, event_type: type[E], key: str | None) -> list[E]:
@@ -50,7 +52,7 @@ def _dead_letter(record: MemoryRecord) -> DeadLetter:
     except Undecodable as broken:
         key = record.key.decode(errors="replace") if record.key else None
         return DeadLetter(key, status, error, broken.attributes.get("type"), record.value)
-    return DeadLetter(event.key, status, error, event.type, _parse(event.data))
+    return DeadLetter(event.key, status, error, event.type, _parse(event.data), "dl_held" in cause)
 
 
 def _parse(data: bytes) -> Any:

@@ -1,10 +1,13 @@
 """A worker: the runtime, wired to memory and a virtual clock."""
 
 import asyncio
+import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from stateflows_es.app import App
+from stateflows_es.behaviors.services import Services
+from stateflows_es.hosting import open_services
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime.ownership import Owner
@@ -38,10 +41,11 @@ class _CueingCache(MemoryCache):
 class MemoryWorker:
     """Can be started again after it has stopped, and then has nothing but the log."""
 
-    def __init__(self, log: MemoryLog, clock: VirtualClock, settings: Settings) -> None:
+    def __init__(self, log: MemoryLog, clock: VirtualClock, settings: Settings, services: Services | None) -> None:
         self._log = log
         self._clock = clock
         self._settings = settings
+        self._services = services
         self._owner: Owner | None = None
         self._task: asyncio.Task[None] | None = None
         self._failure: BaseException | None = None
@@ -94,25 +98,36 @@ class MemoryWorker:
         self.raise_failure()
 
     def will_retry(self, key: str) -> bool:
-        return False
+        return any(partition.is_retrying(key) for partition in self._partitions)
 
-    def step(self, limit: float = float("inf")) -> bool:
+    def step(self, limit: float = math.inf) -> bool:
         """Moves the clock of a worker at rest to the next due time, unless that is after `limit`."""
-        return False
+        due = min(partition.next_due for partition in self._partitions)
+        if due > limit or due == math.inf:
+            return False
+        self._clock.now = max(self._clock.now, int(due))
+        for partition in self._partitions:
+            if partition.next_due <= due:
+                partition.wake()
+        return True
 
     def move_clock(self, time: int) -> None:
+        """Unlike `step`, this also lets the upkeep that has no due time of its own see that time has passed."""
         self._clock.now = max(self._clock.now, time)
         self._log.note_time()
+        for partition in self._partitions:
+            partition.wake()
 
     @property
     def _partitions(self) -> list[Partition]:
-        return [] if self._owner is None else [seat.partition for seat in self._owner._seats.values() if seat.partition]
+        return [] if self._owner is None else list(self._owner.partitions)
 
     async def _run(self, app: App) -> None:
         try:
-            host = Host(app._pipelines, self._settings, self._log, self._clock, Pace())
-            owner = self._owner = Owner(host, self._log.topology, self._group, self._open_cache)
-            await owner.run(self._stop, until_idle=False)
+            async with open_services(app) if self._services is None else nullcontext(self._services) as services:
+                host = Host(app._pipelines, self._settings, self._log, self._clock, Pace(), services)
+                owner = self._owner = Owner(host, self._log.topology, self._group, self._open_cache)
+                await owner.run(self._stop, until_idle=False)
         except Exception as error:
             self._fail(error)
 

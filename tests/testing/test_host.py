@@ -10,6 +10,7 @@ import pytest
 
 from stateflows_es import App, Event, StateflowsError, StateMachine, Status, Target
 from stateflows_es.model.errors import UsageError
+from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.snapshots import Changed
 from stateflows_es.testing import DeadLetter, TestHost
 from tests.support import bank
@@ -185,9 +186,9 @@ async def test_a_receipt_expires_in_virtual_time(host):
     assert (await handle.send(Deposit(cents=5), id="once")).status is Status.CONSUMED
 
 
-@pytest.fixture
-def broken_runtime(monkeypatch):
-    monkeypatch.setattr(Changed, "note_commit", lambda *arguments: 1 / 0)
+@pytest.fixture(params=[(Recorder, "record"), (Changed, "note_commit")], ids=["in a turn", "in a commit"])
+def broken_runtime(monkeypatch, request):
+    monkeypatch.setattr(*request.param, lambda *arguments: 1 / 0)
 
 
 @pytest.mark.usefixtures("broken_runtime")
