@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from stateflows_es.cli import demo, diagram, load, local, reading, sending, topics, worker
+from stateflows_es.cli import demo, diagram, held, load, local, reading, sending, topics, worker
 from stateflows_es.cli.options import AppOption, PrefixOption, ServersOption, given_before_command
 from stateflows_es.model.errors import StateflowsError, UsageError
 
@@ -21,10 +21,12 @@ commands.command()(demo.demo)
 commands.command()(worker.worker)
 commands.command()(sending.send)
 commands.command()(sending.status)
+commands.command()(held.resume)
 commands.command()(load.load)
 commands.command()(reading.export)
 commands.command()(reading.history)
 commands.command()(diagram.diagram)
+commands.add_typer(held.dead_letters, name="dead-letters")
 commands.add_typer(topics.commands, name="topics")
 commands.add_typer(local.commands, name="local")
 
