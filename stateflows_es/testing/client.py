@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from stateflows_es.app import App
@@ -13,57 +13,59 @@ from stateflows_es.client.replies import Replies
 from stateflows_es.model.errors import OutcomeUnknown
 from stateflows_es.model.topics import Topic
 from stateflows_es.settings import Settings
-from stateflows_es.testing.clock import VirtualClock
-from stateflows_es.testing.log import MemoryLog, MemoryPoster
+from stateflows_es.testing.log import MemoryPoster
 from stateflows_es.testing.worker import MemoryWorker
 
 
 class MemoryChannel(Channel):
-    """A send has no deadline. It moves the clock to its instance's retries, and gives up once no reply can come."""
+    """A send has no deadline. It gives up once the worker is at rest, unless it may move the clock to a retry."""
 
-    def __init__(self, log: MemoryLog, clock: VirtualClock, worker: MemoryWorker, replies: Replies) -> None:
-        super().__init__(log.topology, MemoryPoster(log), replies, math.inf)
-        self._log = log
-        self._clock = clock
+    def __init__(self, worker: MemoryWorker, replies: Replies, moves_clock: bool) -> None:
+        super().__init__(worker.log.topology, MemoryPoster(worker.log), replies, math.inf)
         self._worker = worker
+        self._moves_clock = moves_clock
+        self.is_closed = False
 
     async def _await_reply(self, key: str, reply: asyncio.Future[bytes], deadline: float) -> bytes:
-        reply.add_done_callback(lambda _: self._clock.cue())
+        worker = self._worker
+        reply.add_done_callback(lambda _: worker.clock.cue())
         while True:
-            await self._clock.until(lambda: reply.done() or self._worker.is_at_rest())
+            await worker.clock.until(lambda: reply.done() or self.is_closed or worker.is_at_rest())
             if reply.done():
                 return reply.result()
-            self._worker.raise_failure()
-            if not self._log.is_awaited((Topic.REPLIES, self._home_of(key))):
+            worker.raise_failure()
+            if self.is_closed:
+                raise OutcomeUnknown(f"no reply from {key} can come: the host has stopped")
+            if not worker.log.is_awaited((Topic.REPLIES, self._home_of(key))):
                 await asyncio.sleep(0)  # the reply may be on its way
-            elif not (self._worker.will_retry(key) and self._worker.step()):
+            elif not worker.will_retry(key):
                 raise OutcomeUnknown(
                     f"no reply from {key} can come: its mailbox is held behind an event that failed. The event is in "
                     "the log, and runs after resume() or discard()"
                 )
+            elif not (self._moves_clock and worker.step()):
+                raise OutcomeUnknown(f"no reply from {key} yet: it waits for a retry")
+
+
+@asynccontextmanager
+async def open_memory_channel(worker: MemoryWorker, *, moves_clock: bool) -> AsyncIterator[Channel]:
+    replies = Replies(worker.log)
+    channel = MemoryChannel(worker, replies, moves_clock)
+    try:
+        yield channel
+    finally:
+        channel.is_closed = True
+        worker.clock.cue()
+        await replies.close()
 
 
 class MemoryClient(Client):
-    def __init__(
-        self,
-        app: App,
-        log: MemoryLog,
-        clock: VirtualClock,
-        worker: MemoryWorker,
-        interceptors: Sequence[ClientInterceptor],
-    ) -> None:
+    def __init__(self, app: App, worker: MemoryWorker, interceptors: Sequence[ClientInterceptor]) -> None:
         super().__init__(app, interceptors=interceptors)
-        self._log = log
-        self._clock = clock
         self._worker = worker
 
     def _read_settings(self, **given: Any) -> Settings:
         return Settings.model_construct()
 
-    @asynccontextmanager
-    async def _connect(self) -> AsyncIterator[Channel]:
-        replies = Replies(self._log)
-        try:
-            yield MemoryChannel(self._log, self._clock, self._worker, replies)
-        finally:
-            await replies.close()
+    def _connect(self) -> AbstractAsyncContextManager[Channel]:
+        return open_memory_channel(self._worker, moves_clock=True)

@@ -19,7 +19,7 @@ from stateflows_es.model.statuses import Lifecycle
 from stateflows_es.model.topics import Topic
 from stateflows_es.runtime import instances
 from stateflows_es.settings import Settings
-from stateflows_es.testing.client import MemoryClient
+from stateflows_es.testing.client import MemoryClient, open_memory_channel
 from stateflows_es.testing.clock import VirtualClock
 from stateflows_es.testing.log import MemoryLog
 from stateflows_es.testing.outputs import DeadLetter, read_dead_letters, read_published
@@ -68,7 +68,7 @@ class TestHost:
         settings = Settings.model_construct(turn_timeout=turn_timeout, shutdown_timeout=0)
         self._worker = MemoryWorker(self._log, self._clock, settings, None if services is None else Services(services))
         self._exit_stack = AsyncExitStack()
-        self._client = MemoryClient(app, self._log, self._clock, self._worker, interceptors)
+        self._client = MemoryClient(app, self._worker, interceptors)
         self._is_running = False
 
     async def __aenter__(self) -> Self:
@@ -76,7 +76,7 @@ class TestHost:
             raise UsageError("the host is already running")
         async with AsyncExitStack() as stack:
             self._is_running = True
-            stack.callback(setattr, self, "_is_running", False)
+            stack.callback(self._note_end)
             await stack.enter_async_context(self._client)
             stack.push_async_callback(self._worker.stop)
             await self._start()
@@ -99,17 +99,18 @@ class TestHost:
 
     async def settle(self) -> None:
         """Returns once all that can run without time passing has run and is committed."""
+        await self._clock.until(lambda: not self._is_running or self._worker.is_at_rest())
         self._require_running()
-        await self._worker.settle()
+        self._worker.raise_failure()
 
     async def advance(self, duration: timedelta) -> None:
         """Lets time pass. The clock stops at each timer, schedule and retry on the way, and runs it."""
         until = self._time_after(duration, "advance()")
         await self.settle()
         while self._worker.step(until):
-            await self._worker.settle()
+            await self.settle()
         self._worker.move_clock(until)
-        await self._worker.settle()
+        await self.settle()
 
     async def restart(self, app: App | None = None, *, after: timedelta = timedelta(0)) -> None:
         """Replaces the worker by one that has only the log. It runs `app` if given, and starts `after` a downtime."""
@@ -163,9 +164,14 @@ class TestHost:
         self._worker.raise_failure()
         return read_dead_letters(self._log)
 
+    def _note_end(self) -> None:
+        self._is_running = False
+        self._clock.cue()
+
     async def _start(self) -> None:
         await self._worker.start(self._app)
-        await start_default_instances(self._app, self._client._open_channel())
+        async with open_memory_channel(self._worker, moves_clock=False) as channel:
+            await start_default_instances(self._app, channel)
         await self._finish_what_moves()
         self._worker.raise_failure()
 

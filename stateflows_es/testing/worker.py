@@ -42,8 +42,8 @@ class MemoryWorker:
     """Can be started again after it has stopped, and then has nothing but the log."""
 
     def __init__(self, log: MemoryLog, clock: VirtualClock, settings: Settings, services: Services | None) -> None:
-        self._log = log
-        self._clock = clock
+        self.log = log
+        self.clock = clock
         self._settings = settings
         self._services = services
         self._owner: Owner | None = None
@@ -56,13 +56,13 @@ class MemoryWorker:
         log.before_commit = self._before_commit
 
     async def start(self, app: App) -> None:
-        count = self._log.topology.partitions
-        self.caches = [_CueingCache(self._clock) for _ in range(count)]
+        count = self.log.topology.partitions
+        self.caches = [_CueingCache(self.clock) for _ in range(count)]
         self._group = SoleMember(count)
         self._stop = asyncio.Event()
         self._failure, self._failure_was_raised = None, False
         self._task = asyncio.create_task(self._run(app))
-        await self._clock.until(lambda: self._failure is not None or len(self._partitions) == count)
+        await self.clock.until(lambda: self._failure is not None or len(self._partitions) == count)
         self.raise_failure()
 
     async def stop(self) -> None:
@@ -86,16 +86,12 @@ class MemoryWorker:
         """Nothing more will happen until an event is sent or time passes."""
         if self._failure is not None:
             return True
-        partitions, stable = self._partitions, self._log.stable
+        partitions, stable = self._partitions, self.log.stable
         return (
             len(partitions) == len(self.caches)
             and all(partition.is_quiet for partition in partitions)
             and all(offset >= stable(place) for each in partitions for place, offset in each.positions.items())
         )
-
-    async def settle(self) -> None:
-        await self._clock.until(self.is_at_rest)
-        self.raise_failure()
 
     def will_retry(self, key: str) -> bool:
         return any(partition.is_retrying(key) for partition in self._partitions)
@@ -105,7 +101,7 @@ class MemoryWorker:
         due = min(partition.next_due for partition in self._partitions)
         if due > limit or due == math.inf:
             return False
-        self._clock.now = max(self._clock.now, int(due))
+        self.clock.now = max(self.clock.now, int(due))
         for partition in self._partitions:
             if partition.next_due <= due:
                 partition.wake()
@@ -113,8 +109,8 @@ class MemoryWorker:
 
     def move_clock(self, time: int) -> None:
         """Unlike `step`, this also lets the upkeep that has no due time of its own see that time has passed."""
-        self._clock.now = max(self._clock.now, time)
-        self._log.note_time()
+        self.clock.now = max(self.clock.now, time)
+        self.log.note_time()
         for partition in self._partitions:
             partition.wake()
 
@@ -125,8 +121,8 @@ class MemoryWorker:
     async def _run(self, app: App) -> None:
         try:
             async with open_services(app) if self._services is None else nullcontext(self._services) as services:
-                host = Host(app._pipelines, self._settings, self._log, self._clock, Pace(), services)
-                owner = self._owner = Owner(host, self._log.topology, self._group, self._open_cache)
+                host = Host(app._pipelines, self._settings, self.log, self.clock, Pace(), services)
+                owner = self._owner = Owner(host, self.log.topology, self._group, self._open_cache)
                 await owner.run(self._stop, until_idle=False)
         except Exception as error:
             self._fail(error)
@@ -146,7 +142,7 @@ class MemoryWorker:
 
     def _fail(self, error: Exception) -> None:
         self._failure = self._failure or error
-        self._clock.cue()
+        self.clock.cue()
 
     async def _before_commit(self, records: Records) -> None:
         if self.will_crash:

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pytest
 
-from stateflows_es import App, Event, StateflowsError, StateMachine, Status, Target
+from stateflows_es import App, Event, OutcomeUnknown, StateflowsError, StateMachine, Status, Target
 from stateflows_es.model.errors import UsageError
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.snapshots import Changed
@@ -225,6 +225,18 @@ async def test_it_needs_nothing_from_the_machine_and_leaves_nothing_running(tmp_
     assert asyncio.all_tasks() == tasks
     assert set(threading.enumerate()) <= threads
     assert not list(tmp_path.iterdir())
+
+
+async def test_whoever_still_waits_when_the_block_ends_is_told(tmp_path):
+    bank.runs.clear()
+    async with TestHost(bank.app) as host:
+        sending = asyncio.create_task(host.client[account["a"]].send(Wait(file=str(tmp_path / "never"))))
+        await until(lambda: bank.runs)
+        settling = asyncio.create_task(host.settle())
+    with pytest.raises(OutcomeUnknown, match="the host has stopped"):
+        await sending
+    with pytest.raises(UsageError, match="is not running"):
+        await settling
 
 
 async def test_two_hosts_share_nothing(host):

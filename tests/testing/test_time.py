@@ -156,6 +156,15 @@ async def test_a_send_to_a_held_instance_gives_up_at_once_whatever_others_retry(
         assert times(host) == [3 * MINUTE]
 
 
+async def test_b_16_starting_does_not_move_the_clock_to_a_default_instances_retry():
+    porter = StateMachine("Porter", retry=Retry(delay=MINUTE), default_instance=Stumble(until=START + MINUTE))
+    porter.state("AtDoor", initial=True).on(Stumble, do=[stumble, tick])
+    async with TestHost(App("office", [porter]), now=START) as host:
+        assert (host.now, times(host)) == (START, [])
+        await host.advance(MINUTE)
+        assert times(host) == [MINUTE]
+
+
 async def test_a_backlog_beyond_the_mailboxes_memory_settles_behind_a_held_instance(host):
     await host.client[clerk["a"]].post(NEVER)
     await host.advance(3 * MINUTE)
