@@ -93,7 +93,7 @@ async def test_b_28_a_duplicate_that_was_sent_in_time_is_one_however_long_it_wai
         await client[account["warm-up"]].send(bank.Deposit(cents=1))  # the worker's start must not use up the period
         await client[account["a"]].send(bank.Deposit(cents=5), id="1")
     async with stage.log() as log, restored_copy(log, await log.layout(), 0) as (cache, _):
-        [(removal, _)] = cache.scan("due/")
+        [(removal, _)] = cache.scan("expiry/")
     _, original = await stage.read("events")
     await stage.produce(*(deposit(str(number), 1) for number in range(3000)))
     async with stage.producer() as producer:

@@ -10,7 +10,7 @@ from fastavro.schema import load_schema, to_parsing_canonical_form
 from hypothesis import strategies as st
 
 from stateflows_es.model.envelope import Arrival, Origin
-from stateflows_es.model.outcome import Instance
+from stateflows_es.model.outcome import Instance, Timer
 from stateflows_es.model.statuses import Lifecycle
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +32,9 @@ instances = st.builds(
     st.lists(st.text(), max_size=3).map(tuple),
     blobs,
     st.dictionaries(st.text(), blobs, max_size=3),
+    st.dictionaries(st.text(), st.lists(st.text(), max_size=3).map(tuple), max_size=2),
+    st.just(()),
+    st.lists(st.builds(Timer, st.text(), st.text(), longs, st.text()), max_size=2).map(tuple),
 )
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stateflows_es.model.envelope import Arrival, Envelope, Origin
-from stateflows_es.model.outcome import Outcome, Problem, Publication
+from stateflows_es.model.outcome import Answer, Outcome, Problem, Publication, Send
 from stateflows_es.model.statuses import Status
 from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.journal import changes_in, encode_refusal, encode_turn
@@ -26,6 +26,8 @@ outcomes = st.builds(
     version=ints,
     transitions=st.lists(text, max_size=3),
     publications=st.lists(st.builds(Publication, text, blobs), max_size=3),
+    sends=st.lists(st.builds(Send, text, text, blobs, st.just({})), max_size=2),
+    answers=st.lists(st.builds(Answer, text, blobs, text), max_size=2),
     response=st.none() | blobs,
     errors=st.lists(st.builds(Problem, text, st.just(()) | st.tuples(text)), max_size=3),
 )
@@ -52,6 +54,8 @@ def test_a_turn_is_byte_for_byte_what_fastavro_writes(envelope, outcome, after, 
         "transitions": outcome.transitions,
         "states": list(after.states),
         "published": [{"type": item.type, "data": item.data} for item in outcome.publications],
+        "sent": [{"key": item.key, "type": item.type, "data": item.data} for item in outcome.sends],
+        "answers": [{"function": item.function, "value": item.value, "error": item.error} for item in outcome.answers],
         "response": outcome.response or b"",
         "errors": [str(error) for error in outcome.errors],
         "changes": changes,

@@ -9,6 +9,7 @@ from stateflows_es import App, Event, StateMachine
 from stateflows_es.model.events import BUILT_INS
 from stateflows_es.model.keys import Key, canonical
 from stateflows_es.model.outcome import Instance
+from stateflows_es.model.times import to_text
 from stateflows_es.wire import outgoing
 from stateflows_es.wire.incoming import decode_event
 from tests.wire.support import KEY, NOW, ROOT, arrival, headers_of, schema_names
@@ -55,6 +56,7 @@ def test_no_example_goes_unchecked():
     assert {heading: len(examples) for heading, examples in EXAMPLES.items()} == {
         "Structured mode": 2,
         "Binary mode": 1,
+        "Scheduling": 1,
         "Notifications": 1,
         "Status of an instance": 1,
         "Replies": 2,
@@ -79,12 +81,17 @@ async def test_the_events_run(turn):
     assert (event.id, event.source, event.time, event.ttl_ms) == ("payment-7", "till-2", NOW, 3_600_000)
 
 
+async def test_the_schedule(turn):
+    _, outcome = await turn(arrival(EXAMPLES["Scheduling"][0]))
+    assert (outcome.status, to_text(outcome.schedules["rent"].due)) == ("Deferred", "2030-02-01T08:00:00.000Z")
+
+
 async def test_the_notification_and_the_reply(turn):
     event, outcome = await turn(arrival(EXAMPLES["Structured mode"][1]))
     notification = outgoing.notification(outcome.publications[0], event, outcome.revision, 0, NOW)
     assert shown(notification) == EXAMPLES["Notifications"][0]
     assert shown(outgoing.reply(event.arrival, event.key, event.attributes, outcome)) == EXAMPLES["Replies"][0]
-    assert f"`{outgoing.retained_key(KEY, outcome.info).decode()}`" in SECTIONS["Retained notifications"]
+    assert f"`{outgoing.retained_key(KEY, outcome.info.type).decode()}`" in SECTIONS["Retained notifications"]
 
 
 @pytest.mark.parametrize("request_type", ["StateMachineInfoRequest", "BehaviorInfoRequest"])

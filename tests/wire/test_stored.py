@@ -6,15 +6,21 @@ from hypothesis import strategies as st
 from msgspec.structs import asdict, replace
 
 from stateflows_es.model.envelope import Arrival, Origin
-from stateflows_es.model.outcome import Instance, Receipt
+from stateflows_es.model.outcome import HELD, Deferred, Instance, Pause, Receipt
+from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.wire import stored
 from stateflows_es.wire.avro import UnknownFormat
+from stateflows_es.wire.incoming import decode_event
 from tests.wire.support import NOW, arrival, blobs, header_lists, instances, ints, longs, write_avro
 
 INSTANCE = Instance(7, Lifecycle.INITIALIZED, 1, ("Open", "Unpaid"), b'{"cents":0}', {"Open": b"{}"})
 RECEIPT = Receipt(NOW, Status.CONSUMED, 7, b"true")
+SCHEDULED = Scheduled("Pay", b"{}", {"source": "till"}, "first", NOW, 1000, "0 9 * * *", "Europe/Rome", 2)
+PAUSE = Pause(3, HELD, NOW, 1, "payment-7", "Pay", Status.FAILED, "boom")
 SAMPLES = {
+    stored.decode_scheduled: stored.encode_scheduled(SCHEDULED),
+    stored.decode_pause: stored.encode_pause(PAUSE),
     stored.decode_instance: stored.encode_instance(INSTANCE),
     stored.decode_receipt: stored.encode_receipt(RECEIPT),
     stored.decode_arrival: stored.encode_arrival(arrival(b"{}", {"ce_type": "Pay"})),
@@ -27,8 +33,25 @@ origins = st.builds(Origin, st.sampled_from(["events", "internal"]), st.text(), 
 @given(instances)
 def test_an_instance_is_byte_for_byte_what_fastavro_writes_and_comes_back(instance):
     encoded = stored.encode_instance(instance)
-    assert encoded == write_avro("Instance", asdict(instance))
+    assert encoded == write_avro("Instance", asdict(instance) | {"timers": [*map(asdict, instance.timers)]})
     assert stored.decode_instance(encoded) == instance
+
+
+def test_a_deferred_event_comes_back_with_its_id_headers_and_position():
+    record = arrival({"type": "Pay", "id": "1", "region": "eu", "data": {"cents": 1}}, {"other": None})
+    instance = replace(INSTANCE, deferred=(Deferred(decode_event(record), NOW),))
+    encoded = stored.encode_instance(instance)
+    written = [{"arrival": stored.encode_arrival(record), "expires": NOW}]
+    assert (
+        encoded == stored.encode_instance(instance) == write_avro("Instance", asdict(instance) | {"deferred": written})
+    )
+    [deferred] = stored.decode_instance(encoded).deferred
+    assert (deferred.envelope, deferred.expires) == (decode_event(record), NOW)
+
+
+def test_a_schedule_and_a_pause_come_back():
+    assert stored.decode_scheduled(SAMPLES[stored.decode_scheduled]) == SCHEDULED
+    assert stored.decode_pause(SAMPLES[stored.decode_pause]) == PAUSE
 
 
 @given(st.builds(Receipt, longs, st.sampled_from(Status), longs, nullable))
