@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-Trigger: TypeAlias = type[Event | Exception] | TimeTrigger
+Trigger: TypeAlias = type[Event] | type[Exception] | TimeTrigger
 
 
 class Transition:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
 
 from pydantic import BaseModel
 
@@ -23,7 +23,7 @@ from stateflows_es.behaviors.machines.handlers import (
     TakesEffect,
 )
 from stateflows_es.behaviors.machines.timers import TimeTrigger
-from stateflows_es.behaviors.machines.transitions import Deferral, InitialTransition, Transition, Trigger, listed
+from stateflows_es.behaviors.machines.transitions import Deferral, InitialTransition, Transition, listed
 from stateflows_es.model.cron import CalendarName
 from stateflows_es.model.events import Completion, Event
 
@@ -186,7 +186,7 @@ class Vertex(Generic[D]):
                 timers[f"{self.name}.{trigger.kind}{f'#{number}' if number > 1 else ''}"] = trigger
         return timers
 
-    def _add(self, trigger: Trigger, **options: Any) -> Transition:
+    def _add(self, trigger: Any, **options: Any) -> Transition:
         return self._draft.append(self._transitions, Transition(self, trigger, **options))
 
 
@@ -313,7 +313,7 @@ class State(Vertex[D], HoldsStates[D], Generic[D, S]):
         """Makes the inherited transition with this trigger and target fire on a subclass instead."""
         self._draft.check()
         if isinstance(trigger, type) and isinstance(subclass, type) and issubclass(subclass, trigger):
-            self._find(trigger, to, index)._trigger = subclass
+            self._find(trigger, to, index)._trigger = cast(Any, subclass)
         else:
             self._draft.report(f"narrow() takes a class and one of its subclasses, not {trigger!r} and {subclass!r}")
 
