@@ -3,11 +3,16 @@
 import json
 import re
 
+import pytest
 from pydantic import BaseModel
 
-from stateflows_es import App, Event, StateMachine
-from stateflows_es.model.envelope import Arrival, Envelope, Origin
+from stateflows_es import App, DefinitionError, Event, StateMachine
+from stateflows_es.behaviors.occurrences import spend
+from stateflows_es.behaviors.port import ALONE
+from stateflows_es.model.envelope import OWN_TOPIC, Arrival, Envelope, Origin
 from stateflows_es.model.outcome import Instance
+from stateflows_es.model.times import to_text
+from stateflows_es.wire.incoming import decode_event, own_event
 
 START = 1_700_000_000_000
 RECEIPT_MS = 60_000
@@ -43,6 +48,14 @@ def no(*_):
     return False
 
 
+def finish(turn):
+    try:
+        turn.send(None)
+    except StopIteration as done:
+        return done.value
+    raise AssertionError("the turn suspended")
+
+
 class Subject:
     """An instance of the first machine given. Any others are further versions of it."""
 
@@ -63,7 +76,8 @@ class Subject:
             event, data = event.__markers__.name, event.model_dump_json(by_alias=True).encode()
         self.offset += 1
         time = self.now if sent_at is None else sent_at
-        arrival = Arrival(Origin("test.events", "topic", 0), self.offset, time, self.key.encode(), data, ())
+        headers = [("ce_type", event.encode())]
+        arrival = Arrival(Origin("events", "topic", 0), self.offset, time, self.key.encode(), data, headers)
         envelope = Envelope(arrival, self.key, event, data, time, attributes or {}, id, ttl_ms, frozenset(flags))
         outcome = await self.pipeline.run(self.stored, envelope, self.now, self.receipts.get(id), RECEIPT_MS)
         if outcome.instance is not None:
@@ -74,11 +88,31 @@ class Subject:
 
     def send(self, *arguments, **keywords):
         """`run` for plain handlers, which must finish without an event loop."""
-        try:
-            self.run(*arguments, **keywords).send(None)
-        except StopIteration as done:
-            return done.value
-        raise AssertionError("the turn suspended")
+        return finish(self.run(*arguments, **keywords))
+
+    async def run_timer(self, timer=None):
+        """Lets time pass until a timer, by default the earliest, and commits its turn."""
+        timer = timer or min(self.stored.timers, key=lambda timer: (timer.due, timer.name))
+        self.now = max(self.now, timer.due)
+        data = json.dumps({"name": timer.name, "due": to_text(timer.due)}).encode()
+        origin = Origin(OWN_TOPIC, "topic", 0)
+        envelope = decode_event(own_event(origin, self.key, "stateflows.Timer", data, {"id": timer.id}, timer.due))
+        outcome = await self.pipeline.run(self.stored, envelope, self.now, None, RECEIPT_MS)
+        spend(envelope, outcome, self.pipeline.newest, self.now, ALONE)
+        self.stored = outcome.instance or self.stored
+        return outcome
+
+    def fire(self, timer=None):
+        return finish(self.run_timer(timer))
+
+    @property
+    def timers(self):
+        """By name, the milliseconds that each has left."""
+        return {timer.name: timer.due - self.now for timer in self.stored.timers}
+
+    @property
+    def deferred(self):
+        return " ".join(deferred.envelope.type for deferred in self.stored.deferred)
 
     def info(self):
         return json.loads(self.send("StateMachineInfoRequest").response)
@@ -95,8 +129,9 @@ class Subject:
 class Sketch:
     """A machine from a line such as `Top*(Left* Done. | Right*) Away`, with each state as an attribute.
 
-    `*` marks an initial state, `.` a final one, and `|` separates regions. The trace has `+S` for an entry,
-    `-S` for an exit, `init:S` and `done:S` for hooks and `finalizer`.
+    `*` marks an initial state, `.` a final one, `K:choice` a pseudostate (`H:shallow` is a history too), and `|`
+    separates regions. The trace has `+S` for an entry, `-S` for an exit, `init:S` and `done:S` for hooks and
+    `finalizer`.
     """
 
     def __init__(self, text, *, state_data=None, **options):
@@ -104,7 +139,7 @@ class Sketch:
         self.machine.on_finalize(self.note("finalizer"))
         self._trace = []
         holders, state = [(None, self.machine)], None
-        for name, mark, sign in re.findall(r"(\w+)([*.]?)|([(|)])", text):
+        for name, mark, sign in re.findall(r"(\w+)([*.]|:\w+|)|([(|)])", text):
             if sign == "(":
                 state.on_init(self.note(f"init:{state.name}"))
                 state.on_finalize(self.note(f"done:{state.name}"))
@@ -114,6 +149,10 @@ class Sketch:
                 holders.append((owner, owner.region(f"after {previous.name}")))
             elif sign == ")":
                 holders.pop()
+            elif mark == ":shallow":
+                setattr(self, name, holders[-1][1].history(name, shallow=True))
+            elif mark.startswith(":"):
+                setattr(self, name, getattr(holders[-1][1], mark[1:])(name))
             elif mark == ".":
                 setattr(self, name, holders[-1][1].final(name))
             else:
@@ -160,3 +199,9 @@ def published(outcome):
 
 def cause(outcome):
     return "; ".join(map(str, outcome.errors))
+
+
+def mistakes(*behaviors, name="test"):
+    with pytest.raises(DefinitionError) as caught:
+        App(name, behaviors)
+    return [line.strip() for line in str(caught.value).splitlines()[1:]]

@@ -3,13 +3,16 @@
 import linecache
 import re
 import sys
+from datetime import timedelta
 
 import pytest
 from pydantic import BaseModel
 
 from stateflows_es import App, DefinitionError, Event, StateMachine
-from stateflows_es.model.events import Finalize
-from tests.behaviors.support import Back, Count, Go, Sketch, bump, no, yes
+from stateflows_es.model.events import Completion, Finalize, TimeEvent
+from tests.behaviors.support import Back, Count, Go, Sketch, bump, mistakes, no, yes
+
+DAY = timedelta(days=1)
 
 
 class Named(BaseModel):
@@ -21,12 +24,6 @@ class Twin(Event, name="Go"): ...
 
 def generator(ctx, event):
     yield
-
-
-def mistakes(*behaviors, name="test"):
-    with pytest.raises(DefinitionError) as caught:
-        App(name, behaviors)
-    return [line.strip() for line in str(caught.value).splitlines()[1:]]
 
 
 def source_at(mistake):
@@ -138,6 +135,160 @@ def test_sm_36_e_final_states_and_hooks(define, message):
 
 
 @cases(
+    (lambda c: c.machine.final("X").defer(Go), "the final state X cannot have"),
+    (lambda c: c.machine.final("X").after(DAY, to=c.D), "the final state X cannot have"),
+    (lambda c: c.machine.junction("J").then(do=bump), "a way out of the junction J needs to="),
+    (lambda c: c.machine.junction("J"), "the junction J needs a way out"),
+    (lambda c: c.machine.junction("A").then(to=c.D), "the state name A is already used"),
+)
+def test_sm_36_e_final_states_and_pseudostates(define, message):
+    check(define, message)
+
+
+@pytest.mark.parametrize("method", ["on", "after", "defer", "on_entry", "on_exit", "region", "state"])
+def test_sm_36_e_a_pseudostate_has_no_events_actions_deferrals_or_regions(method):
+    assert not hasattr(Sketch("K:choice").K, method)
+
+
+def leading(vertex, *targets, **options):
+    """Gives a pseudostate its ways out."""
+    for target in targets:
+        vertex.then(to=target, **options)
+    return vertex
+
+
+def check_one_of(chart, message):
+    assert [mistake for mistake in mistakes(chart.machine) if message in mistake and source_at(mistake)]
+
+
+def test_sm_36_f_a_choice_needs_an_else():
+    chart = Sketch("A* B")
+    chart.machine.choice("K").then(to=chart.B, when=yes)
+    (mistake,) = mistakes(chart.machine)
+    assert "the choice K needs a way out with otherwise=True" in mistake
+    assert 'choice("K")' in source_at(mistake)
+
+
+def test_sm_36_f_junctions_form_no_cycle():
+    chart = Sketch("A*")
+    one, two = chart.machine.junction("J"), chart.machine.junction("L")
+    chart.A.on(Go, to=leading(one, leading(two, one)))
+    check_one_of(chart, "junctions form a cycle: J -> L -> J")
+
+
+def test_sm_36_c_a_route_through_junctions_does_not_cross_to_a_sibling_region():
+    chart = Sketch("O*(A* | B*)")
+    chart.A.on(Go, to=leading(chart.machine.junction("J"), chart.B))
+    check_one_of(chart, "J leads from A to B, in a sibling region")
+
+
+def test_junctions_that_multiply_into_too_many_routes_are_refused_quickly():
+    chart = Sketch("A* Z")
+    end = chart.Z
+    for layer in range(60):
+        sides = [leading(chart.machine.junction(f"{side}{layer}"), end) for side in "LR"]
+        end = leading(chart.machine.junction(f"J{layer}"), *sides)
+    chart.A.on(Go, to=end)
+    check_one_of(chart, "more than 10,000 routes pass through J59")
+
+
+@cases(
+    (lambda c: leading(c.F, c.B, c.C), "must be reached from one vertex, not from 0"),
+    (lambda c: [leading(c.F, c.B, c.C), c.D.on(Go, to=c.F), c.A.on(Go, to=c.F)], "one vertex, not from 2"),
+    (lambda c: c.D.on(Go, to=leading(c.F, c.B)), "needs two or more branches"),
+    (lambda c: c.D.on(Go, to=leading(c.F, c.B, c.C, when=yes)), "cannot have when="),
+    (lambda c: c.D.on(Go, to=leading(c.F, c.A, c.B)), "leads to A and B, which are not orthogonal"),
+    (lambda c: c.D.on(Go, to=leading(c.F, c.Top, c.B)), "leads to Top and B, which are not orthogonal"),
+    (lambda c: c.D.on(Go, to=leading(c.F, c.C, leading(c.A._region.junction("J"), c.A))), "not to <Junction J>"),
+)
+def test_sm_36_g_forks(define, message):
+    chart = Sketch("Top*(A* B | C*) D")
+    chart.F = chart.machine.fork("F")
+    define(chart)
+    check_one_of(chart, message)
+
+
+def test_sm_3_sm_36_g_a_forks_one_input_may_have_several_triggers():
+    chart = Sketch("D* F:fork Top(A* B | C*)")
+    chart.D.on(Go, to=leading(chart.F, chart.B, chart.C))
+    chart.D.on(Back, to=chart.F)
+    subject = chart.started()
+    subject.send(Back())
+    assert subject.states == "Top B C"
+
+
+@cases(
+    (lambda c: c.A.default(to=c.J), "needs two or more inputs"),
+    (lambda c: [c.A.default(to=c.J), c.C.on(Go, to=c.J)], "is a state's default(), without when="),
+    (lambda c: [c.A.default(to=c.J), c.C.default(to=c.J, when=yes)], "is a state's default(), without when="),
+    (lambda c: leading(c.A._region.junction("L"), c.J), "is a state's default(), without when="),
+    (lambda c: [c.A.default(to=c.J), c.B.default(to=c.J)], "waits for A and B, which are not orthogonal"),
+    (lambda c: None, "needs one unguarded way out, or guarded ones and otherwise=True"),
+    (lambda c: leading(c.J, c.D, when=yes), "needs one unguarded way out"),
+    (lambda c: leading(c.J, c.D, c.Top), "needs one unguarded way out"),
+    (lambda c: leading(leading(c.J, c.D, when=yes), c.Top), "needs one unguarded way out"),
+)
+def test_sm_36_h_joins(define, message):
+    chart = Sketch("Top*(A* B | C*) D")
+    chart.J = chart.machine.join("J")
+    define(chart)
+    check_one_of(chart, message)
+
+
+@cases(
+    (lambda c: c.machine.history("Root"), "the history Root must be inside a state"),
+    (lambda c: leading(c.H, c.D), "leads to a state in its region, not to <State D>"),
+    (lambda c: leading(c.H, c.Top), "leads to a state in its region, not to <State Top>"),
+    (lambda c: leading(c.H, c.H), "leads to a state in its region, not to <History H>"),
+    (lambda c: leading(c.H, c.A, c.B), "already has an unguarded way out"),
+)
+def test_sm_36_i_histories(define, message):
+    chart = Sketch("Top*(A* B H:history | C*) D")
+    define(chart)
+    check_one_of(chart, message)
+
+
+@pytest.mark.filterwarnings("error")
+def test_sm_36_b_a_region_with_history_needs_no_initial_state():
+    assert Sketch("Top*(A H:history)").started().states == "Top"
+
+
+@cases(
+    (lambda c: c.A.defer(Completion), "Completion is a built-in event"),
+    (lambda c: c.A.defer(Finalize), "Finalize is a built-in event"),
+    (lambda c: c.A.defer(TimeEvent), "TimeEvent is a built-in event"),
+    (lambda c: c.A.defer(ValueError), "is not a subclass of Event"),
+    (lambda c: [c.A.defer(Go), c.A.on(Go, to=c.B, when=yes)], "A always defers this event"),
+    (lambda c: c.A.defer(Go, when=lambda ctx: True), "must be a function of (ctx, event)"),
+)
+def test_sm_36_j_deferrals(define, message):
+    check(define, message)
+
+
+@cases(
+    (lambda c: c.A.after(60), "after() takes a timedelta that is not negative, or a function of (ctx), not 60"),
+    (lambda c: c.A.after(-DAY), "after() takes a timedelta that is not negative"),
+    (lambda c: c.A.after(None), "after() takes a timedelta"),
+    (lambda c: c.A.after(lambda: DAY), "is given to after(), so it must be a function of (ctx)"),
+    (lambda c: c.A.after(DAY, do=lambda ctx, event: None), "is an effect, so it must be a function of (ctx)"),
+    (lambda c: c.A.at("2030-01-01"), "at() takes a datetime"),
+    (lambda c: c.A.every(timedelta(0)), "every() takes a positive timedelta"),
+    (lambda c: c.A.every(lambda ctx: DAY), "every() takes a positive timedelta"),
+    (lambda c: c.A.cron("61 * * * *"), "has a bad minute"),
+    (lambda c: c.A.cron("0 0 30 2 *"), "never fires"),
+    (lambda c: c.A.cron(["*"]), "cron() takes text"),
+    (lambda c: c.A.cron("* * * * *", zone="Europe/Roma"), "'Europe/Roma' is not a time zone"),
+    (lambda c: c.A.calendar("EveryFunday"), "'EveryFunday' is not a calendar rule"),
+    (lambda c: c.A.calendar("EveryMonday", zone="Mars"), "'Mars' is not a time zone"),
+    (lambda c: [c.A.after(DAY, to=c.B), c.A.after(DAY, to=c.B)], "already has a transition with this trigger"),
+    (lambda c: [c.A.after(DAY, when=no), c.A.after(2 * DAY, otherwise=True)], "needs a guarded transition of A"),
+    (lambda c: [c.A.on(KeyError, when=no), c.A.on(LookupError, otherwise=True)], "needs a guarded transition of A"),
+)
+def test_b_39_sm_36_timers_and_exception_triggers(define, message):
+    check(define, message)
+
+
+@cases(
     (lambda c: c.A.on(Go, do=lambda ctx: None), "is an effect, so it must be a function of (ctx, event)"),
     (lambda c: c.A.on(Go, when=True), "True is a guard, so it must be a function of (ctx, event)"),
     (lambda c: c.A.default(to=c.B, when=lambda ctx, event: True), "must be a function of (ctx)"),
@@ -175,6 +326,7 @@ def test_regions_are_named_apart_and_hold_all_of_their_owners_states():
         ({"version": "2"}, "version= takes a whole number"),
         ({"max_default_rounds": 0}, "max_default_rounds= takes a whole number"),
         ({"max_default_rounds": None}, "max_default_rounds= takes a whole number"),
+        ({"semantics": "w3c"}, 'semantics= takes "uml" or "scxml"'),
         ({"data": Count()}, "data= takes a pydantic model class"),
         ({"data": Named}, "Named.name has no default"),
     ],
@@ -244,6 +396,10 @@ def test_an_app_given_a_behavior_without_a_list_says_so():
         lambda c: c.A.on_entry(bump),
         lambda c: c.machine.initializer(Back),
         lambda c: c.machine.on_finalize(bump),
+        lambda c: c.machine.choice("X"),
+        lambda c: c.A.after(DAY),
+        lambda c: c.A.defer(Back),
+        lambda c: c.A.amend(Go, do=bump),
         lambda c: c.transition(bump),
         lambda c: c.initializer(yes),
     ],
