@@ -1,0 +1,27 @@
+"""The benchmarks still run to an exact result. Whether they meet their targets is not for a test to judge."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.stage import REPOSITORY
+
+pytestmark = pytest.mark.acceptance
+
+
+def first_cells(script, *arguments):
+    """A benchmark prints its tables only after it has checked its results."""
+    command = [sys.executable, f"benchmarks/{script}", *map(str, arguments)]
+    tables = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True).stdout
+    return [line.split("|")[1].strip() for line in tables.splitlines() if line.startswith("| ")]
+
+
+def test_every_engine_runs_the_fine_chart_to_an_exact_result():
+    cells = first_cells("engine.py", "--peer-python", ".venv-peers/bin/python", "--fines", 1000, "--rounds", 1)
+    assert cells[1:] == ["Stateflows", "python-statemachine", "sismic"]
+
+
+def test_the_timer_benchmark_measures_cost_and_lateness_with_and_without_pending_timers():
+    cells = first_cells("timers.py", "--pending", 2000, "--turns", 1000, "--rounds", 1, "--rings", 5)
+    assert cells == ["Other timers pending", "0", "2,000"] * 2
