@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stateflows_es.behaviors.machines.blueprint import Blueprint
+from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
 from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyState, AnyVertex, Kind, State
 from stateflows_es.diagrams.names import name_of
@@ -148,6 +149,8 @@ def _title(vertex: AnyVertex) -> str:
 
 def _label(transition: Transition) -> list[str]:
     trigger = f"«exception» {transition._label}" if transition._catches else transition._label
+    if isinstance(timer := transition._trigger, TimeTrigger) and timer.is_computed:
+        trigger = f"{timer.kind} {name_of(timer.value)}"
     return _words(trigger, transition._guards, transition._effects, is_else=transition._is_else)
 
 

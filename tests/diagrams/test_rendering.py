@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from examples.fines.app import fine
+from examples.orders.app import order
 from stateflows_es.diagrams.mermaid import to_mermaid
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.diagrams.plantuml import to_plantuml
@@ -47,7 +48,7 @@ def assert_all_is_shown(tool, machines, directory):
 
 
 def test_the_examples_and_every_feature_are_rendered_with_all_their_text(tool, tmp_path):
-    assert_all_is_shown(tool, [fine, every_feature()], tmp_path)
+    assert_all_is_shown(tool, [fine, order, every_feature()], tmp_path)
 
 
 def test_a_name_is_rendered_as_text_wherever_it_is_used(tool, tmp_path):

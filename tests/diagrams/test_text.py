@@ -43,7 +43,7 @@ def test_every_kind_of_transition_is_an_arrow_with_its_label(write):
         "Reading --> Reading : every 1h",
         "[*] --> Counting",
         "Counting --> Counted : at 2030-01-01 00:00:00+00:00",
-        "Auditing --> Counted : after audit_time()",
+        "Auditing --> Counted : after audit_time",
         "Cleared --> Both : «join» Both",
         "Counted --> Both",
         "Both --> Payout",
