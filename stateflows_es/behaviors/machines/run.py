@@ -12,7 +12,7 @@ from stateflows_es.behaviors.machines.release import release
 from stateflows_es.behaviors.machines.steps import Handler
 from stateflows_es.behaviors.machines.vertices import AnyVertex, ChartContext
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.errors import DefinitionError
+from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import Completion, Event, ExceptionEvent, TimeEvent
 from stateflows_es.model.statuses import Lifecycle, Status
 
@@ -178,6 +178,11 @@ class Run:
                         turn.arm(state, name, due)
 
 
+class _ClosedQueue(deque[Event]):
+    def append(self, event: Event) -> None:
+        raise UsageError("an event raised here cannot be handled: raise it from a transition or a state's action")
+
+
 class ScxmlRun(Run):
     """Selects and fires by the algorithm of SCXML 1.0, and has its internal queue."""
 
@@ -185,9 +190,19 @@ class ScxmlRun(Run):
 
     def __init__(self, chart: Chart, turn: Turn) -> None:
         super().__init__(chart, turn)
-        turn.raised = self._raised = deque[Event]()
+        self._raised: deque[Event] = deque()
+        turn.raised = _ClosedQueue()
+
+    async def start(self, then_handle: bool) -> Status:
+        self.turn.raised = self._raised
+        return await super().start(then_handle)
+
+    async def stop(self) -> None:
+        self.turn.raised = self._raised
+        await super().stop()
 
     async def process(self, event: Event) -> bool:
+        self.turn.raised = self._raised
         fired = await self._dispatch(*self._cue_and_arguments(event))
         await self._complete()
         return fired
@@ -202,6 +217,7 @@ class ScxmlRun(Run):
                 turn.event = event = self._raised.popleft()
                 await self._dispatch(type(event), (self._ctx, event))
             self._check_limit(rounds := rounds + 1, "default transitions and raised events")
+        turn.raised = _ClosedQueue()
         self._come_to_rest()
 
     async def _dispatch(self, cue: Cue, arguments: tuple[Any, ...]) -> bool:
