@@ -127,7 +127,7 @@ async def test_mistakes_are_refused_before_anything_is_sent(stage):
         a = client[account["a"]]
         with pytest.raises(StateflowsError, match=r"Note is too large: .* the limit is 1,048,576"):
             await a.post(bank.Note(name="n", text="x" * 2**20, times=1))
-        with pytest.raises(StateflowsError, match="expected an instance of an Event class"):
+        with pytest.raises(StateflowsError, match="takes an instance of an Event class"):
             await a.post(bank.Close)
         with pytest.raises(StateflowsError, match="id must be text"):
             await a.post(bank.Close(), id=42)

@@ -63,7 +63,7 @@ def test_a_notification_with_a_ttl_can_be_sent_on_as_an_event(ttl_ms, seconds):
 
 
 def test_a_retained_key_is_the_publisher_and_the_name():
-    assert retained_key(KEY, PAID) == b"host/StateMachine/Order/42|Paid"
+    assert retained_key(KEY, PAID.type) == b"host/StateMachine/Order/42|Paid"
 
 
 @pytest.mark.parametrize(("attributes", "cause"), [({"id": "p-7"}, "p-7"), ({}, POSITION)])
