@@ -2,9 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 from types import new_class
 
-from stateflows_es import App, Event, StateMachine
+from stateflows_es import Event, StateMachine
+
+PLAYER = Path(__file__).with_name("player.scxml")
 
 
 class Submit(Event): ...
@@ -33,8 +36,8 @@ def handler(name):
     return function
 
 
-def every_feature(version=1):
-    claim = StateMachine("Claim", version=version)
+def every_feature():
+    claim = StateMachine("Claim")
     claim.initializer(Submit, do=handler("open_claim"))
     draft = claim.state("Draft", initial=True)
     size = claim.choice("Size")
@@ -146,6 +149,3 @@ def awkward(name):
     outer.on(event, do=handler(name))
     inner.on(event, do=handler(name))
     return machine
-
-
-app = App("claims", [every_feature()])

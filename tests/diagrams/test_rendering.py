@@ -9,9 +9,12 @@ from examples.orders.app import order
 from stateflows_es.diagrams.mermaid import to_mermaid
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.diagrams.plantuml import to_plantuml
+from stateflows_es.scxml import load
 from tests.diagrams import renderers
-from tests.diagrams.charts import AWKWARD_NAMES, awkward, every_feature, spelt_out
+from tests.diagrams.charts import AWKWARD_NAMES, PLAYER, awkward, every_feature, spelt_out
+from tests.support.stage import REPOSITORY
 
+SCXML_CASES = REPOSITORY.parent / "shared/data/scxml"
 TOOLS = {
     "plantuml": (to_plantuml, renderers.plantuml),
     "mermaid-11": (to_mermaid, partial(renderers.mermaid, 11)),
@@ -39,8 +42,9 @@ def assert_all_is_shown(tool, machines, directory):
     for machine, picture, text in zip(machines, pictures, shown(tool, pictures, directory), strict=True):
         boxes = [picture.root, *picture.root.walk()]
         arrows = [*picture.arrows, *(start for box in boxes for start in box.starts)]
-        expected = [vertex.name for vertex in machine._blueprint.root._walk() if vertex._kind in ("state", "final")]
-        expected += [box.name for box in boxes if box.kind == "region"]
+        states = [vertex for vertex in machine._blueprint.root._walk() if vertex._kind in ("state", "final")]
+        expected = [state.name for state in states]
+        expected += [region.name for state in states for region in state._regions if not region._is_wrapper]
         expected += [line for box in boxes for line in box.lines]
         expected += ["".join(arrow.label) for arrow in arrows]
         expected = [squeezed(part) for part in expected if part]
@@ -48,7 +52,7 @@ def assert_all_is_shown(tool, machines, directory):
 
 
 def test_the_examples_and_every_feature_are_rendered_with_all_their_text(tool, tmp_path):
-    assert_all_is_shown(tool, [fine, order, every_feature()], tmp_path)
+    assert_all_is_shown(tool, [fine, order, every_feature(), load(PLAYER)], tmp_path)
 
 
 def test_a_name_is_rendered_as_text_wherever_it_is_used(tool, tmp_path):
@@ -58,3 +62,11 @@ def test_a_name_is_rendered_as_text_wherever_it_is_used(tool, tmp_path):
     for name, text in zip(AWKWARD_NAMES, others, strict=True):
         # Labels may come in another order.
         assert sorted(text.replace(squeezed(spelt_out(name)), "Plain")) == sorted(plain), name
+
+
+def test_scxml_documents_are_rendered_with_all_their_text(tool, tmp_path):
+    if not SCXML_CASES.is_dir():
+        pytest.skip("the SCXML cases are not in ../shared/data/scxml")
+    machines = [load(path) for path in sorted(SCXML_CASES.rglob("*.scxml"))]
+    assert machines
+    assert_all_is_shown(tool, machines, tmp_path)

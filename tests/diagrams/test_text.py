@@ -7,7 +7,8 @@ from stateflows_es.diagrams.mermaid import to_mermaid
 from stateflows_es.diagrams.names import name_of
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.diagrams.plantuml import to_plantuml
-from tests.diagrams.charts import AWKWARD_NAMES, Approve, Pause, awkward, every_feature, spelt_out
+from stateflows_es.scxml import load
+from tests.diagrams.charts import AWKWARD_NAMES, PLAYER, Approve, Pause, awkward, every_feature, spelt_out
 
 ESCAPES = {to_mermaid: (r"#(\d+);", 10, "<br>"), to_plantuml: (r"<U\+(\w+)>", 16, r"\n")}
 
@@ -160,3 +161,12 @@ def test_a_lambda_is_shown_as_its_expression():
     ]
     assert name_of(lambda ctx: ctx.abcdefghijklmnopqrstuvwxyz.abcdefghijklmnopqrstuvwxyz.abcdefgh).endswith("z.ab…")
     assert name_of(eval("lambda ctx: ctx.unseen")) == "lambda"
+
+
+@both_formats
+def test_an_scxml_document_is_drawn_as_it_is_written(write):
+    lines = read(write, load(PLAYER))
+    assert {"[*] --> Paused", "[*] --> Loud", "Resume --> Stopped", "Off --> Muted : demo.*"} <= set(lines)
+    assert {"Off --> Playing : demo.*", "Stopped --> Playing : play / raise started"} <= set(lines)
+    # A child of a <parallel> is its own region, with no box around it and no initial arrow.
+    assert sum(line.startswith('state "Motion"') for line in lines) == 1 and "[*] --> Motion" not in lines
