@@ -1,7 +1,7 @@
 """Measures what pending timers add to the cost of a turn, and how late timers run on an idle worker.
 
 Two deployments on one broker run the same turns, in turn. One of them also holds the pending timers. The results
-count only if every instance and timer is then found in Kafka as expected. Linux only, for the memory figure.
+count only if every instance and timer is then stored as expected. Linux only, for the memory figure.
 """
 
 import argparse
@@ -25,9 +25,9 @@ from typing import NamedTuple
 from stateflows_timers import Arm, alarm, app
 
 from stateflows_es import Client
+from stateflows_es.cache import open_cache
 from stateflows_es.kafka.log import open_log
 from stateflows_es.local.broker import Broker
-from stateflows_es.replay.inspection import restored_copy
 from stateflows_es.runtime import instances
 from stateflows_es.settings import Settings
 from stateflows_es.wire.stored import decode_instance
@@ -113,12 +113,12 @@ class Deployment:
             worker.wait()
 
     async def read_back(self) -> Counter[tuple[str, int, int]]:
-        """Counts the instances in Kafka by state, revision and number of timers, and notes how late each one rang."""
+        """Counts the stored instances by state, revision and number of timers, and notes how late each one rang."""
         found: Counter[tuple[str, int, int]] = Counter()
         async with open_log(Settings.read(bootstrap_servers=self.servers, prefix=self.prefix), app.name) as log:
             layout = await log.layout()
             for partition in range(PARTITIONS):
-                async with restored_copy(log, layout, partition) as (cache, _):
+                with open_cache(self.directory / self.prefix, layout, partition) as cache:
                     for _, value in cache.scan(instances.TABLE):
                         instance = decode_instance(value)
                         found["".join(instance.states), instance.revision, len(instance.timers)] += 1
