@@ -19,7 +19,7 @@ from stateflows_es.model.keys import DEFAULT_TENANT, Key, Target
 from stateflows_es.model.outcome import Answer, Publication, Send, problem
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import Lifecycle
-from stateflows_es.model.times import to_datetime
+from stateflows_es.model.times import to_datetime, ttl_in_ms
 from stateflows_es.model.values import codec_of, event_to_wire
 
 D_co = TypeVar("D_co", covariant=True)
@@ -184,8 +184,8 @@ class Context(Generic[D_co]):
             raise
         return result
 
-    def publish(self, event: Event) -> None:
-        """Publishes a notification, if and when this turn commits."""
+    def publish(self, event: Event, *, retain: bool = False, ttl: timedelta | None = None) -> None:
+        """Publishes a notification, if and when this turn commits. The class's own markers beat the options."""
         turn = self._running_turn()
         name, data = event_to_wire(event, "publish()")
         headers: dict[str, str] = {}
@@ -193,7 +193,8 @@ class Context(Generic[D_co]):
             if added := plain_result(hook(self, event), hook):
                 headers |= check_headers(added, "revision", "causationid")
         markers = event.__markers__
-        turn.publications.append(Publication(name, data, markers.retain, markers.ttl_ms, headers))
+        ttl_ms = markers.ttl_ms or (0 if ttl is None else ttl_in_ms(ttl))
+        turn.publications.append(Publication(name, data, markers.retain or retain, ttl_ms, headers))
 
     def respond(self, request: Request[R], value: R) -> None:
         """Sets the response to the request that began this turn."""

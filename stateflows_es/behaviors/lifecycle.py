@@ -1,6 +1,7 @@
 """What an event does in each stage of an instance's life, and the outcome that its turn comes to."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import events
 from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION, Envelope
 from stateflows_es.model.errors import describe
-from stateflows_es.model.events import Request, wire_name
+from stateflows_es.model.events import Event, Request, wire_name
 from stateflows_es.model.outcome import Deferred, Instance, Outcome, Problem, problem
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.times import from_timedelta
@@ -54,8 +55,6 @@ def conclude(
     if status in _ROLL_BACK:
         return refuse(stored, status, problem(turn.refusal))
     event, version = turn.trigger, engine.version
-    if type(event) in events.READS and not (turn.publications or turn.sends or turn.schedules):
-        return Outcome(status, stored.revision, response=turn.response)
     if turn.lifecycle is not Lifecycle.INITIALIZED:
         version = _leave_the_chart(engine, policy, stored, turn)
 
@@ -65,7 +64,7 @@ def conclude(
         revision, turn.lifecycle, version, turn.states, data, state_data, turn.history, turn.deferred, turn.timers
     )
     has_effects = turn.moved or turn.publications or turn.sends or turn.schedules or turn.answers or turn.dropped
-    if not (has_effects or always_journal) and isinstance(event, Request) and _same(stored, after):
+    if not (has_effects or always_journal) and _may_be_read(type(event)) and _same(stored, after):
         return Outcome(status, stored.revision, response=turn.response)
     info = engine.announce(turn.envelope.key, after) if turn.moved else None
     outcome = Outcome(status, revision, after, version, turn.transitions, turn.publications, info, turn.response)
@@ -102,6 +101,11 @@ def delete(engine: Engine, key: str, instance: Instance) -> Outcome:
 def drop_deferred(turn: Turn, queue: Iterable[Deferred], fate: str) -> None:
     for deferred in queue:
         turn.drop(deferred, Status.NOT_CONSUMED, f"it was still deferred when the instance was {fate}")
+
+
+@cache
+def _may_be_read(event_type: type[Event]) -> bool:
+    return issubclass(event_type, Request) or event_type in _NEVER_INITIALIZE
 
 
 def _same(stored: Instance, after: Instance) -> bool:

@@ -180,6 +180,8 @@ class Pipeline:
             except BaseException as raised:
                 cause = problem(f"the exception handler {name_of(handler)} failed too: {describe(raised)}")
                 failure.errors = (*failure.errors, cause)
+                if not isinstance(raised, Exception | SystemExit):
+                    return True  # The turn was cancelled, and no more of it may run.
         return handled
 
 

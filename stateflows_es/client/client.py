@@ -21,7 +21,7 @@ from stateflows_es.model.keys import Target
 from stateflows_es.model.outcome import problem
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import Status
-from stateflows_es.model.times import from_timedelta, to_seconds_text
+from stateflows_es.model.times import to_seconds_text, ttl_in_ms
 from stateflows_es.model.values import codec_of, event_to_wire
 from stateflows_es.settings import Settings
 from stateflows_es.wire.outgoing import Reply
@@ -121,7 +121,7 @@ class Handle:
         attributes |= {scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
         scheduling.plan(name, data, attributes, schedule_id, 0)  # refuses a wrong rule before it is sent
         result = _result(Event(), await self._exchange(name, data, attributes))
-        if result.status not in (Status.DEFERRED, Status.DUPLICATED):
+        if (result.original_status or result.status) is not Status.DEFERRED:
             raise Refused(f"scheduling {name}", result)
         return schedule_id
 
@@ -183,9 +183,7 @@ class Handle:
         if id is not None:
             attributes["id"] = id
         if ttl is not None:
-            if not (isinstance(ttl, timedelta) and ttl > timedelta(0)):
-                raise UsageError(f"ttl= takes a positive timedelta, not {ttl!r}")
-            attributes["ttl"] = to_seconds_text(from_timedelta(ttl))
+            attributes["ttl"] = to_seconds_text(ttl_in_ms(ttl))
         return name, data, attributes
 
 

@@ -136,7 +136,7 @@ class Receipt(Struct, frozen=True):
     response: bytes | None
 
 
-class Outcome(Struct, gc=False):
+class Outcome(Struct):
     """One event's result. Commit all of it with the event's position, or none."""
 
     status: Status
@@ -152,6 +152,7 @@ class Outcome(Struct, gc=False):
     receipt: Receipt | None = None
     original_status: Status | None = None
     error: BaseException | None = None
+    """Its traceback leads back to this outcome, which the garbage collector must therefore see."""
     sends: Sequence[Send] = ()
     answers: Sequence[Answer] = ()
     schedules: Mapping[str, Scheduled | None] | None = None

@@ -26,6 +26,12 @@ def from_timedelta(duration: timedelta) -> int:
     return whole + bool(rest)
 
 
+def ttl_in_ms(ttl: timedelta) -> int:
+    if not (isinstance(ttl, timedelta) and ttl > timedelta(0)):
+        raise UsageError(f"ttl= takes a positive timedelta, not {ttl!r}")
+    return from_timedelta(ttl)
+
+
 def to_seconds_text(duration: int) -> str:
     return f"{duration // 1000}.{duration % 1000:03d}".rstrip("0").rstrip(".")
 

@@ -1,7 +1,9 @@
 """What follows a failure: retries, exception handlers, the dead letter, and then skip or hold."""
 
 import asyncio
+import gc
 import json
+import weakref
 
 import pytest
 
@@ -365,6 +367,29 @@ def test_a_wrong_option_is_refused_at_the_users_line(options, message):
         machine = StateMachine("M", **options)
         machine.state("A", initial=True)
         App("test", [machine])
+
+
+async def test_a_failure_is_not_kept_in_memory():
+    class Traceable(Exception): ...
+
+    def act(ctx):
+        errors.append(weakref.ref(error := Traceable()))
+        raise error
+
+    desk, errors = Desk(), []
+    desk.act = act
+    async with desk.host() as host:
+        await host.client[desk.one].send(Act())
+        gc.collect()
+        assert [error() for error in errors] == [None]
+
+
+async def test_a_command_that_finds_nothing_to_do_is_not_journaled():
+    desk = Desk()
+    async with desk.host() as host:
+        handle = host.client[desk.one]
+        assert [await handle.resume(), await handle.discard(), await handle.unschedule("none")] == [False] * 3
+        assert (turns(host), stored(host)) == ([], set())
 
 
 def test_a_long_run_of_retries_does_not_overflow():

@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from stateflows_es import Startup, StateflowsError, Status, Target
+from stateflows_es import Event, Startup, StateflowsError, Status, Target
 from stateflows_es.model.topics import Topic
 from tests.hosted.support import (
     DAY,
@@ -68,6 +68,17 @@ async def test_b_8_a_client_sets_flags_and_a_time_to_live():
         desk.gate.set()
         await host.settle()
         assert (texts(host), letters(host)[1:]) == (["slow", "in time"], [("Note", "Invalid")])
+
+
+async def test_b_8_retain_and_ttl_work_as_options_of_a_publication_and_a_marker_beats_them():
+    class Marked(Event, ttl=HOUR): ...
+
+    desk = Desk(publish_info=False)
+    desk.act = lambda ctx: [ctx.publish(Note(), retain=True, ttl=MINUTE), ctx.publish(Marked(), ttl=MINUTE)]
+    async with desk.host() as host:
+        await host.client[desk.one].send(Act())
+    assert [dict(record.headers)["ce_ttl"] for record in host._log.committed(Topic.NOTIFICATIONS)] == [b"60", b"3600"]
+    assert [record.key for record in host._log.committed(Topic.RETAINED)] == [b"host/StateMachine/Desk/1|Note"]
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,9 @@ async def test_b_27_b_43_the_same_id_schedules_once_even_after_it_has_run():
             assert await host.client[desk.one].schedule(Note(), id="a/b", after=MINUTE) == "a/b"
             await host.advance(HOUR)
         assert len(texts(host)) == 1
+        await host.client[desk.one].send(Note(), id="taken")
+        with pytest.raises(Refused, match="scheduling Note ended Consumed"):
+            await host.client[desk.one].schedule(Note(), id="taken", after=MINUTE)
 
 
 async def test_b_43_from_another_language_it_keeps_its_digits_and_headers_and_can_be_replaced():
