@@ -18,7 +18,7 @@ from stateflows_es.model.events import Event, Request, Unschedule, response_type
 from stateflows_es.model.keys import DEFAULT_TENANT, Key, Target
 from stateflows_es.model.outcome import Answer, Publication, Send, problem
 from stateflows_es.model.scheduling import When
-from stateflows_es.model.statuses import Lifecycle
+from stateflows_es.model.statuses import NOT_INITIALIZED
 from stateflows_es.model.times import to_datetime, ttl_in_ms
 from stateflows_es.model.values import codec_of, event_to_wire
 
@@ -52,7 +52,7 @@ class Context(Generic[D_co]):
         turn = self._turn
         data: D_co = turn.data
         if data is None and turn.data_codec is not None:
-            if turn.lifecycle is Lifecycle.NOT_INITIALIZED:
+            if turn.lifecycle is NOT_INITIALIZED:
                 raise UsageError("the instance has no data until it has started; ctx.states is empty until then")
             data = turn.data = turn.data_codec.load(turn.stored_data)
         return data
@@ -172,8 +172,6 @@ class Context(Generic[D_co]):
         if not callable(function):
             raise UsageError("run() takes a function and then its arguments: write ctx.run(f, x), not ctx.run(f(x))")
         answer = Answer(name_of(function), error="it had not returned when the turn ended")
-        if turn.answers is None:
-            turn.answers = []
         turn.answers.append(answer)
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         try:
@@ -229,7 +227,7 @@ class Context(Generic[D_co]):
         attributes = {"source": self.key, scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
         scheduled = scheduling.plan(name, data, attributes, schedule_id, turn.now)
         if key == self.key:
-            turn.set_schedule(schedule_id, scheduled)
+            turn.schedules[schedule_id] = scheduled
         else:
             self._stage(key, name, data, attributes)
         return schedule_id
@@ -238,15 +236,13 @@ class Context(Generic[D_co]):
         """Ends a schedule of `target`, if it has not ended already."""
         key, request = self._key_of(target), Unschedule(id=schedule_id)
         if key == self.key:
-            self._running_turn().set_schedule(schedule_id, None)
+            self._running_turn().schedules[schedule_id] = None
         else:
             self.send(target, request)
 
     def _stage(self, key: str, name: str, data: bytes, attributes: Mapping[str, str]) -> None:
         turn = self._running_turn()
         trace = {name: text for name, text in turn.envelope.attributes.items() if name in _TRACE}
-        if turn.sends is None:
-            turn.sends = []
         turn.sends.append(Send(key, name, data, {"id": turn.next_id(), "source": self.key, **trace, **attributes}))
 
     def _key_of(self, target: Target) -> str:

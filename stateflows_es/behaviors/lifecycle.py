@@ -14,7 +14,7 @@ from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION, Envelope
 from stateflows_es.model.errors import describe
 from stateflows_es.model.events import Event, Request, wire_name
 from stateflows_es.model.outcome import Deferred, Instance, Outcome, Problem, problem
-from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.statuses import FINALIZED, INITIALIZED, NOT_INITIALIZED, Status
 from stateflows_es.model.times import from_timedelta
 
 _NEVER_INITIALIZE = frozenset({*events.READS, events.Reset, events.Unschedule, events.Resume, events.Discard})
@@ -26,24 +26,24 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
     event_type = type(turn.trigger)
     if event_type in _NEVER_INITIALIZE:
         return _obey(engine, stored, turn)
-    if turn.lifecycle is Lifecycle.NOT_INITIALIZED:
+    if turn.lifecycle is NOT_INITIALIZED:
         if event_type is events.Finalize or event_type is events.ExceptionEvent:
             return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
         implicit = event_type.__markers__.implicit_initialization
         status = await engine.initialize(turn, implicit and NO_IMPLICIT_INITIALIZATION not in turn.envelope.flags)
-        if turn.lifecycle is Lifecycle.NOT_INITIALIZED and status is not None:
+        if turn.lifecycle is NOT_INITIALIZED and status is not None:
             return _turn_away(turn, status, f"{turn.envelope.type} did not initialize the instance")
         status = status or await engine.handle(turn)
     elif event_type is events.Initialize:
         return _turn_away(turn, Status.NOT_INITIALIZED, f"the instance is already {turn.lifecycle.lower()}")
-    elif turn.lifecycle is Lifecycle.FINALIZED:
+    elif turn.lifecycle is FINALIZED:
         return Status.NOT_CONSUMED
     elif event_type is events.Finalize:
         await engine.finalize(turn)
         return Status.CONSUMED
     else:
         status = await engine.handle(turn)
-    if turn.in_task and turn.lifecycle is Lifecycle.INITIALIZED and turn.port.is_interrupted(turn.envelope.key):
+    if turn.in_task and turn.lifecycle is INITIALIZED and turn.port.is_interrupted(turn.envelope.key):
         await engine.finalize(turn)
         return Status.CANCELLED
     return status
@@ -55,11 +55,12 @@ def conclude(
     if status in _ROLL_BACK:
         return refuse(stored, status, problem(turn.refusal))
     event, version = turn.trigger, engine.version
-    if turn.lifecycle is not Lifecycle.INITIALIZED:
+    if turn.lifecycle is not INITIALIZED:
         version = _leave_the_chart(engine, policy, stored, turn)
 
     revision = stored.revision + 1
-    data, state_data = turn.store_data(), turn.store_state_data()
+    data = turn.store_data()
+    state_data = turn.store_state_data() if turn.opened_state_data else turn.state_data
     after = Instance(
         revision, turn.lifecycle, version, turn.states, data, state_data, turn.history, turn.deferred, turn.timers
     )
@@ -69,8 +70,8 @@ def conclude(
     info = engine.announce(turn.envelope.key, after) if turn.moved else None
     outcome = Outcome(status, revision, after, version, turn.transitions, turn.publications, info, turn.response)
     if turn.sends or turn.schedules or turn.dropped:
-        outcome.sends, outcome.schedules, outcome.dropped = turn.sends or (), turn.schedules, turn.dropped or ()
-    if status is Status.CANCELLED:
+        outcome.sends, outcome.schedules, outcome.dropped = turn.sends, turn.schedules, turn.dropped
+    if turn.in_task and status is Status.CANCELLED:
         outcome.errors = [problem("an immediate Finalize came while it ran; its changes stand")]
     return outcome
 
@@ -89,7 +90,7 @@ def fail(instance: Instance, error: BaseException) -> Outcome:
 
 def ends_keeping(instance: Instance, envelope: Envelope) -> bool:
     """A finalized instance has no timer but that of `keep_finalized`."""
-    return instance.lifecycle is Lifecycle.FINALIZED and envelope.type == wire_name(events.TimeEvent)
+    return instance.lifecycle is FINALIZED and envelope.type == wire_name(events.TimeEvent)
 
 
 def delete(engine: Engine, key: str, instance: Instance) -> Outcome:
@@ -120,13 +121,13 @@ def _turn_away(turn: Turn, status: Status, reason: str) -> Status:
 def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
     command, key = turn.trigger, turn.envelope.key
     if isinstance(command, events.Reset):
-        if turn.lifecycle is Lifecycle.NOT_INITIALIZED:
+        if turn.lifecycle is NOT_INITIALIZED:
             return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
         _reset(turn)
     elif isinstance(command, events.Unschedule):
         if turn.port.scheduled(key, command.id) is None:
             return Status.NOT_CONSUMED
-        turn.set_schedule(command.id, None)
+        turn.schedules[command.id] = None
     elif isinstance(command, events.ContextValuesRequest):
         state_data = {name: msgspec.Raw(data) for name, data in stored.state_data.items()}
         turn.response = msgspec.json.encode({"data": msgspec.Raw(stored.data), "state_data": state_data})
@@ -141,7 +142,7 @@ def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
 
 def _reset(turn: Turn) -> None:
     drop_deferred(turn, turn.deferred, "reset")
-    turn.lifecycle, turn.moved = Lifecycle.NOT_INITIALIZED, True
+    turn.lifecycle, turn.moved = NOT_INITIALIZED, True
     turn.data, turn.stored_data = None, Instance().data
     turn.state_data, turn.opened_state_data, turn.history = {}, {}, {}
     turn.states = turn.deferred = turn.timers = ()
@@ -149,7 +150,7 @@ def _reset(turn: Turn) -> None:
 
 def _leave_the_chart(engine: Engine, policy: Policy, stored: Instance, turn: Turn) -> int:
     """Tidies up after a finalization, and returns the version that the instance is pinned to."""
-    if turn.lifecycle is Lifecycle.NOT_INITIALIZED:
+    if turn.lifecycle is NOT_INITIALIZED:
         event = turn.trigger
         is_reset = isinstance(event, events.Reset) and turn.moved and event.mode != "KeepVersionAndSubscriptions"
         return 0 if is_reset else stored.version

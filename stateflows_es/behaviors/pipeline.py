@@ -16,7 +16,7 @@ from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
 from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import ALONE, Port
-from stateflows_es.behaviors.turn import Turn, expiry_of
+from stateflows_es.behaviors.turn import Turn, begin_turn, expiry_of
 from stateflows_es.model import envelope as flags
 from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import OWN_TOPIC, Envelope
@@ -102,7 +102,7 @@ class Pipeline:
         try:
             event = _read_event(envelope, event_type, is_own)
             start = Instance(instance.revision) if afresh else instance
-            turn = Turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
+            turn = begin_turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
             if error is not None:
                 turn.error = error
             if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
@@ -170,7 +170,7 @@ class Pipeline:
             event = Event()
         handled = False
         for handler in hooks.exception_handlers + self._app_hooks.exception_handlers:
-            turn = Turn(instance, envelope, event, now, engine.data_codec, port, self._app_hooks)
+            turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self._app_hooks)
             turn.ended = True
             ctx: Context[Any] = Context(turn)
             try:

@@ -8,6 +8,8 @@ from inspect import isawaitable
 from random import Random
 from typing import Any
 
+from msgspec import Struct
+
 from stateflows_es.behaviors.hooks import Hooks, Observer
 from stateflows_es.behaviors.port import Port
 from stateflows_es.model.envelope import Envelope
@@ -15,25 +17,46 @@ from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.events import Event
 from stateflows_es.model.outcome import Answer, Deferred, Dropped, Instance, Publication, Send, Timer, problem
 from stateflows_es.model.scheduling import Scheduled
-from stateflows_es.model.statuses import Status
+from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.times import LATEST
 from stateflows_es.model.values import Codec
 
 MAX_DEFERRED = 10_000
 
 
-class Turn:
-    """What few turns change has its default on the class. Mappings and tuples are replaced, never changed."""
+class Turn(Struct, eq=False):
+    """Its mappings and tuples are the instance's own, so they are replaced and never changed."""
 
-    moved = False
+    envelope: Envelope
+    trigger: Event
+    event: Event
+    now: int
+    port: Port
+    app_hooks: Hooks
+    data_codec: Codec[Any] | None
+    lifecycle: Lifecycle
+    states: tuple[str, ...]
+    stored_data: bytes
+    state_data: Mapping[str, bytes]
+    history: Mapping[str, tuple[str, ...]]
+    deferred: tuple[Deferred, ...]
+    timers: tuple[Timer, ...]
     data: Any = None
     """Parsed when a handler first asks for it."""
+    opened_state_data: dict[str, tuple[Codec[Any], Any]] = {}
     reachable: frozenset[str] = frozenset()
     """The states, active or not, whose data the transition in hand may use."""
     remembered: Set[str] = frozenset()
     """The states whose data is kept while they are not active, which the engine sets if there is history."""
+    moved: bool = False
+    transitions: list[str] = []
+    publications: list[Publication] = []
+    sends: list[Send] = []
+    answers: list[Answer] = []
+    schedules: dict[str, Scheduled | None] = {}
+    dropped: list[Dropped] = []
     response: bytes | None = None
-    refusal = ""
+    refusal: str = ""
     """Why the event was turned away, if it was."""
     error: BaseException | None = None
     """What an `ExceptionEvent` stands for."""
@@ -41,42 +64,11 @@ class Turn:
     """The queue of `ctx.raise_event`, which an engine that has one sets."""
     observers: Sequence[Observer] = ()
     """If there are any, the engine passes each step through `hooks.observe`."""
-    sends: list[Send] | None = None
-    answers: list[Answer] | None = None
-    schedules: dict[str, Scheduled | None] | None = None
-    dropped: list[Dropped] | None = None
     random: Random | None = None
-    ids_made = 0
-    is_releasing = False
-    in_task = False
-    ended = False
-
-    def __init__(
-        self,
-        instance: Instance,
-        envelope: Envelope,
-        event: Event,
-        now: int,
-        data_codec: Codec[Any] | None,
-        port: Port,
-        app_hooks: Hooks,
-    ) -> None:
-        self.envelope = envelope
-        self.now = now
-        self.port = port
-        self.app_hooks = app_hooks
-        self.trigger = self.event = event
-        self.lifecycle = instance.lifecycle
-        self.states = instance.states
-        self.history: Mapping[str, tuple[str, ...]] = instance.history
-        self.deferred = instance.deferred
-        self.timers = instance.timers
-        self.data_codec = data_codec
-        self.stored_data = instance.data
-        self.state_data: Mapping[str, bytes] = instance.state_data
-        self.opened_state_data: dict[str, tuple[Codec[Any], Any]] = {}
-        self.transitions: list[str] = []
-        self.publications: list[Publication] = []
+    ids_made: int = 0
+    is_releasing: bool = False
+    in_task: bool = False
+    ended: bool = False
 
     async def settle(self, result: object) -> object:
         """The value of a handler's result, which is awaited if the handler was `async`."""
@@ -90,11 +82,6 @@ class Turn:
     def next_id(self) -> str:
         self.ids_made += 1
         return self.envelope.derive(f"id {self.ids_made}")
-
-    def set_schedule(self, schedule_id: str, scheduled: Scheduled | None) -> None:
-        if self.schedules is None:
-            self.schedules = {}
-        self.schedules[schedule_id] = scheduled
 
     def arm(self, state: str, name: str, due: int) -> None:
         """The pipeline spends a timer that has fired, or arms it again, and ends all on finalization."""
@@ -112,8 +99,6 @@ class Turn:
 
     def drop(self, deferred: Deferred, status: Status, reason: str) -> None:
         """Notes an event that has left `deferred` unconsumed: `NotConsumed`, or `Invalid` if it cannot run."""
-        if self.dropped is None:
-            self.dropped = []
         self.dropped.append(Dropped(deferred.envelope, status, problem(reason)))
 
     @contextmanager
@@ -138,13 +123,32 @@ class Turn:
         return self.data_codec.store(self.data, "data")
 
     def store_state_data(self) -> Mapping[str, bytes]:
-        if not self.opened_state_data:
-            return self.state_data
         return dict(self.state_data) | {
             name: codec.store(value, f"the data of {name}")
             for name, (codec, value) in self.opened_state_data.items()
             if name in self.states or name in self.remembered
         }
+
+
+def begin_turn(
+    instance: Instance, envelope: Envelope, event: Event, now: int, codec: Codec[Any] | None, port: Port, hooks: Hooks
+) -> Turn:
+    return Turn(
+        envelope,
+        event,
+        event,
+        now,
+        port,
+        hooks,
+        codec,
+        instance.lifecycle,
+        instance.states,
+        instance.data,
+        instance.state_data,
+        instance.history,
+        instance.deferred,
+        instance.timers,
+    )
 
 
 def expiry_of(envelope: Envelope, event_type: type[Event]) -> int:

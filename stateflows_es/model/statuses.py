@@ -29,6 +29,9 @@ class Lifecycle(StrEnum):
     FINALIZED = "Finalized"
 
 
+# For the paths that every turn takes: Python 3.11 is slow to look a member up on its enum.
+NOT_INITIALIZED, INITIALIZED, FINALIZED = Lifecycle
+
 # After any other status the same id may be sent again, and runs.
 LEAVES_RECEIPT = frozenset(
     {

@@ -32,6 +32,7 @@ class Codec(Generic[T]):
         self._validator = adapter.validator
         self._serializer = adapter.serializer
         self._has_decimals = _mentions_decimal(adapter.core_schema)
+        self._is_plain_model = _is_plain_model(annotation)
 
     def load(self, stored: bytes) -> T:
         value: T = self._validator.validate_json(stored, by_alias=False, by_name=True)
@@ -46,7 +47,7 @@ class Codec(Generic[T]):
             raise Unstorable(f"{what} cannot be written as JSON: {error}") from None
         except ValidationError as error:
             raise Unstorable(f"{what} no longer fits its type: {problems_of(error)[0]}") from None
-        if loaded != value:
+        if not (self._is_plain_model and _has_same_fields(loaded, value)) and loaded != value:
             raise Unstorable(_describe_loss(what, value, loaded))
         return stored
 
@@ -87,7 +88,7 @@ def event_to_wire(event: Event, caller: str) -> tuple[str, bytes]:
     if not isinstance(event, Event):
         raise UsageError(f"{caller} takes an instance of an Event class, not {event!r}")
     name = event.__markers__.name
-    if isinstance(event, RAISED_WITHIN):
+    if type(event) in RAISED_WITHIN:
         raise UsageError(f"{name} is raised by the engine and cannot be sent")
     return name, codec_of(type(event)).to_wire(event, name)
 
@@ -97,6 +98,17 @@ def problems_of(error: ValidationError) -> list[Problem]:
     return [
         problem(detail["msg"], *([".".join(map(str, detail["loc"]))] if detail["loc"] else [])) for detail in details
     ]
+
+
+def _is_plain_model(annotation: Any) -> bool:
+    """Whether its equality is that of its fields, which is several times faster to check than by `==`."""
+    if getattr(annotation, "__eq__", None) is not BaseModel.__eq__ or annotation.__private_attributes__:
+        return False
+    return bool(annotation.model_config.get("extra") != "allow")
+
+
+def _has_same_fields(loaded: object, value: object) -> bool:
+    return type(loaded) is type(value) and loaded.__dict__ == value.__dict__
 
 
 class _WrittenFloat(float):

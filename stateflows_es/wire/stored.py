@@ -1,5 +1,6 @@
 """The values of stored records, which the journal, snapshots and cache carry as plain bytes."""
 
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import asdict
@@ -27,9 +28,7 @@ def encode_instance(instance: Instance) -> bytes:
         (
             _INSTANCE.header,
             common_long(instance.revision),
-            common_string(instance.lifecycle),
-            common_long(instance.version),
-            common_strings(*instance.states),
+            _encode_stage(instance.lifecycle, instance.version, instance.states),
             sized(instance.data),
             array([string(name) + sized(data) for name, data in state_data.items()]) if state_data else EMPTY,
             array([common_string(name) + common_strings(*history[name]) for name in history]) if history else EMPTY,
@@ -37,6 +36,11 @@ def encode_instance(instance: Instance) -> bytes:
             array([_encode_timer(timer) for timer in timers]) if timers else EMPTY,
         )
     )
+
+
+@lru_cache(maxsize=4096)
+def _encode_stage(lifecycle: Lifecycle, version: int, states: tuple[str, ...]) -> bytes:
+    return string(lifecycle) + long(version) + common_strings(*states)
 
 
 def _encode_deferred(deferred: Deferred) -> bytes:
