@@ -1,7 +1,7 @@
 """A state machine, as the pipeline uses it."""
 
 from collections.abc import Coroutine, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -51,16 +51,12 @@ class MachineEngine:
         else:
             return Status.REJECTED
 
-        async def run_initializer() -> bool:
-            first_data = True if function is None else await turn.settle(function(*arguments))
-            if first_data is None or first_data is False:
-                return False
-            self._adopt(turn, first_data)
-            turn.lifecycle = Lifecycle.INITIALIZED
-            return True
-
-        step = Step("initializer", self._machine.name)
-        if not await (observe(turn, Context(turn), step, run_initializer) if turn.observers else run_initializer()):
+        if turn.observers:
+            perform = partial(self._run_initializer, turn, function, arguments)
+            accepted = await observe(turn, Context(turn), Step("initializer", self._machine.name), perform)
+        else:
+            accepted = await self._run_initializer(turn, function, arguments)
+        if not accepted:
             return Status.NOT_INITIALIZED
         return await self._run(turn).start(then_handle=not explicit)
 
@@ -99,7 +95,10 @@ class MachineEngine:
             return None
         return Publication("StateMachineInfo", self.describe(key, instance), retain=True)
 
-    def _adopt(self, turn: Turn, first_data: object) -> None:
+    async def _run_initializer(self, turn: Turn, function: Any, arguments: list[Event]) -> bool:
+        first_data = True if function is None else await turn.settle(function(*arguments))
+        if first_data is None or first_data is False:
+            return False
         data_type = self._machine.data_type
         if first_data is True:
             turn.data = data_type and data_type()
@@ -109,6 +108,8 @@ class MachineEngine:
         else:
             expected = f"{data_type.__name__}, " if data_type else ""
             raise DefinitionError(f"an initializer returns {expected}True, False or None, not {first_data!r}")
+        turn.lifecycle = Lifecycle.INITIALIZED
+        return True
 
     def _run(self, turn: Turn) -> Run:
         return self._run_type(self._observed_chart if turn.observers else self._chart, turn)

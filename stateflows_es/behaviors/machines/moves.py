@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Step
@@ -23,13 +23,8 @@ NO_STATES: frozenset[str] = frozenset()
 
 Answer: TypeAlias = tuple[str, ...] | Edge | None
 """What a history leads to: its record, else its first enabled transition, else nothing."""
-
-
-class Call(NamedTuple):
-    handler: Handler
-    states: tuple[str, ...]
-    reachable: frozenset[str]
-    takes_event: bool
+Call: TypeAlias = tuple[Handler, tuple[str, ...], frozenset[str], bool]
+"""A handler, the active states and the reachable ones while it runs, and whether it is given the event."""
 
 
 @dataclass(slots=True, eq=False)
@@ -275,7 +270,7 @@ class Walk:
     def _note(self, handlers: Sequence[Handler], takes_event: bool = False) -> None:
         if handlers:
             states = self._names(self._active)
-            self.calls += [Call(handler, states, self._reachable, takes_event) for handler in handlers]
+            self.calls += [(handler, states, self._reachable, takes_event) for handler in handlers]
 
     def _names(self, vertices: Iterable[AnyVertex]) -> tuple[str, ...]:
         return tuple(vertex.name for vertex in self._chart.in_document_order(vertices))

@@ -17,6 +17,7 @@ from stateflows_es.model.events import Completion, Event, ExceptionEvent, TimeEv
 from stateflows_es.model.statuses import Lifecycle, Status
 
 _COMPLETION = Completion()
+_CONSUMED = Status.CONSUMED  # looking up an enum's member is slow
 
 
 class Run:
@@ -34,10 +35,12 @@ class Run:
 
     async def start(self, then_handle: bool) -> Status:
         await self._fire(self._chart.start, ())
-        await self._complete()
+        if self._chart.is_scxml or Completion in self.configuration.candidates:
+            await self._complete()
         if then_handle:
             return await self.handle()
-        await self._arm()
+        if self._unarmed:
+            await self._arm()
         return Status.INITIALIZED
 
     async def handle(self) -> Status:
@@ -47,7 +50,7 @@ class Run:
                 await turn.settle(defer(self._ctx))
             status = Status.DEFERRED
         else:
-            status = Status.CONSUMED if await self.process(turn.trigger) else Status.NOT_CONSUMED
+            status = _CONSUMED if await self.process(turn.trigger) else Status.NOT_CONSUMED
             if turn.deferred:
                 await release(self, self._chart.event_types)
         if self._unarmed:
