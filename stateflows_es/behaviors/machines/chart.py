@@ -48,6 +48,12 @@ class Configuration:
         self.always_deferred = frozenset(
             wire_name(event) for event, found in self.deferrers.items() if any(one.is_unconditional for one in found)
         )
+        self.certain = {
+            cue: edges[0]
+            for cue, edges in self.candidates.items()
+            if len(edges) == 1 and not edges[0].guards and cue not in self.deferrers and not chart.is_scxml
+        }
+        """The cues for which there is nothing to select or defer."""
         cues = dict.fromkeys(edge.cue for vertex in vertices for edge in chart.edges[vertex])
         self.expected_events = [wire_name(cue) for cue in cues if not isinstance(cue, str) and cue not in RAISED_WITHIN]
         self.moves: dict[Edge | tuple[Edge, ...], Move] = {}

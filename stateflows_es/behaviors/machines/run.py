@@ -44,15 +44,20 @@ class Run:
         return Status.INITIALIZED
 
     async def handle(self) -> Status:
-        turn = self.turn
-        if self.configuration.deferrers and (state := await self.deferring_state(turn.trigger)):
+        turn, before = self.turn, self.configuration
+        event, status = turn.trigger, _CONSUMED
+        if edge := before.certain.get(type(event)):
+            await self._fire(before.moves.get(edge) or self._chart.plan(before, edge), (self._ctx, event))
+            if Completion in self.configuration.candidates:
+                await self._complete()
+        elif before.deferrers and (state := await self.deferring_state(event)):
             for defer in self._chart.wrap(Step("deferral", state), [lambda ctx: turn.defer()]):
                 await turn.settle(defer(self._ctx))
             status = Status.DEFERRED
-        else:
-            status = _CONSUMED if await self.process(turn.trigger) else Status.NOT_CONSUMED
-            if turn.deferred:
-                await release(self, self._chart.event_types)
+        elif not await self.process(event):
+            status = Status.NOT_CONSUMED
+        if turn.deferred and status is not Status.DEFERRED:
+            await release(self, self._chart.event_types)
         if self._unarmed:
             await self._arm()
         return status
