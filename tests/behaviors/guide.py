@@ -1,4 +1,4 @@
-"""The program in the guide, and one run of mypy over it and over the samples that build on it."""
+"""The programs in the guides, and one run of mypy over them and over the samples that build on the first."""
 
 import re
 import subprocess
@@ -6,17 +6,30 @@ import sys
 import tempfile
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "state-machines.md").read_text()
-PROGRAM = "\n\n".join(re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
+PAGES = {
+    name: (ROOT / "docs" / page).read_text()
+    for name, page in {"shop": "state-machines.md", "loans": "statecharts.md", "house": "scxml.md"}.items()
+}
 SAMPLES = {path.stem: path.read_text() for path in (Path(__file__).parent / "typing_samples").glob("*.txt")}
+
+
+def blocks(name, language):
+    return "\n\n".join(re.findall(rf"^```{language}\n(.*?)^```", PAGES[name], re.DOTALL | re.MULTILINE))
+
+
+def run_program(name):
+    module = ModuleType(name)
+    exec(compile(blocks(name, "python"), f"{name}.py", "exec"), vars(module))
+    return module
 
 
 @cache
 def type_errors():
-    """For `shop`, which is the guide's program, and for each sample: the codes of the errors on each line."""
-    sources = {"shop": PROGRAM, **SAMPLES}
+    """For each page's program and each sample: the codes of the errors on each line."""
+    sources = {name: blocks(name, "python") for name in PAGES} | SAMPLES
     with tempfile.TemporaryDirectory() as directory:
         paths = [Path(directory, f"{name}.py") for name in sources]
         for path in paths:
