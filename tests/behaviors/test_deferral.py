@@ -1,5 +1,7 @@
 """Deferred events, and their release."""
 
+import asyncio
+
 import pytest
 
 from stateflows_es import Event, Status
@@ -175,6 +177,19 @@ def test_sm_25_a_queue_longer_than_the_step_limit_is_no_loop():
     for _ in range(50):
         subject.send(Job())
     assert (subject.send(Go()).status, subject.data) == (Status.CONSUMED, {"n": 50})
+
+
+async def test_sm_25_a_long_release_lets_other_work_run():
+    chart = Sketch("A*")
+    chart.A.defer(Job, when=lambda ctx, job: job.n != ctx.data.n)
+    chart.A.on(Job, do=[bump, chart.note("job")])
+    subject = chart.started()
+    for n in range(100, 0, -1):
+        subject.send(Job(n=n))
+    asyncio.get_running_loop().call_soon(chart.note("other"))
+    await subject.run(Job(n=0))
+    trace = chart.trace().split()
+    assert (trace.count("job"), trace.index("other") < 100) == (101, True)
 
 
 def test_b_28_sm_25_an_expired_deferred_event_never_runs():

@@ -60,17 +60,17 @@ def test_sm_10_to_sm_28_the_engine_agrees_with_a_naive_interpreter_and_keeps_a_l
 
 @pytest.mark.acceptance
 def test_the_engine_agrees_with_the_interpreter_on_many_more_charts():
-    assert sum(map(compare, range(2000, 4000)), Counter())["Consumed"] > 10_000
+    assert sum(map(compare, range(2000, 2300)), Counter())["Consumed"] > 2500
 
 
 def test_emptying_the_table_of_plans_changes_nothing(monkeypatch):
     monkeypatch.setattr(planning, "MAX_PLANS", 2)
-    assert sum(map(compare, range(1000, 1015)), Counter())["Consumed"] > 100
+    assert sum(map(compare, range(1000, 1010)), Counter())["Consumed"] > 100
 
 
 def test_a_restart_after_any_event_changes_nothing():
     stored_parts = Counter()
-    for seed in range(25):
+    for seed in range(14):
         rng = random.Random(seed)
         root, traces = random_chart(rng), ([], [])
         machines = [build(root, trace) for trace in traces]

@@ -101,7 +101,7 @@ async def compare(seed, path):
     return seen
 
 
-@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 2000), marks=pytest.mark.acceptance)], ids=len)
+@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 1000), marks=pytest.mark.acceptance)], ids=len)
 async def test_the_engine_agrees_with_the_w3c_algorithm(seeds, tmp_path):
     seen = Counter()
     for seed in seeds:

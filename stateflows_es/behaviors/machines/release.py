@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import types
+from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
@@ -15,6 +16,9 @@ from stateflows_es.model.values import codec_of, problems_of
 
 if TYPE_CHECKING:
     from stateflows_es.behaviors.machines.run import Run
+
+# Guarded deferrals can make a long queue's rescans quadratic, and other instances must not wait for that.
+_CHECKS_BETWEEN_PAUSES = 1000
 
 
 async def release(run: Run, event_types: Mapping[str, type[Event]]) -> None:
@@ -29,7 +33,7 @@ async def release(run: Run, event_types: Mapping[str, type[Event]]) -> None:
 
     decoded: dict[int, Event | str] = {}
     # A rescan skips the head of the queue for as long as the same types are deferred without a guard.
-    index = settled = 0
+    index = settled = checks = 0
     always_deferred = run.configuration.always_deferred
     while index < len(queue) and turn.lifecycle is Lifecycle.INITIALIZED:
         deferred = queue[index]
@@ -37,6 +41,8 @@ async def release(run: Run, event_types: Mapping[str, type[Event]]) -> None:
             settled += index == settled
             index += 1
             continue
+        if (checks := checks + 1) % _CHECKS_BETWEEN_PAUSES == 0:
+            await turn.settle(_pause())
         if id(deferred) not in decoded:
             decoded[id(deferred)] = _decode(deferred, event_types)
         event = decoded[id(deferred)]
@@ -55,6 +61,11 @@ async def release(run: Run, event_types: Mapping[str, type[Event]]) -> None:
         index, always_deferred = settled, run.configuration.always_deferred
     if len(queue) < len(turn.deferred):
         turn.deferred = tuple(queue)
+
+
+@types.coroutine
+def _pause() -> Generator[None, None, None]:
+    yield
 
 
 def _decode(deferred: Deferred, event_types: Mapping[str, type[Event]]) -> Event | str:

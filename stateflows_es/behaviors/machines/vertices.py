@@ -164,7 +164,7 @@ class Vertex(Generic[D]):
             for region in self._regions
         )
 
-    def _find(self, trigger: Any, to: Vertex[D] | None, index: int) -> Transition:
+    def _find(self, trigger: Any, to: AnyVertex | None, index: int) -> Transition:
         """A missing one is a mistake, reported with the others; until then a loose transition stands in for it."""
         targets = () if to is None else (self._draft.own(to),)
         wanted = self._timers.get(f"{self.name}.{trigger}") if isinstance(trigger, str) else trigger or Completion
@@ -201,7 +201,7 @@ class Pseudostate(Vertex[D]):
         """Adds a way out. As a decorator it takes one more effect."""
         return self._add(Completion, **options)
 
-    def amend(self, *, to: Vertex[D], when: Conditions[D] = (), do: Actions[D] = ()) -> TakesAction[D]:
+    def amend(self, *, to: AnyVertex, when: Conditions[D] = (), do: Actions[D] = ()) -> TakesAction[D]:
         """Appends guards and effects to an inherited way out."""
         return self._find(None, to, 0)._amend(when, do)
 
@@ -284,7 +284,7 @@ class State(Vertex[D], HoldsStates[D], Generic[D, S]):
         self,
         trigger: type[X],
         *,
-        to: Vertex[D] | None = None,
+        to: AnyVertex | None = None,
         when: Guards[D, X] = (),
         do: Effects[D, X] = (),
         index: int = 0,
@@ -295,7 +295,7 @@ class State(Vertex[D], HoldsStates[D], Generic[D, S]):
         self,
         trigger: str | None = None,
         *,
-        to: Vertex[D] | None = None,
+        to: AnyVertex | None = None,
         when: Conditions[D] = (),
         do: Actions[D] = (),
         index: int = 0,
@@ -309,7 +309,7 @@ class State(Vertex[D], HoldsStates[D], Generic[D, S]):
         """
         return self._find(trigger, to, index)._amend(when, do)
 
-    def narrow(self, trigger: type[X], subclass: type[X], *, to: Vertex[D] | None = None, index: int = 0) -> None:
+    def narrow(self, trigger: type[X], subclass: type[X], *, to: AnyVertex | None = None, index: int = 0) -> None:
         """Makes the inherited transition with this trigger and target fire on a subclass instead."""
         self._draft.check()
         if isinstance(trigger, type) and isinstance(subclass, type) and issubclass(subclass, trigger):
