@@ -19,7 +19,7 @@ from stateflows_es.model.keys import DEFAULT_TENANT, Key, Target
 from stateflows_es.model.outcome import Answer, Publication, Send, problem
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import NOT_INITIALIZED
-from stateflows_es.model.times import to_datetime, ttl_in_ms
+from stateflows_es.model.times import to_datetime, to_text, ttl_in_ms
 from stateflows_es.model.values import codec_of, event_to_wire
 
 D_co = TypeVar("D_co", covariant=True)
@@ -129,7 +129,7 @@ class Context(Generic[D_co]):
         """Gives the same numbers each time that this event runs. Not for secrets."""
         turn = self._turn
         if turn.random is None:
-            turn.random = Random(turn.envelope.derive("random"))
+            turn.random = Random(turn.derive("random"))
         return turn.random
 
     def new_id(self) -> str:
@@ -143,7 +143,7 @@ class Context(Generic[D_co]):
     @property
     def cancelled(self) -> bool:
         """Whether an immediate `Finalize` is waiting for this turn to end."""
-        return self._turn.port.is_interrupted(self.key)
+        return self._turn.is_interrupted
 
     def service(self, kind: Callable[..., R]) -> R:
         """The object of this class that the app's lifespan provides."""
@@ -223,22 +223,22 @@ class Context(Generic[D_co]):
         """Like `send`, but the event runs `after=`, `at=`, `every=` or by `cron=`. Returns the schedule's id."""
         turn, key = self._running_turn(), self._key_of(target)
         name, data = event_to_wire(event, "schedule()")
-        schedule_id = turn.next_id()
+        schedule_id, now = turn.next_id(), turn.clock()
         attributes = {"source": self.key, scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
-        scheduled = scheduling.plan(name, data, attributes, schedule_id, turn.now)
+        scheduled = scheduling.plan(name, data, attributes, schedule_id, now)
         if key == self.key:
             turn.schedules[schedule_id] = scheduled
         else:
-            self._stage(key, name, data, attributes)
+            self._stage(key, name, data, attributes | {"time": to_text(now)})
         return schedule_id
 
     def unschedule(self, target: Target, schedule_id: str) -> None:
         """Ends a schedule of `target`, if it has not ended already."""
-        key, request = self._key_of(target), Unschedule(id=schedule_id)
+        key, request = self._key_of(target), event_to_wire(Unschedule(id=schedule_id), "unschedule()")
         if key == self.key:
             self._running_turn().schedules[schedule_id] = None
         else:
-            self.send(target, request)
+            self._stage(key, *request, {})
 
     def _stage(self, key: str, name: str, data: bytes, attributes: Mapping[str, str]) -> None:
         turn = self._running_turn()

@@ -43,7 +43,7 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
         return Status.CONSUMED
     else:
         status = await engine.handle(turn)
-    if turn.in_task and turn.lifecycle is INITIALIZED and turn.port.is_interrupted(turn.envelope.key):
+    if turn.is_interrupted and turn.lifecycle is INITIALIZED:
         await engine.finalize(turn)
         return Status.CANCELLED
     return status
@@ -71,7 +71,7 @@ def conclude(
     outcome = Outcome(status, revision, after, version, turn.transitions, turn.publications, info, turn.response)
     if turn.sends or turn.schedules or turn.dropped:
         outcome.sends, outcome.schedules, outcome.dropped = turn.sends, turn.schedules, turn.dropped
-    if turn.in_task and status is Status.CANCELLED:
+    if turn.is_interrupted and status is Status.CANCELLED:
         outcome.errors = [problem("an immediate Finalize came while it ran; its changes stand")]
     return outcome
 
@@ -161,5 +161,5 @@ def _leave_the_chart(engine: Engine, policy: Policy, stored: Instance, turn: Tur
             _reset(turn)
             return 0
         if policy.keep_finalized is not None:
-            turn.arm("", "keep_finalized", turn.now + from_timedelta(policy.keep_finalized))
+            turn.arm("", "keep_finalized", turn.clock() + from_timedelta(policy.keep_finalized))
     return engine.version

@@ -3,30 +3,40 @@
 from msgspec.structs import replace
 
 from stateflows_es.behaviors.behavior import Engine
-from stateflows_es.behaviors.lifecycle import refuse
 from stateflows_es.behaviors.port import Port
+from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import scheduling
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import UsageError
-from stateflows_es.model.events import TimeEvent, wire_name
-from stateflows_es.model.outcome import Instance, Outcome, Timer, problem
+from stateflows_es.model.events import READS, Discard, Resume, TimeEvent, wire_name
+from stateflows_es.model.outcome import Instance, Outcome, Timer
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.times import LATEST
 
 _TIMER = wire_name(TimeEvent)
+_NEVER_SCHEDULED = (*READS, Resume, Discard)
 
 
-def store_schedule(instance: Instance, envelope: Envelope) -> Outcome:
+async def store_schedule(engine: Engine, stored: Instance, turn: Turn) -> Status:
+    """Takes the place of `lifecycle.handle` for an event that asks to be scheduled."""
+    envelope = turn.envelope
     schedule_id = envelope.attributes.get(scheduling.ID) or envelope.event_id
     attributes = envelope.attributes_to_pass_on("flags", "ttl") | {scheduling.ID: schedule_id}
     try:
+        if isinstance(turn.trigger, _NEVER_SCHEDULED):
+            raise UsageError(f"{envelope.type} cannot be scheduled")
         scheduled = scheduling.plan(envelope.type, envelope.data, attributes, envelope.derive("next"), envelope.time)
     except UsageError as error:
-        return refuse(instance, Status.INVALID, problem(str(error)))
-    outcome = refuse(instance, Status.DEFERRED)
-    outcome.schedules = {schedule_id: scheduled}
-    return outcome
+        turn.refusal = str(error)
+        return Status.INVALID
+    turn.schedules[schedule_id] = scheduled
+    return Status.DEFERRED
+
+
+def is_occurrence(envelope: Envelope) -> bool:
+    """For one of our own events."""
+    return envelope.type == _TIMER or _is_scheduled(envelope)
 
 
 def is_stale(instance: Instance, envelope: Envelope, port: Port) -> bool:

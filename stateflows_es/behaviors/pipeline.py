@@ -16,7 +16,7 @@ from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
 from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import ALONE, Port
-from stateflows_es.behaviors.turn import Turn, begin_turn, expiry_of
+from stateflows_es.behaviors.turn import begin_turn, expiry_of
 from stateflows_es.model import envelope as flags
 from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import OWN_TOPIC, Envelope
@@ -28,7 +28,6 @@ from stateflows_es.model.times import to_text
 from stateflows_es.model.values import codec_of, problems_of
 
 _IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule)
-_NEVER_SCHEDULED = (*events.READS, events.Resume, events.Discard, events.TimeEvent)
 
 
 class Definition(NamedTuple):
@@ -93,7 +92,7 @@ class Pipeline:
             and markers.deduplicate
             and flags.NO_DEDUPLICATION not in envelope.flags
         )
-        if deduplicated and receipt is not None and min(now, envelope.arrival.timestamp) < receipt.expires:
+        if deduplicated and receipt is not None and receipt.covers(envelope, now):
             return Outcome(
                 Status.DUPLICATED, receipt.revision, response=receipt.response, original_status=receipt.status
             )
@@ -107,19 +106,17 @@ class Pipeline:
                 turn.error = error
             if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
                 raise _Unfit(Status.INVALID, *problems)
-            if is_scheduling:
-                outcome = _schedule(instance, turn)
+            if app_hooks.observers or hooks.observers:
+                turn.observers = app_hooks.observers + hooks.observers
+            handle = occurrences.store_schedule if is_scheduling else lifecycle.handle
+            if app_hooks.interceptors or hooks.interceptors:
+                chain = app_hooks.interceptors + hooks.interceptors
+                status = await intercept(turn, Context(turn), chain, partial(handle, engine, instance, turn))
             else:
-                if app_hooks.observers or hooks.observers:
-                    turn.observers = app_hooks.observers + hooks.observers
-                if app_hooks.interceptors or hooks.interceptors:
-                    handle = partial(lifecycle.handle, engine, instance, turn)
-                    status = await intercept(turn, Context(turn), app_hooks.interceptors + hooks.interceptors, handle)
-                else:
-                    status = await lifecycle.handle(engine, instance, turn)
-                if afresh and instance.deferred:
-                    lifecycle.drop_deferred(turn, instance.deferred, "reset")
-                outcome = lifecycle.conclude(engine, policy, instance, turn, status, deduplicated or afresh)
+                status = await handle(engine, instance, turn)
+            if afresh and instance.deferred:
+                lifecycle.drop_deferred(turn, instance.deferred, "reset")
+            outcome = lifecycle.conclude(engine, policy, instance, turn, status, deduplicated or afresh)
         except _Unfit as unfit:
             outcome = refuse(instance, *unfit.args)
         except (KeyboardInterrupt, GeneratorExit):
@@ -212,9 +209,3 @@ def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool
     except ValidationError as error:
         raise _Unfit(Status.INVALID, *problems_of(error)) from None
     return event
-
-
-def _schedule(instance: Instance, turn: Turn) -> Outcome:
-    if isinstance(turn.trigger, _NEVER_SCHEDULED):
-        return refuse(instance, Status.INVALID, problem(f"{turn.envelope.type} cannot be scheduled"))
-    return occurrences.store_schedule(instance, turn.envelope)

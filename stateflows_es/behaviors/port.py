@@ -1,12 +1,17 @@
 """All that a turn can reach outside its instance."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stateflows_es.behaviors.services import Services
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.outcome import Held
 from stateflows_es.model.scheduling import Scheduled
+
+if TYPE_CHECKING:
+    from stateflows_es.behaviors.turn import Turn
 
 
 class Port:
@@ -25,9 +30,12 @@ class Port:
     def held(self, key: str) -> Held | None:
         return None
 
-    def is_interrupted(self, key: str) -> bool:
-        """Whether an immediate `Finalize` has been read since the instance's running turn began."""
-        return False
+    def clock(self, began: int) -> int:
+        """The time at this moment of a turn."""
+        return began
+
+    def note_suspension(self, turn: Turn) -> None:
+        """The turn goes on in a task, where it can be interrupted or run out of time."""
 
 
 ALONE = Port()

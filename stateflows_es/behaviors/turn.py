@@ -21,7 +21,7 @@ from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.times import LATEST
 from stateflows_es.model.values import Codec
 
-MAX_DEFERRED = 10_000
+MAX_DEFERRED = MAX_TIMERS = 10_000
 
 
 class Turn(Struct, eq=False):
@@ -66,7 +66,10 @@ class Turn(Struct, eq=False):
     """If there are any, the engine passes each step through `hooks.observe`."""
     random: Random | None = None
     ids_made: int = 0
+    timers_armed: int = 0
     is_releasing: bool = False
+    is_interrupted: bool = False
+    """An immediate `Finalize` waits behind it."""
     in_task: bool = False
     ended: bool = False
 
@@ -76,16 +79,28 @@ class Turn(Struct, eq=False):
             return result
         if not self.in_task:
             self.in_task = True
+            self.port.note_suspension(self)
             await _leave_the_driver(result)
         return await result
 
+    def clock(self) -> int:
+        """Delays count from this and not from `now`, or a slow handler would make them end early."""
+        return self.port.clock(self.now)
+
+    def derive(self, purpose: str) -> str:
+        """An event may have made ids in the turn that deferred it, and must not make those again."""
+        return self.envelope.derive(f"released {purpose}" if self.is_releasing else purpose)
+
     def next_id(self) -> str:
         self.ids_made += 1
-        return self.envelope.derive(f"id {self.ids_made}")
+        return self.derive(f"id {self.ids_made}")
 
     def arm(self, state: str, name: str, due: int) -> None:
         """The pipeline spends a timer that has fired, or arms it again, and ends all on finalization."""
-        timer = Timer(name, state, min(max(due, 0), LATEST), self.envelope.derive(f"timer {name}"))
+        if len(self.timers) >= MAX_TIMERS:
+            raise StateflowsError(f"the instance already has {MAX_TIMERS:,} timers, which is the limit")
+        self.timers_armed += 1
+        timer = Timer(name, state, min(max(due, 0), LATEST), self.derive(f"timer {self.timers_armed} {name}"))
         self.timers = (*self.timers, timer)
 
     def cancel_timers(self, states: Set[str]) -> None:

@@ -42,10 +42,14 @@ class Channel(ABC):
         time = asyncio.get_running_loop().time
         deadline = time() + self._timeout
         async with self._replies.expect() as (address, reply):
-            value = self._encode(key, type_name, data, {**attributes, "replyto": address})
+            value = self._encode(key, type_name, data, {**attributes, "replyto": address, **self._patience(key)})
             await self._listen(key, deadline)
             await self._post(key, value, round(deadline - time(), 2))
             return decode_reply(await self._await_reply(key, reply, deadline))
+
+    def _patience(self, key: str) -> dict[str, str]:
+        """Lets the worker tell whether a failure still reaches this sender."""
+        return {"replytimeout": f"{self._timeout:g}"}
 
     @abstractmethod
     async def _await_reply(self, key: str, reply: asyncio.Future[bytes], deadline: float) -> bytes:

@@ -114,7 +114,8 @@ class Handle:
     ) -> str:
         """Has the event run `after=`, `at=`, `every=` or by `cron=`. Returns the schedule's id once it is committed.
 
-        That is `id` if one is given, and the same `id` again schedules nothing more.
+        That is `id` if one is given. Within the receipt period the same `id` again schedules nothing, even after
+        `unschedule`; later it replaces the schedule.
         """
         name, data, attributes = await self._encode(event, id=id, headers=headers)
         schedule_id = id or str(uuid4())

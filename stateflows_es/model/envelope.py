@@ -19,7 +19,7 @@ JOIN_TRANSACTION = "JoinTransaction"
 STREAM = "Stream"
 
 STANDARD_ATTRIBUTES = frozenset(
-    {"id", "source", "time", "subject", "ttl", "replyto", "traceparent", "tracestate", "flags"}
+    {"id", "source", "time", "subject", "ttl", "replyto", "replytimeout", "traceparent", "tracestate", "flags"}
     | {"type", "data", "specversion", "datacontenttype"}
 )
 
@@ -62,6 +62,8 @@ class Envelope(Struct, frozen=True, gc=False):
     id: str | None = None
     ttl_ms: int = 0
     flags: frozenset[str] = frozenset()
+    reply_timeout_ms: int | None = None
+    """How long its sender waits, if it says."""
 
     @property
     def source(self) -> str:
@@ -70,6 +72,10 @@ class Envelope(Struct, frozen=True, gc=False):
     @property
     def is_own(self) -> bool:
         return self.arrival.origin.topic == OWN_TOPIC
+
+    def is_awaited(self, now: int) -> bool:
+        patience = self.reply_timeout_ms
+        return "replyto" in self.attributes and (patience is None or now < self.time + patience)
 
     @property
     def event_id(self) -> str:

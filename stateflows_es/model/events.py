@@ -123,13 +123,13 @@ class Unschedule(Event, name="stateflows.Unschedule"):
     id: str
 
 
-class Resume(Event, name="stateflows.Resume", deduplicate=False):
+class Resume(Event, name="stateflows.Resume"):
     """Runs the event at the head of a paused mailbox again. With `event_id`, only if it is that one."""
 
     event_id: str | None = None
 
 
-class Discard(Event, name="stateflows.Discard", deduplicate=False):
+class Discard(Event, name="stateflows.Discard"):
     """Drops a held event. With `event_id`, only if it is that one."""
 
     event_id: str | None = None

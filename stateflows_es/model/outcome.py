@@ -135,6 +135,10 @@ class Receipt(Struct, frozen=True):
     revision: int
     response: bytes | None
 
+    def covers(self, envelope: Envelope, now: int) -> bool:
+        """What counts is when the event was sent, however long it has waited since."""
+        return min(now, envelope.arrival.timestamp) < self.expires
+
 
 class Outcome(Struct):
     """One event's result. Commit all of it with the event's position, or none."""

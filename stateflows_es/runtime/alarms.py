@@ -33,11 +33,13 @@ class Alarms:
             self.backlogs.clear()
         return self._due.take(min(now, *self.backlogs.values()) if self.backlogs else now)
 
-    def comes_before(self, source: Input, timestamp: int, now: int) -> bool:
-        """While catching up: whether something is due before the record that is next on `source`."""
+    def note_next(self, source: Input, timestamp: int) -> None:
         if source in self.backlogs:
             self.backlogs[source] = timestamp
-        return self.next_time <= now
+
+    def holds_back(self, timestamp: int, now: int) -> bool:
+        """Whether a record must wait for something that was due before it, which may wait for another input."""
+        return bool(self.backlogs) and self._due.earliest <= min(timestamp, now)
 
     def note_read(self, source: Input, position: int) -> None:
         if position >= self._ends[source]:

@@ -36,7 +36,6 @@ class Driver:
         self._loop = asyncio.get_running_loop()
         self.suspended: dict[asyncio.Task[Outcome], asyncio.TimerHandle] = {}
         self.finished: deque[Finished] = deque()
-        self.suspended_keys: set[str] = set()
         self._bytes = 0
 
     @property
@@ -74,7 +73,6 @@ class Driver:
             if deadline is None:
                 return
             deadline.cancel()
-            self.suspended_keys.remove(envelope.key)
             self._bytes -= size
             # A handler may ignore cancellation, so the turn ends now. Whatever it does later is discarded.
             if task.cancel():
@@ -89,7 +87,6 @@ class Driver:
 
         size = size_of(None, envelope.arrival.value, envelope.arrival.headers) + len(before[1] or b"")
         self._bytes += size
-        self.suspended_keys.add(envelope.key)
         task = self._loop.create_task(turn)
         self.suspended[task] = self._loop.call_later(self._turn_timeout, finish, task)
         task.add_done_callback(finish)

@@ -11,18 +11,21 @@ from typing import Any
 from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.behaviors.port import Port
 from stateflows_es.behaviors.services import Services
+from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.outcome import Held
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.timers import Timers
 
 
 class Outside(Port):
-    def __init__(self, services: Services, ledger: Ledger, timers: Timers, mailboxes: Mailboxes) -> None:
+    def __init__(self, services: Services, clock: Clock, ledger: Ledger, timers: Timers, mailboxes: Mailboxes) -> None:
         self.services = services
-        self.interrupted: set[str] = set()
+        self.suspended: dict[str, Turn] = {}
+        self._clock = clock
         self._ledger = ledger
         self._timers = timers
         self._mailboxes = mailboxes
@@ -56,8 +59,11 @@ class Outside(Port):
         pause = self._mailboxes.pause_of(key)
         return pause.held if pause else None
 
-    def is_interrupted(self, key: str) -> bool:
-        return key in self.interrupted
+    def clock(self, began: int) -> int:
+        return self._clock()
+
+    def note_suspension(self, turn: Turn) -> None:
+        self.suspended[turn.envelope.key] = turn
 
 
 async def _in_thread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

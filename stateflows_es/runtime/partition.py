@@ -110,7 +110,7 @@ class Partition:
         live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
         timers = Timers(ledger, due, live, Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number))
         recorder = Recorder(layout, number, ledger, live, receipts, timers)
-        self._outside = outside = Outside(host.services, ledger, timers, mailboxes)
+        self._outside = outside = Outside(host.services, self._now, ledger, timers, mailboxes)
         runner = Runner(host.pipelines, self._now, ledger, live, receipts, timers, mailboxes, driver, recorder, outside)
         alarms = Alarms(due, ends, self._now())
         self._sequencer = Sequencer(
@@ -156,6 +156,9 @@ class Partition:
 
     def is_retrying(self, key: str) -> bool:
         return key in self._mailboxes.retrying
+
+    def is_held(self, key: str) -> bool:
+        return self._outside.held(key) is not None
 
     def wake(self) -> None:
         """For a clock that has been moved by hand."""

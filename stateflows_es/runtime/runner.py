@@ -13,11 +13,11 @@ from stateflows_es.behaviors import occurrences
 from stateflows_es.behaviors.lifecycle import fail
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model import events, scheduling
-from stateflows_es.model.envelope import OWN_TOPIC, Envelope
+from stateflows_es.model.envelope import NO_DEDUPLICATION, OWN_TOPIC, Envelope
 from stateflows_es.model.events import BUILT_INS, wire_name
 from stateflows_es.model.keys import class_of
-from stateflows_es.model.outcome import HELD, Outcome, Pause, problem
-from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
+from stateflows_es.model.outcome import HELD, Outcome, Pause, Receipt, problem
+from stateflows_es.model.statuses import FAULTS, REFUSALS, Lifecycle, Status
 from stateflows_es.model.times import LATEST
 from stateflows_es.runtime.driver import Driver, Finished
 from stateflows_es.runtime.instances import Instances
@@ -64,6 +64,7 @@ class Runner:
         self._driver = driver
         self._recorder = recorder
         self._outside = outside
+        self._missing: set[tuple[str, int]] = set()
 
     def run(self, envelope: Envelope, now: int, *, queued: bool) -> bool:
         """Returns False if the event has not ended, and so needs a mailbox."""
@@ -71,15 +72,19 @@ class Runner:
         if queued and envelope.type in (_RESUME, _DISCARD) and self._release(envelope, now):
             return True
         pipeline = self._pipelines.get(class_of(key))
+        is_own = envelope.arrival.origin.topic == OWN_TOPIC
+        if is_own and occurrences.is_occurrence(envelope) and self._lacks_version(pipeline, key):
+            self._leave_pending(key, queued)
+            return True
         if pipeline is None:
             cause = f"unknown behavior {class_of(key)}; this app has {', '.join(self._pipelines) or 'none'}"
-            writes = self._writes_to_skip(envelope, now) + (self._mailboxes.writes_to_finish(key) if queued else [])
+            writes = self._mailboxes.writes_to_finish(key) if queued else []
             self._recorder.turn_away(envelope.arrival, key, envelope.attributes, Status.UNDELIVERED, cause, now, writes)
             if queued:
                 self._mailboxes.finish(key)
             return True
         before = self._live.get(key)
-        receipt = None if envelope.id is None or envelope.is_own else self._receipts.find(envelope)
+        receipt = None if envelope.id is None or is_own else self._receipts.find(envelope)
         turn = pipeline.run(before[0], envelope, now, receipt, self._receipts.period_ms, self._outside)
         outcome = self._driver.start(turn, envelope, before, now)
         return outcome is not None and self._conclude(pipeline, Finished(envelope, before, outcome, now), queued)
@@ -87,7 +92,10 @@ class Runner:
     def conclude(self, turn: Finished) -> None:
         """For a turn that the driver has finished."""
         pipeline = self._pipelines[class_of(turn.envelope.key)]
-        self._outside.interrupted.discard(turn.envelope.key)
+        if working := self._outside.suspended.pop(turn.envelope.key, None):
+            # For one that has missed its deadline: what it did outside is journaled, and it may do no more.
+            working.ended = True
+            turn.outcome.answers = working.answers
         if turn.cause is None:
             self._conclude(pipeline, turn, True)
         else:
@@ -99,18 +107,37 @@ class Runner:
             mode = events.Finalize.model_validate_json(finalize.data).mode
         except ValueError:
             return
-        has_expired = finalize.ttl_ms and finalize.time + finalize.ttl_ms <= now
-        has_run = finalize.id is not None and self._receipts.find(finalize) is not None
-        is_running = finalize.key in self._driver.suspended_keys
-        if mode == "Immediate" and is_running and not (has_expired or has_run or scheduling.is_asked_for(finalize)):
-            self._outside.interrupted.add(finalize.key)
+        if mode == "Immediate" and (running := self._outside.suspended.get(finalize.key)):
+            running.is_interrupted |= self._would_run(finalize, now)
+
+    def _would_run(self, command: Envelope, now: int) -> bool:
+        """For the commands that act ahead of the pipeline."""
+        has_expired = command.ttl_ms and command.time + command.ttl_ms <= now
+        receipt = self._receipts.find(command) if _has_id(command) else None
+        is_duplicate = receipt is not None and receipt.covers(command, now)
+        return not (has_expired or is_duplicate or scheduling.is_asked_for(command))
+
+    def _lacks_version(self, pipeline: Pipeline | None, key: str) -> bool:
+        instance = self._live.get(key)[0]
+        is_alive = instance.lifecycle is not Lifecycle.FINALIZED
+        return pipeline is None or (is_alive and instance.version > 0 and instance.version not in pipeline.engines)
+
+    def _leave_pending(self, key: str, queued: bool) -> None:
+        """Its due time stays stored, so the partition's next owner, who may have the code, finds it again."""
+        if (missing := (class_of(key), self._live.get(key)[0].version)) not in self._missing:
+            self._missing.add(missing)
+            logger.warning("timers and schedules of %s v%d wait for a worker that has that version", *missing)
+        if queued:
+            if writes := self._mailboxes.writes_to_finish(key):
+                self._ledger.upkeep(writes)
+            self._mailboxes.finish(key)
 
     def _conclude(self, pipeline: Pipeline, turn: Finished, queued: bool) -> bool:
         envelope, before, outcome, began, _ = turn
         if outcome.status not in _MAY_BE_LOST or not self._is_lost(pipeline, turn):
             try:
                 if envelope.arrival.origin.topic == OWN_TOPIC:
-                    self._spend(envelope, outcome, began)
+                    self._spend(envelope, outcome, self._clock())
                 writes = self._mailboxes.writes_to_finish(envelope.key) if queued else ()
                 self._recorder.record(envelope, before, outcome, began, writes)
             except OverLimit as error:
@@ -171,8 +198,8 @@ class Runner:
             self._give_up(pipeline, failed, Finished(event, before, outcome, now), True)
 
     def _give_up(self, pipeline: Pipeline, turn: Finished, reaction: Finished | None, queued: bool) -> None:
-        envelope, key = turn.envelope, turn.envelope.key
-        held = pipeline.policy(turn.outcome.version).on_failure == "hold" and _may_be_held(turn)
+        envelope, key, now = turn.envelope, turn.envelope.key, self._clock()
+        held = pipeline.policy(turn.outcome.version).on_failure == "hold" and _may_be_held(turn, now)
         if held:
             turn.outcome.receipt = None  # or it would come back from a resume as a duplicate
         turn = self._journal(pipeline, turn)
@@ -181,7 +208,7 @@ class Runner:
             # The instance has moved on by a transition made for this failure.
             held &= reaction.outcome.status is not Status.CONSUMED
 
-        outcome, now = turn.outcome, self._clock()
+        outcome = turn.outcome
         outcome.errors = outcome.errors or [problem("no transition took it")]
         self._recorder.reply(envelope, outcome)
         self._recorder.dead_letter(envelope.arrival, outcome, now, held=held)
@@ -234,8 +261,7 @@ class Runner:
             meant = events.Resume.model_validate_json(command.data).event_id
         except ValueError:
             return False
-        has_expired = command.ttl_ms and command.time + command.ttl_ms <= now
-        if pause is None or meant not in (None, pause.event_id) or has_expired:
+        if pause is None or meant not in (None, pause.event_id) or not self._would_run(command, now):
             return False
         if command.type == _RESUME:
             writes = mailboxes.writes_to_unpause(key)
@@ -245,8 +271,12 @@ class Runner:
             mailboxes.remove_head(key)
         else:
             return False
+        revision = self._live.get(key)[0].revision
+        if _has_id(command):
+            receipt = Receipt(now + self._receipts.period_ms, Status.CONSUMED, revision, None)
+            writes += self._receipts.keep(command, receipt, now)
         self._recorder.release(command, pause.event_id, now, writes)
-        self._recorder.reply(command, Outcome(Status.CONSUMED, self._live.get(key)[0].revision))
+        self._recorder.reply(command, Outcome(Status.CONSUMED, revision))
         mailboxes.finish(key)
         return True
 
@@ -271,8 +301,12 @@ def _failed(turn: Finished, error: OverLimit) -> Finished:
     return turn._replace(outcome=failure)
 
 
-def _may_be_held(turn: Finished) -> bool:
+def _has_id(command: Envelope) -> bool:
+    return command.id is not None and not command.is_own and NO_DEDUPLICATION not in command.flags
+
+
+def _may_be_held(turn: Finished, now: int) -> bool:
     envelope, status = turn.envelope, turn.outcome.status
-    if "replyto" in envelope.attributes or status is Status.CANCELLED or overtakes(envelope):
+    if envelope.is_awaited(now) or status is Status.CANCELLED or overtakes(envelope):
         return False
     return status is Status.FAILED or envelope.type not in BUILT_INS

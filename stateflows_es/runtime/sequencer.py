@@ -78,7 +78,7 @@ class Sequencer:
 
     @property
     def has_work(self) -> bool:
-        waiting = self._mailboxes.ready or (self.fetches and self.congested_since is None)
+        waiting = self._mailboxes.ready or (self.congested_since is None and any(map(self._can_go_on, self.fetches)))
         return bool(self._driver.finished or ((waiting or self.is_due) and self._may_start))
 
     @property
@@ -96,6 +96,9 @@ class Sequencer:
     @property
     def _may_start(self) -> bool:
         return not self.draining and self._driver.has_room
+
+    def _can_go_on(self, fetch: Fetch) -> bool:
+        return fetch.put_back is None or not self._alarms.holds_back(fetch.put_back.timestamp, self._clock())
 
     def run_slice(self) -> None:
         finished, mailboxes = self._driver.finished, self._mailboxes
@@ -146,9 +149,11 @@ class Sequencer:
             records = chain([fetch.put_back], records)
             fetch = fetch._replace(put_back=None)
         for record in records:
-            if backlogs and self._alarms.comes_before(source, record.timestamp, now):
-                self.fetches.append(fetch._replace(put_back=record))
-                return
+            if backlogs:
+                self._alarms.note_next(source, record.timestamp)
+                if self._alarms.holds_back(record.timestamp, now):
+                    self.fetches.append(fetch._replace(put_back=record))
+                    return
             offset = record.offset
             if source.take(offset):
                 if is_forwarded:

@@ -48,7 +48,8 @@ class Timers:
         record = instances.TABLE + key
         old, new = {timer.due for timer in before}, {timer.due for timer in after}
         # An entry may have been taken already, so one that a new timer shares is entered again.
-        entered = {timer.due for timer in after if timer not in before}
+        kept = set(before)
+        entered = {timer.due for timer in after if timer not in kept}
         return [
             *(self._due.removal(time, record) for time in old - new),
             *(self._due.entry(time, record, is_new=time not in old) for time in entered),

@@ -18,6 +18,7 @@ class MemoryCache:
         return self._mark
 
     def get(self, name: str) -> bytes | None:
+        name.encode()  # fails where RocksDB's would
         return self._records.get(name)
 
     def write(self, records: Mapping[str, bytes | None], mark: Mark | None) -> None:

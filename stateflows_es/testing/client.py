@@ -26,6 +26,9 @@ class MemoryChannel(Channel):
         self._moves_clock = moves_clock
         self.is_closed = False
 
+    def _patience(self, key: str) -> dict[str, str]:
+        return {"replytimeout": "0"} if self._worker.is_held(key) else {}
+
     async def _await_reply(self, key: str, reply: asyncio.Future[bytes], deadline: float) -> bytes:
         worker = self._worker
         reply.add_done_callback(lambda _: worker.clock.cue())

@@ -66,7 +66,8 @@ class TestHost:
         self._log = MemoryLog(app.name, partitions, self._clock)
         # Unlike the constructor, this leaves the environment unread.
         settings = Settings.model_construct(turn_timeout=turn_timeout, shutdown_timeout=0)
-        self._worker = MemoryWorker(self._log, self._clock, settings, None if services is None else Services(services))
+        fakes = None if services is None else Services(services, are_fakes=True)
+        self._worker = MemoryWorker(self._log, self._clock, settings, fakes)
         self._exit_stack = AsyncExitStack()
         self._client = MemoryClient(app, self._worker, interceptors)
         self._is_running = False

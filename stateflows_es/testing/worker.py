@@ -96,6 +96,9 @@ class MemoryWorker:
     def will_retry(self, key: str) -> bool:
         return any(partition.is_retrying(key) for partition in self._partitions)
 
+    def is_held(self, key: str) -> bool:
+        return any(partition.is_held(key) for partition in self._partitions)
+
     def step(self, limit: float = math.inf) -> bool:
         """Moves the clock of a worker at rest to the next due time, unless that is after `limit`."""
         due = min(partition.next_due for partition in self._partitions)

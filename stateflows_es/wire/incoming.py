@@ -133,10 +133,12 @@ def _with_attributes(arrival: Arrival, key: str, data: bytes, attributes: dict[s
     if "avro" in attributes.get("datacontenttype", "").lower():
         raise UsageError(f"data of type {excerpt(attributes['datacontenttype'])} is not supported; send JSON")
     time = times.read_attribute("time", attributes["time"]) if "time" in attributes else _time_of(arrival)
-    ttl_ms = _read_ttl(attributes["ttl"]) if "ttl" in attributes else 0
+    ttl_ms = _read_seconds(attributes, "ttl") if "ttl" in attributes else 0
+    patience = _read_seconds(attributes, "replytimeout") if "replytimeout" in attributes else None
     flags = frozenset(filter(None, map(str.strip, attributes.get("flags", "").split(","))))
     type_name = attributes.pop("type")
-    return Envelope(arrival, key, type_name, data, time, attributes, attributes.get("id") or None, ttl_ms, flags)
+    event_id = attributes.get("id") or None
+    return Envelope(arrival, key, type_name, data, time, attributes, event_id, ttl_ms, flags, patience)
 
 
 def _time_of(arrival: Arrival) -> int:
@@ -145,10 +147,11 @@ def _time_of(arrival: Arrival) -> int:
     return timestamp if 0 <= timestamp <= times.LATEST else 0 if timestamp < 0 else times.LATEST
 
 
-def _read_ttl(text: str) -> int:
+def _read_seconds(attributes: Mapping[str, str], name: str) -> int:
+    text = attributes[name]
     try:
         if (seconds := float(text)) >= 0:
             return min(max(round(seconds * 1000), 1), times.LATEST) if seconds else 0
     except (ValueError, OverflowError):
         pass
-    raise UsageError(f"ttl must be a number of seconds, not {excerpt(text)}")
+    raise UsageError(f"{name} must be a number of seconds, not {excerpt(text)}")

@@ -8,6 +8,7 @@ from stateflows_es import Client, OutcomeUnknown, Refused, StateflowsError, Stat
 from stateflows_es.kafka.connection import PATIENCE
 from tests.support import bank
 from tests.support.bank import account, door
+from tests.support.cluster import values_of
 from tests.support.faults import frozen
 from tests.support.waiting import until
 
@@ -120,6 +121,12 @@ async def test_every_send_keeps_its_timeout_when_kafka_does_not_answer(wide_stag
         (OutcomeUnknown, "the event was not sent: Kafka did not answer within 0.5 s")
     }
     assert await wide_stage.read("events") == []
+
+
+async def test_a_send_tells_the_worker_how_long_it_waits(stage):
+    async with stage.worker(), stage.client(timeout=45.5) as client:
+        await client[account["a"]].status()
+    assert [value["replytimeout"] for value in values_of(await stage.read("events"))] == ["45.5"]
 
 
 async def test_mistakes_are_refused_before_anything_is_sent(stage):

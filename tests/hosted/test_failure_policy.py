@@ -7,7 +7,7 @@ import weakref
 
 import pytest
 
-from stateflows_es import App, DefinitionError, Retry, StateMachine, Status
+from stateflows_es import App, DefinitionError, OutcomeUnknown, Retry, StateMachine, Status
 from stateflows_es.behaviors import turn
 from stateflows_es.model.topics import Topic
 from stateflows_es.wire.journal import RELEASE
@@ -147,6 +147,32 @@ async def test_discard_drops_the_held_event_alone_and_is_journaled(held):
     assert (await host.client[desk.one].status()).held.event_id != "risky"
     [release] = [RELEASE.decode(r.value) for r in host._log.committed(Topic.JOURNAL) if RELEASE.wrote(r.value)]
     assert (release["key"], release["command"], release["event_id"]) == (desk.one.key, "Discard", "risky")
+
+
+async def test_b_27_a_release_that_is_sent_twice_with_one_id_acts_once(held):
+    desk, host = held
+    await host.client[desk.one].post(Risk(text="second"), id="second")
+    for _ in range(2):
+        await host.post_raw(desk.one.key, '{"type": "stateflows.Discard", "id": "once"}')
+        await host.restart()
+    assert (await host.client[desk.one].status()).held.event_id == "second"
+
+
+async def test_a_sender_that_gave_up_behind_a_hold_is_not_told_so_its_event_holds_too(held):
+    desk, host = held
+    with pytest.raises(OutcomeUnknown):
+        await host.client[desk.one].send(Risk(), id="unheard")
+    await host.client[desk.one].discard()
+    assert (await host.client[desk.one].status()).held.event_id == "unheard"
+
+
+@pytest.mark.parametrize(("patience", "is_held"), [(60, True), (61, False)])
+async def test_an_event_holds_if_its_retries_outlast_its_senders_timeout(patience, is_held):
+    desk = Desk(on_failure="hold", retry=Retry(attempts=2, delay=MINUTE))
+    async with desk.host() as host:
+        await host.post_raw(desk.one.key, json.dumps({"type": "Risk", "replyto": "me", "replytimeout": patience}))
+        await host.advance(HOUR)
+        assert [letter.held for letter in host.dead_letters()] == [is_held]
 
 
 async def test_a_sender_that_has_been_told_of_the_failure_holds_nothing():

@@ -90,6 +90,17 @@ async def test_b_10_sm_34_an_interceptor_may_stop_an_event_or_replace_its_status
         )
 
 
+async def test_b_10_an_interceptor_can_refuse_to_have_an_event_scheduled():
+    desk = Desk()
+    desk.machine.interceptor(lambda ctx, event, proceed: proceed() if "pass" in ctx.headers else Status.REJECTED)
+    async with desk.host() as host:
+        await host.client[desk.one].schedule(Note(text="allowed"), headers={"pass": "1"}, after=HOUR)
+        with pytest.raises(Refused, match="ended Rejected"):
+            await host.client[desk.one].schedule(Note(), after=HOUR)
+        await host.advance(HOUR)
+        assert (texts(host), len(letters(host))) == (["allowed"], 1)
+
+
 async def twice(ctx, event, proceed):
     with suppress(Exception):
         await proceed()

@@ -3,16 +3,18 @@
 import asyncio
 import json
 import threading
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 from decimal import Decimal
 from typing import Protocol
 from uuid import UUID
 
 import pytest
 
-from stateflows_es import DefinitionError, Retry, StateflowsError, Status
+from stateflows_es import DefinitionError, Retry, StateflowsError, Status, Target
 from stateflows_es.behaviors.services import Services
 from tests.hosted.support import Act, Desk, Note, Notes, note, texts, turns
+from tests.support.waiting import until
 
 
 async def outcome_of(act):
@@ -59,12 +61,50 @@ async def test_the_answers_of_a_turn_that_fails_are_journaled_too():
         (lambda ctx: ctx.run(lambda: "x" * 5_000_000), "journal record is too large"),
         (lambda ctx: ctx.run(asyncio.sleep, 60, timeout=0.01), "sleep did not return within 0.01 s"),
         (lambda ctx: ctx.run(threading.Event().wait, 5, timeout=0.01), "Event.wait did not return within 0.01 s"),
+        (lambda ctx: ctx.unschedule(Target(ctx.key), "\ud800"), "stateflows.Unschedule"),
         (lambda ctx: ctx.service(Decimal), "no service is a Decimal (there are: none)"),
     ],
 )
 async def test_outside_work_that_goes_wrong_fails_its_event_with_the_cause(act, cause):
     result, _ = await outcome_of(act)
     assert result.status is Status.FAILED and cause in str(result.errors[0])
+
+
+@pytest.mark.parametrize("is_stubborn", [False, True])
+async def test_a_turn_past_its_deadline_has_its_answers_journaled_and_may_do_no_more(is_stubborn):
+    desk, refusals = Desk(), []
+
+    async def act(ctx):
+        await ctx.run(asyncio.sleep, 0, "charged")
+        with suppress(asyncio.CancelledError if is_stubborn else ()):
+            await ctx.run(asyncio.sleep, 3600)
+        await desk.gate.wait()
+        refusals.extend(await asyncio.gather(ctx.run(print), return_exceptions=True))
+
+    desk.act = act
+    async with desk.host(turn_timeout=0.5) as host:
+        await host.client[desk.one].send(Act())
+        desk.gate.set()
+        if is_stubborn:
+            assert "turn has ended" in str(await until(lambda: refusals))
+    charged, unfinished = turns(host)[0]["answers"]
+    assert (charged["value"], unfinished["error"]) == (b'"charged"', "it had not returned when the turn ended")
+
+
+async def test_an_event_does_not_repeat_its_ids_when_it_is_released():
+    desk = Desk()
+
+    def make(ctx):
+        ctx.schedule(desk.two, Note(text=f"{ctx.new_id()} {ctx.random.random()}"), after=timedelta(0))
+
+    desk.act = make
+    desk.open.on_entry(lambda ctx: ctx.instance == "1" and make(ctx))
+    desk.open.defer(Act, when=lambda ctx, _: not ctx.data.texts)
+    async with desk.host() as host:
+        assert (await host.client[desk.one].send(Act())).status is Status.DEFERRED
+        await host.client[desk.one].send(Note())
+        await host.settle()
+        assert len({part for text in texts(host, desk.two) for part in text.split()}) == 4
 
 
 async def test_run_waits_until_the_instances_earlier_turns_are_committed():
@@ -132,6 +172,19 @@ def test_a_service_is_found_by_its_class_a_base_a_protocol_or_a_mapping():
     assert Services({Smtp: 5}).find(Smtp) == 5
     with pytest.raises(StateflowsError, match="2 services are a Smtp"):
         Services([Smtp(), relay]).find(Smtp)
+
+
+async def test_a_tests_fake_needs_only_the_members_that_it_uses_and_a_real_service_needs_the_class():
+    class FakeSmtp:
+        def send(self, text): ...
+
+    desk, fake = Desk(), FakeSmtp()
+    desk.act = lambda ctx: note(ctx, str(ctx.service(Smtp) is fake))
+    async with desk.host(services=[Decimal(1), fake]) as host:
+        await host.client[desk.one].send(Act())
+        assert texts(host) == ["True"]
+    with pytest.raises(StateflowsError, match="no service is a Smtp"):
+        Services([fake]).find(Smtp)
 
 
 @pytest.mark.parametrize("takes_app", [False, True])

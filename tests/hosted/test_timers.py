@@ -4,10 +4,13 @@ import json
 
 import pytest
 
-from stateflows_es import Status
+from stateflows_es import App, Status, Target
+from stateflows_es.model.envelope import OWN_TOPIC, Origin
 from stateflows_es.model.topics import Topic
 from stateflows_es.runtime import alarms, schedule
+from stateflows_es.wire.incoming import own_event
 from stateflows_es.wire.records import home_of
+from stateflows_es.wire.stored import encode_arrival
 from tests.hosted.support import (
     DAY,
     HOUR,
@@ -15,6 +18,7 @@ from tests.hosted.support import (
     MS,
     SECOND,
     START,
+    Act,
     Close,
     Desk,
     Note,
@@ -177,6 +181,56 @@ async def test_b_41_after_downtime_events_and_timers_run_in_the_order_of_their_t
         await host.client[desk.one].initialize()
         await outage(host, desk, (HOUR, "event 1"), (3 * HOUR, "event 3"), length=DAY)
         assert texts(host) == ["event 1", "timer 2", "event 3", "timer 4"]
+
+
+async def test_b_41_after_downtime_a_late_event_does_not_pass_a_timer_that_waits_for_the_other_input():
+    desk = Desk()
+    desk.open.after(2 * HOUR, do=lambda ctx: ctx.instance == "1" and noting("timer")(ctx))
+    async with desk.host() as host:
+        await host.client[desk.one].initialize()
+        await host._worker.stop()
+        sent = own_event(Origin(OWN_TOPIC, "", 0), desk.one.key, "Note", b'{"text": "sent"}', {"id": "1"}, 0)
+        host._log.append((Topic.INTERNAL, 0), (sent.key, encode_arrival(sent), []))
+        await outage(host, desk, (3 * HOUR, "late"), length=DAY)
+        assert texts(host) == ["sent", "timer", "late"]
+
+
+@pytest.mark.parametrize("way", ["after", "every", "schedule", "schedule for another"])
+async def test_b_41_a_delay_counts_from_the_end_of_a_slow_handler(way):
+    desk = Desk()
+
+    def dawdle(ctx):
+        if not dawdled:
+            dawdled.append(True)
+            host._clock.now += 3_600_000
+        if "schedule" in way:
+            ctx.schedule(Target(ctx.key) if way == "schedule" else desk.two, Note(text="due"), after=MINUTE)
+
+    dawdled, desk.act = [], dawdle
+    if way == "after":
+        desk.open.after(MINUTE, do=noting("due"))
+    if way == "every":
+        desk.open.every(MINUTE, do=lambda ctx: noting("due")(ctx) if dawdled else dawdle(ctx))
+    async with desk.host() as host:
+        await (host.client[desk.one].initialize() if way == "every" else host.client[desk.one].send(Act()))
+        await host.advance(2 * HOUR)
+        assert timeline(host)[0] == ("due", HOUR + MINUTE * (1 + (way == "every")))
+
+
+async def test_b_41_b_46_timers_and_schedules_wait_for_a_worker_that_has_their_version(caplog):
+    desk = Desk()
+    desk.open.every(HOUR, do=noting("tick"))
+    app = desk.app()
+    async with desk.host(app) as host:
+        await host.client[desk.one].initialize()
+        await host.client[desk.one].schedule(Note(text="scheduled"), after=2 * HOUR)
+        for other in Desk(version=2).app(), App("desks", []):
+            await host.restart(other)
+            await host.advance(DAY)
+        assert (texts(host), letters(host), caplog.text.count("v1 wait for a worker")) == ([], [], 2)
+        await host.restart(app)
+        await host.advance(HOUR)
+        assert texts(host) == ["tick", "scheduled", "tick"]
 
 
 async def test_b_41_overdue_timers_wait_only_so_long_for_a_backlog(monkeypatch):

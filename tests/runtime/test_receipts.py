@@ -109,7 +109,7 @@ async def test_b_28_an_expired_event_never_runs(stage):
     await stage.produce(deposit("a", 1, time=an_hour_ago, ttl=60), deposit("a", 2, time=an_hour_ago, ttl=7200, id="2"))
     await stage.drain()
     assert await stage.entries() == {"a": [2]}
-    assert await stored_tables(stage) == {"instance", "progress", "receipt", "due"}
+    assert await stored_tables(stage) == {"instance", "progress", "receipt", "expiry"}
     [letter] = await stage.read("dead-letters")
     assert headers_of(letter)["dl_error"].startswith("the event expired at")
 
