@@ -4,6 +4,7 @@ from stateflows_es.app import App
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Step
 from stateflows_es.behaviors.machines.machine import StateMachine
+from stateflows_es.behaviors.machines.vertices import State
 from stateflows_es.behaviors.policy import Retry
 from stateflows_es.client.client import Client
 from stateflows_es.client.results import Refused, Result
@@ -25,6 +26,7 @@ __all__ = [
     "Result",
     "Retry",
     "Startup",
+    "State",
     "StateMachine",
     "StateflowsError",
     "Status",

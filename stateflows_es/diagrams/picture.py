@@ -101,10 +101,11 @@ class _Painter:
         for number, region in enumerate(vertex._regions, 1):
             if region._is_wrapper:
                 box.boxes += self._concurrent(region)
-            elif region.name is None:
+            elif region.name is None and len(vertex._regions) == 1:
                 self.fill(box, region)
             else:
-                box.boxes.append(self.fill(Box(f"{box.id}r{number}", "region", region.name), region))
+                name = f"region {number - 1}" if region.name is None else region.name
+                box.boxes.append(self.fill(Box(f"{box.id}r{number}", "region", name), region))
         return box
 
     def _concurrent(self, wrapper: AnyRegion) -> list[Box]:

@@ -12,9 +12,9 @@ from stateflows_es.behaviors.machines.transitions import InitialTransition
 from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyState, AnyVertex, State
 from stateflows_es.model.errors import DefinitionError, excerpt
 from stateflows_es.model.events import MAX_NAME_LENGTH, Completion
-from stateflows_es.scxml.actions import actions_in, announce_done
+from stateflows_es.scxml.actions import actions_in
 from stateflows_es.scxml.document import Element, Problems, read
-from stateflows_es.scxml.signals import Signal, pattern_of
+from stateflows_es.scxml.signals import Signal, done_signal, pattern_of, sent_signal
 
 MAX_REPORTED = 100
 
@@ -45,6 +45,7 @@ class _Builder:
         self._by_id: dict[str, AnyVertex] = {}
         self.machine = StateMachine(root.attributes.get("name") or path.stem, semantics="scxml")
         self.machine._blueprint.accepted.append(Signal)
+        self.machine._blueprint.done_event, self.machine._blueprint.sent_event = done_signal, sent_signal
         self.machine._site = self.machine._root._site = self._site(root)
         if root.attributes.get("version", "1.0") != "1.0":
             self._refuse(root, "version must be 1.0")
@@ -94,12 +95,12 @@ class _Builder:
     def _connect_state(self, element: Element, state: AnyState) -> None:
         for block in element.all("onentry", "onexit"):
             actions = state._entry_actions if block.tag == "onentry" else state._exit_actions
-            actions += actions_in(block, self._problems)
-        if element.tag == "final" and (parent := state._region._owner):
-            state.on_entry(announce_done(parent))
+            actions.add(actions_in(block, self._problems), self._site(block))
         if element.tag == "state":
             self._set_initial(element, state._regions[0] if state._regions else None)
         for transition in element.all("transition"):
+            if "event" not in transition.attributes and not transition.words("target"):
+                self._refuse(transition, "it needs an event or a target")
             self._add_transition(transition, state, self._targets(transition, "target"))
 
     def _connect_history(self, element: Element, history: AnyVertex) -> None:

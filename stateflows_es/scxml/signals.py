@@ -5,6 +5,8 @@ from pydantic import Field
 from stateflows_es.behaviors.machines.transitions import Pattern
 from stateflows_es.model.events import MAX_NAME_LENGTH, Event
 
+_SEND = "<send> "
+
 
 class Signal(Event):
     """An SCXML event. On the wire its type is `Signal`, and its data `{"name": "door.open"}`."""
@@ -16,6 +18,18 @@ class Signal(Event):
 
     # Else pydantic would pass a sender's JSON to it, and a missing name would be a TypeError rather than invalid.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+
+def done_signal(state: str) -> Signal:
+    return Signal.model_construct(name=f"done.state.{state}")
+
+
+def timer_of(signal: Signal) -> str:
+    return f"{_SEND}{signal.name}"
+
+
+def sent_signal(timer: str) -> Signal | None:
+    return Signal.model_construct(name=timer.removeprefix(_SEND)) if timer.startswith(_SEND) else None
 
 
 def pattern_of(descriptors: list[str]) -> Pattern:

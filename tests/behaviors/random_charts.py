@@ -101,6 +101,9 @@ def _add_branches(rng, source, root):
     if source.kind == "junction":
         choices = [node for node in choices if not any(len(around.areas) > 1 for around in _between(source, node))]
     first, *others = rng.sample(choices, min(len(choices), rng.randint(2, 3)))
+    if source.kind == "join" and len(others) < 2:
+        source.arrows.append(Arrow(source, "Completion", first))
+        return
     otherwise = source.kind != "junction" or rng.random() < 0.5
     source.arrows.append(Arrow(source, "Completion", first, guarded=not otherwise, otherwise=otherwise))
     source.arrows += [Arrow(source, "Completion", target, guarded=True) for target in others]

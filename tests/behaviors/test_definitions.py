@@ -50,6 +50,8 @@ def cases(*rows):
     (lambda c: c.machine.final(" "), "a state's name is text"),
     (lambda c: c.machine.state("B"), "the state name B is already used at"),
     (lambda c: c.D.on(Go, to="End"), "to= takes a state of this machine, not 'End'"),
+    (lambda c: c.D.default(too=c.End), "takes to=, when=, do=, otherwise= and external=, not too="),
+    (lambda c: c.D.after(DAY, trigger=Go), "not trigger="),
     (lambda c: c.D.default(to=Sketch("A*").A), "to= takes a state of this machine"),
 )
 def test_sm_36_a_names_and_targets(define, message):
@@ -193,8 +195,10 @@ def test_junctions_that_multiply_into_too_many_routes_are_refused_quickly():
 
 
 @cases(
-    (lambda c: leading(c.F, c.B, c.C), "must be reached from one vertex, not from 0"),
-    (lambda c: [leading(c.F, c.B, c.C), c.D.on(Go, to=c.F), c.A.on(Go, to=c.F)], "one vertex, not from 2"),
+    (lambda c: leading(c.F, c.B, c.C), "the fork F needs an input"),
+    (lambda c: [leading(c.F, c.B, c.C), c.D.on(Go, to=c.F), c.A.on(Go, to=c.F)], "takes one input"),
+    (lambda c: [leading(c.F, c.B, c.C), c.D.on(Go, to=c.F), c.D.default(to=c.F)], "takes one input"),
+    (lambda c: [leading(c.F, c.B, c.C), c.D.on(Go, to=c.F), c.D.on(Back, to=c.F, do=bump)], "takes one input"),
     (lambda c: c.D.on(Go, to=leading(c.F, c.B)), "needs two or more branches"),
     (lambda c: c.D.on(Go, to=leading(c.F, c.B, c.C, when=yes)), "cannot have when="),
     (lambda c: c.D.on(Go, to=leading(c.F, c.A, c.B)), "leads to A and B, which are not orthogonal"),
@@ -223,7 +227,8 @@ def test_sm_3_sm_36_g_a_forks_one_input_may_have_several_triggers():
     (lambda c: [c.A.default(to=c.J), c.C.default(to=c.J, when=yes)], "is a state's default(), without when="),
     (lambda c: leading(c.A._region.junction("L"), c.J), "is a state's default(), without when="),
     (lambda c: [c.A.default(to=c.J), c.B.default(to=c.J)], "waits for A and B, which are not orthogonal"),
-    (lambda c: None, "needs one unguarded way out, or guarded ones and otherwise=True"),
+    (lambda c: None, "needs one unguarded way out, or two or more guarded ones and otherwise=True"),
+    (lambda c: leading(c.J, c.D, when=yes).then(to=c.Top, otherwise=True), "two or more guarded ones"),
     (lambda c: leading(c.J, c.D, when=yes), "needs one unguarded way out"),
     (lambda c: leading(c.J, c.D, c.Top), "needs one unguarded way out"),
     (lambda c: leading(leading(c.J, c.D, when=yes), c.Top), "needs one unguarded way out"),

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from stateflows_es import StateMachine, Status
+from stateflows_es import State, StateMachine, Status
 from tests.behaviors.support import Back, Count, Go, Sketch, Subject, bump, mistakes, no, yes
 
 
@@ -151,6 +151,7 @@ MISSING = {
     "A has no transition on after to B": lambda m, b: m.inherited(b.A).amend("after", to=b.B),
     "A has no default transition to B": lambda m, b: m.inherited(b.A).amend(to=b.B),
     "narrow() takes a class and one of its subclasses": lambda m, b: m.inherited(b.A).narrow(Go, Back, to=b.B),
+    "Derived does not inherit 'Gone'": lambda m, b: m.inherited("Gone").then(to=b.A),
     "the state name A is already used": lambda m, b: m.state("A"),
 }
 
@@ -166,3 +167,66 @@ def test_sm_35_naming_a_missing_element_is_an_error_at_the_users_line(base, mess
 def test_sm_35_the_base_is_a_machine_and_the_data_a_subclass_of_its_data(base):
     assert "a subclass of the inherited Count" in mistakes(StateMachine("D", extends=base.machine, data=Go))[0]
     assert "extends= takes a StateMachine" in mistakes(StateMachine("D", extends=base.A))[-1]
+
+
+def nullary():
+    return True
+
+
+MISPLACED = [
+    ("is an action of A", lambda m, b: m.inherited(b.A).on_entry(nullary)),
+    ("is an action of A", lambda m, b: m.inherited(b.A).on_exit(nullary)),
+    ("is an action of O", lambda m, b: m.inherited(b.O).on_init(nullary)),
+    ("is an action of O", lambda m, b: m.inherited(b.O).on_finalize(nullary)),
+    ("is a finalizer", lambda m, b: m.on_finalize(nullary)),
+    ("is a guard", lambda m, b: m.inherited(b.A).amend(Go, to=b.B, when=nullary)),
+    ("is an effect", lambda m, b: m.inherited(b.A).amend(Go, to=b.B, do=nullary)),
+    ("is an effect", lambda m, b: m.inherited(b.A).amend(Go, to=b.B)(nullary)),
+    ("A has no regions", lambda m, b: m.inherited(b.A).on_init(yes)),
+    ("the final state Done cannot", lambda m, b: m.inherited(b.Done).on_entry(yes)),
+    ("two regions of O", lambda m, b: m.inherited(b.O).region("first").state("X", initial=True)),
+    ("O has regions", lambda m, b: m.inherited(b.O).state("X", initial=True)),
+    ("otherwise=True cannot have when=", lambda m, b: m.inherited(b.K).amend(to=b.B, when=yes)),
+    ("takes the choice K itself", lambda m, b: m.inherited("K").then(to=b.A)),
+]
+
+
+@pytest.mark.parametrize(("message", "define"), MISPLACED)
+def test_sm_35_sm_36_a_mistake_in_an_extension_is_reported_at_its_own_line(base, message, define):
+    base.K = base.machine.choice("K")
+    base.K.then(to=base.A, when=no)
+    base.K.then(to=base.B, otherwise=True)
+    derived = StateMachine("Derived", extends=base.machine)
+    define(derived, base)
+    (mistake,) = mistakes(derived, base.machine)
+    assert mistake.startswith(f"{__file__}:{define.__code__.co_firstlineno}: ")
+    assert message in mistake
+
+
+def test_sm_35_the_mistakes_of_a_base_that_no_app_has_are_reported_with_its_extension(base):
+    base.O.region_at(5)
+    (mistake,) = mistakes(StateMachine("Derived", extends=base.machine))
+    assert "O has no region at index 5" in mistake
+
+
+def test_sm_35_a_composite_state_becomes_orthogonal():
+    base = Sketch("P*")
+    base.P.state("A", initial=True)
+    derived = StateMachine("Derived", extends=base.machine)
+    p = derived.inherited(base.P)
+    p.region("Side").state("Side", initial=True)
+    derived.inherited("A").on(Go, to=p.state("B"))
+    subject = started(StateMachine("Last", extends=derived))
+    subject.send(Go())
+    assert (subject.states, base.started().states, type(p)) == ("P B Side", "P A", State)
+
+
+def test_sm_35_a_timer_is_amended_by_its_name():
+    base = Sketch("A*")
+    base.A.after(timedelta(days=2), do=no)
+    base.A.after(timedelta(days=1), do=bump)
+    derived = StateMachine("Derived", extends=base.machine)
+    derived.inherited(base.A).amend("after / bump", do=bump)
+    subject = started(derived)
+    subject.fire()
+    assert subject.data == {"n": 2}

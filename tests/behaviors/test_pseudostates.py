@@ -182,8 +182,9 @@ def test_sm_22_a_join_is_skipped_whole_if_another_transition_exits_a_source():
 
 @pytest.mark.parametrize(("passes", "state"), [(yes, "Y"), (no, "Z")])
 def test_sm_22_a_join_may_branch(passes, state):
-    chart = joined("O*(B* | C*) J:join Y Z", "B", "C")
+    chart = joined("O*(B* | C*) J:join X Y Z", "B", "C")
     chart.J.then(to=chart.Z, otherwise=True)
+    chart.J.then(to=chart.X, when=no)
     chart.J.then(to=chart.Y, when=passes)
     assert chart.started().states == state
 
@@ -198,3 +199,34 @@ def test_sm_27_the_effects_of_forks_and_joins_reach_the_data_of_their_ends():
     subject = chart.started()
     subject.send(Go())
     assert (seen, subject.stored.state_data) == ([1, 2], {})
+
+
+@pytest.mark.parametrize("semantics", ["uml", "scxml"])
+@pytest.mark.parametrize(("external", "trace"), [(False, "-A +B"), (True, "-A -P +P init:P +B")])
+def test_sm_14_sm_20_a_route_is_external_if_any_part_of_it_is(semantics, external, trace):
+    chart = Sketch("P*(A* B J:junction)", semantics=semantics)
+    chart.P.on(Go, to=chart.J)
+    chart.J.then(to=chart.B, external=external)
+    chart.started().send(Go())
+    assert chart.trace() == trace
+
+
+def test_sm_21_in_scxml_a_fork_exits_what_holds_all_its_branches():
+    chart = Sketch("O*(A* B F:fork | C* D)", semantics="scxml")
+    chart.A.on(Go, to=chart.F)
+    chart.F.then(to=chart.B)
+    chart.F.then(to=chart.D)
+    subject = chart.started()
+    subject.send(Go())
+    assert (chart.trace(), subject.states) == ("-A -C -O +O init:O +B +D", "O B D")
+
+
+@pytest.mark.parametrize("semantics", ["uml", "scxml"])
+def test_sm_27_a_state_that_is_left_for_a_choice_comes_back_with_fresh_data(semantics):
+    chart, seen = Sketch("A* B K:choice", state_data=Count, semantics=semantics), []
+    chart.A.on_entry(lambda ctx: seen.append(ctx.data_of(chart.A).n))
+    chart.A.on(Go, to=chart.K, do=lambda ctx, _: setattr(ctx.data_of(chart.A), "n", 7))
+    chart.K.then(to=chart.B, when=no)
+    chart.K.then(to=chart.A, otherwise=True)
+    chart.started().send(Go())
+    assert seen == [0, 0]

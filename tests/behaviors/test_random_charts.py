@@ -44,7 +44,8 @@ def compare(seed):
         assert {name: json.loads(data)["n"] for name, data in stored.state_data.items()} == expected.values, where
         assert subject.deferred.split() == expected.queue, where
         timers = {f"{node.name}.{kind}": due - expected.now for (node, kind), due in expected.timers.items()}
-        assert (subject.timers, len(stored.timers)) == (timers, len(timers)), where
+        by_kind = {name.split()[0]: left for name, left in subject.timers.items()}
+        assert (by_kind, len(stored.timers)) == (timers, len(timers)), where
         seen.update([status, expected.stage, *(label[:5] for label, _, _ in trace if ":" in label)])
         seen["several fired"] += len(outcome.transitions) > 2
     return seen + Counter(expected.used)

@@ -1,10 +1,12 @@
 """A state's timers: when they are armed, cancelled and tried."""
 
 from datetime import UTC, datetime, timedelta, timezone
+from functools import partial
 
 import pytest
 
 from stateflows_es import App, Status
+from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.times import to_datetime
 from stateflows_es.testing import TestHost
 from tests.behaviors.support import START, Back, Count, Go, Sketch, boom, bump, cause, no, yes
@@ -35,7 +37,7 @@ def test_b_39_b_40_sm_26_each_kind_of_trigger_is_due_at_its_time_and_never_befor
     chart = Sketch("A* B")
     getattr(chart.A, kind)(value, to=chart.B, **options)
     subject = chart.started()
-    assert [(timer.name, to_datetime(timer.due)) for timer in subject.stored.timers] == [(f"A.{kind}", due)]
+    assert [(timer.name, to_datetime(timer.due)) for timer in subject.stored.timers] == [(f"A.{kind} -> B", due)]
     assert (subject.fire().status, subject.states, subject.timers) == (Status.CONSUMED, "B", {})
 
 
@@ -47,17 +49,17 @@ def test_sm_26_a_timers_handlers_take_ctx_alone_and_it_works_as_a_decorator():
         seen.append((ctx.event.name, ctx.event.due))
 
     chart.started().fire()
-    assert seen == ["first", ("A.after", NOW + HOUR)]
+    assert seen == ["first", ("A.after -> B", NOW + HOUR)]
 
 
-def test_sm_26_equal_triggers_share_a_timer_and_others_are_numbered():
+def test_sm_26_equal_triggers_share_a_timer_named_after_the_first():
     chart = Sketch("A* B C")
     chart.A.after(HOUR, to=chart.B, otherwise=True)
     chart.A.after(2 * HOUR)
     chart.A.every(HOUR)
     chart.A.after(timedelta(minutes=60), to=chart.C, when=no)
     subject = chart.started()
-    assert subject.timers == {"A.after": 3_600_000, "A.after#2": 7_200_000, "A.every": 3_600_000}
+    assert subject.timers == {"A.after -> B": 3_600_000, "A.after": 7_200_000, "A.every": 3_600_000}
     subject.fire()
     assert subject.states == "B"
 
@@ -216,3 +218,62 @@ async def test_sm_26_on_the_runtime_timers_fire_in_order_and_release_deferred_ev
         await host.restart()
         await host.advance(10 * HOUR)
         assert chart.trace() == "-A +B go"
+
+
+def test_sm_26_a_timer_is_named_by_what_it_does_then_by_its_value_and_only_then_by_its_position():
+    chart = Sketch("A* B C")
+    chart.A.after(HOUR, to=chart.B, do=bump)
+    chart.A.after(2 * HOUR, do=partial(bump))
+    chart.A.after(3 * HOUR, to=chart.C)
+    chart.A.after(4 * HOUR, to=chart.C)
+    chart.A.every(HOUR, do=lambda ctx: None)
+    chart.A.at(lambda ctx: NOW)
+    chart.A.at(lambda ctx: NOW)
+    assert list(chart.started().timers) == [
+        "A.after -> B",
+        "A.after / bump",
+        "A.after 3h -> C",
+        "A.after 4h -> C",
+        "A.every",
+        "A.at (computed) #1 of 2",
+        "A.at (computed) #2 of 2",
+    ]
+
+
+def expiring(*, reminds, delay=3 * HOUR):
+    chart = Sketch("A* B")
+    if reminds:
+        chart.A.after(HOUR, do=bump)
+    chart.A.after(delay, to=chart.B)
+    return chart
+
+
+def test_sm_26_a_pending_timer_keeps_its_meaning_when_another_is_added_and_its_delay_changed():
+    subject = expiring(reminds=False).started()
+    subject.deploy(expiring(reminds=True, delay=5 * HOUR).machine)
+    subject.fire()
+    assert (subject.states, subject.data, subject.now - START) == ("B", {"n": 0}, 3 * 3_600_000)
+
+
+async def test_sm_26_a_pending_timer_that_the_state_no_longer_has_is_dead_lettered():
+    old, new = (expiring(reminds=reminds).machine for reminds in (True, False))
+    async with TestHost(App("test", [old])) as host:
+        await host.client[old["1"]].initialize()
+        await host.restart(App("test", [new]))
+        await host.advance(2 * HOUR)
+        (letter,) = host.dead_letters()
+        assert "the timer 'A.after / bump' came due, which version 1 no longer has" in str(letter)
+        assert (await host.client[new["1"]].status()).states == ["A"]
+        await host.advance(HOUR)
+        assert (await host.client[new["1"]].status()).states == ["B"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "left"),
+    [("after", HOUR, 3_660_000), ("every", HOUR, 3_660_000), ("cron", "* * * * *", 100_000)],
+)
+def test_b_39_a_timer_counts_from_the_end_of_a_slow_turn(kind, value, left, monkeypatch):
+    chart = Sketch("A*")
+    chart.A.on_entry(lambda ctx: monkeypatch.setattr(Turn, "clock", lambda turn: turn.now + 60_000))
+    getattr(chart.A, kind)(value)
+    assert chart.started().timers == {f"A.{kind}": left}

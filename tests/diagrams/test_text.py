@@ -170,3 +170,19 @@ def test_an_scxml_document_is_drawn_as_it_is_written(write):
     assert {"Off --> Playing : demo.*", "Stopped --> Playing : play / raise started"} <= set(lines)
     # A child of a <parallel> is its own region, with no box around it and no initial arrow.
     assert sum(line.startswith('state "Motion"') for line in lines) == 1 and "[*] --> Motion" not in lines
+
+
+@both_formats
+def test_a_composite_that_an_extension_makes_orthogonal_shows_both_regions(write):
+    base = StateMachine("Base")
+    base.state("P", initial=True).state("A", initial=True)
+    machine = StateMachine("Derived", extends=base)
+    machine.inherited("P").region("Side").state("B", initial=True)
+    assert re.findall(r'state "(.+?)"', "\n".join(read(write, machine))) == ["P", "region 0", "A", "Side", "B"]
+
+
+@both_formats
+def test_an_scxml_final_shows_no_action_that_the_document_lacks(write, tmp_path):
+    path = tmp_path / "done.scxml"
+    path.write_text('<scxml><state id="p"><final id="f"/></state></scxml>')
+    assert "entry" not in draw(write, load(path))

@@ -7,7 +7,7 @@ import pytest
 from stateflows_es import App, DefinitionError, StateMachine, Status
 from stateflows_es.scxml import Signal, document, load
 from stateflows_es.testing import TestHost
-from tests.behaviors.support import Subject, cause
+from tests.behaviors.support import Go, Subject, cause
 
 
 @pytest.fixture
@@ -167,6 +167,7 @@ REFUSED = [
     ('<final id="a"><donedata/></final>', "<donedata> is not supported"),
     ('<final id="a"><transition target="a"/></final>', "<transition> cannot be inside <final>"),
     ('<parallel id="a"><final id="b"/></parallel>', "<final> cannot be inside <parallel>"),
+    ('<state id="a"><transition/></state>', "<transition>: it needs an event or a target"),
     ("<state/>", "<state>: it needs an id"),
     ('<state id="a"/><final id="a"/>', "the id a is already used on line 2"),
     ('<state id="a" initial="a"/>', "initial names a, which is not inside the state"),
@@ -231,3 +232,73 @@ def test_the_deepest_nesting_allowed_runs(loaded):
     opening = "".join(f'<state id="s{level}">' for level in range(depth))
     machine = loaded(f'{opening}<transition event="go" target="s0"/>{"</state>" * depth}')
     assert len(states_after(machine, "go").split()) == depth
+
+
+@pytest.mark.parametrize("options", [{}, {"reset_on_finalize": True}, {"keep_finalized": timedelta(seconds=1)}])
+async def test_a_send_ends_with_its_session(loaded, options):
+    base = loaded("""
+        <state id="a">
+          <onentry><send event="late" delay="30s"/></onentry>
+          <transition event="ok" target="f"><send event="soon"/></transition>
+        </state>
+        <final id="f"/>""")
+    machine = StateMachine("M", extends=base, **options)
+    async with TestHost(App("x", [machine])) as host:
+        handle = host.client[machine["1"]]
+        await handle.initialize()
+        await (handle.send(Signal("ok")) if options else handle.reset())
+        await host.advance(timedelta(seconds=31))
+        assert ((await handle.status()).states, host.dead_letters()) == ([], [])
+
+
+async def test_sends_that_are_due_together_arrive_in_order_and_may_be_deferred(loaded):
+    sends = "".join(f'<send event="{name}" delay="1s"/>' for name in "qwertyq")
+    machine = StateMachine("M", extends=loaded(f'<state id="a"><onentry>{sends}</onentry></state><state id="b"/>'))
+    a, b, seen = machine.inherited("a"), machine.inherited("b"), []
+    a.defer(Signal)
+    a.on(Go, to=b)
+    b.on(Signal, do=lambda ctx, signal: seen.append(signal.name))
+    async with TestHost(App("x", [machine])) as host:
+        await host.client[machine["deferring"]].initialize()
+        await host.client[machine["direct"]].send(Go())
+        await host.advance(timedelta(seconds=1))
+        assert seen == list("qwertyq")
+        await host.restart()
+        await host.client[machine["deferring"]].send(Go())
+        assert seen == list("qwertyq") * 2
+
+
+@pytest.mark.parametrize(
+    "inside",
+    ['<parallel id="p"><state id="a"><final id="f"/></state>{}</parallel>', '<state id="p"><final id="f"/>{}</state>'],
+)
+def test_done_state_waits_for_a_region_that_an_extension_adds(loaded, inside):
+    base = loaded(inside.format('<transition event="done.state.p" target="z"/>') + '<state id="z"/>')
+    machine = StateMachine("M", extends=base)
+    region = machine.inherited("p").region("new")
+    region.state("w", initial=True).on(Go, to=region.final("end"))
+    subject = Subject(machine)
+    subject.send("Initialize")
+    assert subject.states.endswith("f w")
+    subject.send(Go())
+    assert subject.states == "z"
+
+
+def test_done_state_is_raised_by_a_final_that_an_extension_adds(loaded):
+    base = loaded('<state id="p"><state id="a"/><transition event="done.state.p" target="z"/></state><state id="z"/>')
+    machine = StateMachine("M", extends=base)
+    machine.inherited("a").default(to=machine.inherited("p").final("end"))
+    assert states_after(machine) == "z"
+
+
+async def test_observers_see_the_effects_of_an_initial_transition(loaded):
+    initial = '<initial><transition target="b"><raise event="x"/></transition></initial>'
+    machine, steps = loaded(f'<state id="a">{initial}<state id="b"/></state>'), []
+
+    @machine.observer
+    async def watch(ctx, step, proceed):
+        steps.append(f"{step.kind} {step.name}")
+        await proceed()
+
+    await Subject(machine).run("Initialize")
+    assert steps[-2:] == ["effect initial -> b", "entry b"]

@@ -48,7 +48,7 @@ def random_document(rng):
         for _ in range(rng.randint(0, 2) if node.tag != "final" else 0):
             top = rng.choice([node, *node.ancestors()] if node.children else node.ancestors())
             event = rng.choice([*NAMES * 12, "done.state", f"done.state.{node.id}", ""])
-            targets = targets_in(rng, top) if rng.random() < 0.9 else []
+            targets = targets_in(rng, top) if rng.random() < 0.9 or not event else []
             node.transitions.append(Transition(node, event, targets, rng.random() < 0.3, rng.choice([""] * 12 + NAMES)))
     return root
 

@@ -1,12 +1,12 @@
 """Everything that a user has declared about a state machine, as validation and the engine read it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from stateflows_es.behaviors.machines.handlers import Action
+from stateflows_es.behaviors.machines.handlers import Handlers
 from stateflows_es.behaviors.machines.vertices import Region, State
 from stateflows_es.model.events import Event
 
@@ -29,9 +29,13 @@ class Blueprint:
     max_default_rounds: int = 1000
     semantics: Literal["uml", "scxml"] = "uml"
     initializers: list[Initializer] = field(default_factory=list)
-    finalizers: list[Action[Any]] = field(default_factory=list)
+    finalizers: Handlers = field(default_factory=Handlers)
     accepted: list[type[Event]] = field(default_factory=list)
     """Event types that it takes even if no transition names them."""
+    done_event: Callable[[str], Event] | None = None
+    """Given the name of a state that has finished, the event that is raised to say so."""
+    sent_event: Callable[[str], Event | None] | None = None
+    """Given the name of a timer, the event that the instance has sent itself with it, if any."""
 
     def event_uses(self) -> Iterator[tuple[str, Any]]:
         """Each mention of an event type, after its file and line. Before validation, a type may be anything."""

@@ -87,12 +87,13 @@ class _Builder:
         first, targets = route[0], route[-1]._targets
         source = first._source
         label = " -> ".join([*(transition._source.name for transition in route[:-1]), _label(route[-1])])
+        is_external = any(transition._is_external for transition in route)
         if not targets:
             scope = None
         elif self._is_scxml:
-            scope = scxml_scope(source, targets, first._is_external)
+            scope = scxml_scope(source, targets, is_external)
         else:
-            scope = uml_scope(source, targets[0], first._is_external)
+            scope = uml_scope(source, targets[0], is_external)
         return Edge(
             _cue(first),
             source.name,
@@ -105,7 +106,7 @@ class _Builder:
 
     def _handlers(self, kind: Literal["guard", "effect"], route: Sequence[Transition]) -> Iterator[Handler]:
         for transition in route:
-            handlers = transition._guards if kind == "guard" else transition._effects
+            handlers: Sequence[Handler] = transition._guards if kind == "guard" else transition._effects
             if transition is not route[0]:
                 handlers = [_without_event(handler) for handler in handlers]
             yield from self._wrap(Step(kind, _label(transition)), handlers)

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Step, observe
@@ -14,7 +15,7 @@ from stateflows_es.behaviors.machines.run import Run, ScxmlRun
 from stateflows_es.behaviors.machines.steps import observed, unobserved
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import DefinitionError
-from stateflows_es.model.events import Event, Initialize
+from stateflows_es.model.events import Event, Initialize, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.values import Codec, codec_of
@@ -34,6 +35,7 @@ class MachineEngine:
         self._recurring = {
             name: trigger for timers in chart.timers.values() for name, trigger in timers.items() if trigger.recurs
         }
+        self._sent_event = machine.sent_event
         self.version = machine.version
         self.state_names = tuple(chart.states)
         self.event_types: Mapping[str, type[Event]] = chart.event_types
@@ -61,6 +63,10 @@ class MachineEngine:
         return await self._run(turn).start(then_handle=not explicit)
 
     def handle(self, turn: Turn) -> Coroutine[Any, Any, Status]:
+        if self._sent_event is not None and type(timer := turn.trigger) is TimeEvent:
+            event = self._sent_event(timer.name)
+            if event is not None:
+                return self._handle_sent(turn, event)
         return self._run(turn).handle()
 
     async def finalize(self, turn: Turn) -> None:
@@ -94,6 +100,19 @@ class MachineEngine:
         if not self._machine.publish_info:
             return None
         return Publication("StateMachineInfo", self.describe(key, instance), retain=True)
+
+    async def _handle_sent(self, turn: Turn, event: Event) -> Status:
+        """The event takes its timer's place, in the envelope too, since that is what a deferral keeps."""
+        envelope, timer = turn.envelope, turn.trigger
+        name, data = wire_name(type(event)), event.model_dump_json().encode()
+        headers = [(key, name.encode() if key == "ce_type" else value) for key, value in envelope.arrival.headers]
+        arrival = replace(envelope.arrival, value=data, headers=headers)
+        turn.envelope = replace(envelope, arrival=arrival, type=name, data=data)
+        turn.trigger = turn.event = event
+        try:
+            return await self._run(turn).handle()
+        finally:
+            turn.envelope, turn.trigger, turn.event = envelope, timer, timer
 
     async def _run_initializer(self, turn: Turn, function: Any, arguments: list[Event]) -> bool:
         first_data = True if function is None else await turn.settle(function(*arguments))

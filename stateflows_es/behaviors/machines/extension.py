@@ -44,6 +44,6 @@ def _copy_region(original: AnyRegion, owner: AnyState | None, draft: Draft) -> A
 
 def _with_own_lists(original: T) -> T:
     twin: Any = copy(original)
-    vars(twin).update({name: list(value) for name, value in vars(original).items() if isinstance(value, list)})
+    vars(twin).update({name: value.copy() for name, value in vars(original).items() if isinstance(value, list)})
     result: T = twin
     return result

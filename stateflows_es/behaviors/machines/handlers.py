@@ -1,12 +1,13 @@
-"""The types of users' handlers, and of the decorators that take them.
+"""The types of users' handlers, of the lists that hold them, and of the decorators that take them.
 
 A decorator gives back the handler's own event and result types, so that one handler can be stacked under several
 event types, and awaited from another.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
 
+from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.context import Context
 
 D = TypeVar("D")
@@ -25,6 +26,31 @@ Effects: TypeAlias = Effect[D, E] | Sequence[Effect[D, E]]
 Guards: TypeAlias = Guard[D, E] | Sequence[Guard[D, E]]
 Computed: TypeAlias = Callable[[Context[D]], R | Awaitable[R | None] | None]
 Start: TypeAlias = D | bool | Awaitable[D | bool | None] | None
+
+
+class Handlers(list[Any]):
+    """Knows the file and line at which each handler was added."""
+
+    def __init__(self, handlers: Iterable[Any] = ()) -> None:
+        self.sites: list[str] = []
+        self.add(handlers)
+
+    def append(self, handler: Any) -> None:
+        self.add([handler])
+
+    def add(self, handlers: Iterable[Any], site: str | None = None) -> None:
+        for handler in handlers:
+            super().append(handler)
+            self.sites.append(site or calling_site())
+
+    def copy(self) -> "Handlers":
+        twin = Handlers()
+        twin.extend(self)
+        twin.sites += self.sites
+        return twin
+
+    def with_sites(self) -> Iterator[tuple[str, Any]]:
+        return zip(self.sites, self, strict=True)
 
 
 class TakesAction(Protocol[D]):

@@ -14,7 +14,7 @@ from stateflows_es.behaviors.machines.engine import MachineEngine
 from stateflows_es.behaviors.machines.extension import copy_of
 from stateflows_es.behaviors.machines.handlers import Start, TakesInitializer
 from stateflows_es.behaviors.machines.validation import find_mistakes
-from stateflows_es.behaviors.machines.vertices import HoldsStates, Pseudostate, Region, State, Vertex
+from stateflows_es.behaviors.machines.vertices import HoldsStates, Pseudostate, Region, StandIn, State, Vertex
 from stateflows_es.behaviors.policy import PolicyOptions
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Event
@@ -90,9 +90,11 @@ class StateMachine(Behavior[D], HoldsStates[D]):
             if original is vertex or (isinstance(copy, State) and copy.name == vertex):
                 found: Vertex[D] = copy
                 return found
-        self._draft.report(f"{self.name} does not inherit {vertex!r}")
-        nowhere: Region[D] = Region(None, None, self._draft)
-        return nowhere.choice(vertex.name) if isinstance(vertex, Pseudostate) else nowhere.state(str(vertex))
+        if named := next((copy for _, copy in self._draft.copies.values() if copy.name == vertex), None):
+            self._draft.report(f"inherited() takes the {named._kind} {vertex} itself; only a state goes by its name")
+        else:
+            self._draft.report(f"{self.name} does not inherit {vertex!r}")
+        return StandIn(vertex.name if isinstance(vertex, Vertex) else str(vertex))
 
     def _own_region(self) -> Region[D]:
         return self._root

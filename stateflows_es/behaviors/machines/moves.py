@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stateflows_es.behaviors.context import Context
@@ -210,7 +211,9 @@ class Walk:
         """`reserved` regions are left to a fork's later branches."""
         vertex = self._wanted_in(region)
         if vertex is None and (initial := region._initial_transition):
-            self._note(initial.effects)
+            if initial.effects:
+                label = f"initial -> {' '.join(target.name for target in initial.targets)}"
+                self._step(Step("effect", label), initial.effects)
             self._aim(initial.targets)
             vertex = self._wanted_in(region)
         if (vertex := vertex or region._initial) is None:
@@ -232,8 +235,28 @@ class Walk:
             owner = vertex._region._owner
             if owner is None:
                 self._finalize()
-            elif owner._is_complete_in(self._names(self._active)):
+                return
+            self._announce_done(owner)
+            if owner._is_complete_in(self._names(self._active)):
                 self._step(Step("finalize", owner.name), owner._finalize_hooks)
+
+    def _announce_done(self, state: AnyVertex) -> None:
+        """As in SCXML: for a final state's parent, and for a `<parallel>` that this completes."""
+        if (done_event := self._chart.machine.done_event) is None:
+            return
+        parallel = state._region._owner if state._region._is_wrapper else None
+        for each in (state, parallel):
+            if each is not None and self._is_done(each):
+                self._note([partial(Context.raise_event, event=done_event(each.name))])
+
+    def _is_done(self, state: AnyVertex) -> bool:
+        return bool(state._regions) and all(
+            any(
+                vertex._kind == "final" or (region._is_wrapper and self._is_done(vertex))
+                for vertex in self._active.intersection(region._vertices)
+            )
+            for region in state._regions
+        )
 
     def _wanted_in(self, region: AnyRegion) -> AnyVertex | None:
         vertex = self._wanted.pop(region, None)

@@ -84,6 +84,9 @@ class Run:
     def _cue_and_arguments(self, event: Any) -> tuple[Cue, tuple[Any, ...]]:
         kind = type(event)
         if kind is TimeEvent:
+            if event.name not in self.configuration.candidates:
+                version = self._chart.machine.version
+                raise DefinitionError(f"the timer {event.name!r} came due, which version {version} no longer has")
             return event.name, (self._ctx,)
         return kind, (self._ctx, self.turn.error if kind is ExceptionEvent else event)
 
@@ -182,7 +185,7 @@ class Run:
             if state in self._unarmed:
                 for name, trigger in self._chart.timers[state].items():
                     value = await turn.settle(trigger.value(self._ctx)) if trigger.is_computed else trigger.value
-                    if (due := trigger.due(turn.now, value)) is not None:
+                    if (due := trigger.due(turn.clock(), value)) is not None:
                         turn.arm(state, name, due)
 
 

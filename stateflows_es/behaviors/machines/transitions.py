@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from stateflows_es.behaviors.behavior import calling_site
+from stateflows_es.behaviors.machines.handlers import Handlers
 from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.model.events import Completion, Event
 
@@ -34,8 +35,8 @@ class Transition:
         self._trigger = trigger
         self._targets: tuple[Vertex[Any], ...] = () if to is None else (source._draft.own(to),)
         """Empty for an internal transition. Only an SCXML document gives several."""
-        self._guards = listed(when)
-        self._effects = listed(do)
+        self._guards = Handlers(listed(when))
+        self._effects = Handlers(listed(do))
         self._is_else = otherwise
         self._is_external = external
         self._pattern: Pattern | None = None
@@ -46,9 +47,14 @@ class Transition:
 
     def _amend(self, when: Any, do: Any) -> Transition:
         self._source._draft.check()
-        self._guards += listed(when)
-        self._effects += listed(do)
+        self._guards.add(listed(when))
+        self._effects.add(listed(do))
         return self
+
+    @property
+    def _guard_site(self) -> str:
+        """Where it got its first guard, which may be in an extension."""
+        return self._guards.sites[0] if self._guards else self._site
 
     @property
     def _label(self) -> str:

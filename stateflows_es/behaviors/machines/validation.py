@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.geometry import are_orthogonal
+from stateflows_es.behaviors.machines.handlers import Handlers
 from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
 from stateflows_es.behaviors.machines.validation_pseudostates import Mistakes, in_pseudostates
@@ -42,7 +43,7 @@ def _in_machine(machine: Blueprint) -> Mistakes:
     if machine.root._initial is None:
         yield site, "the machine needs one state with initial=True"
     yield from _in_region(machine.root)
-    yield from _in_handlers(site, "a finalizer", machine.finalizers, "ctx")
+    yield from _in_each("a finalizer", machine.finalizers, "ctx")
     if type(machine.max_default_rounds) is not int or machine.max_default_rounds < 1:
         yield site, "max_default_rounds= takes a whole number from 1 up"
     if machine.semantics not in ("uml", "scxml"):
@@ -105,24 +106,34 @@ def _in_region(region: AnyRegion) -> Mistakes:
 
 
 def _in_state(state: AnyState, is_scxml: bool) -> Mistakes:
-    site, name = state._site, state.name
-    actions = state._entry_actions + state._exit_actions
-    hooks = state._init_hooks + state._finalize_hooks
-    if state._kind == "final" and (
-        state._transitions or state._regions or state._deferrals or (actions and not is_scxml)
-    ):
-        yield site, f"the final state {name} cannot have transitions, actions, deferrals or states inside it"
-    if hooks and not state._regions:
-        yield site, f"{name} has no regions, so its init and finalize hooks would never run"
-    names = [region.name for region in state._regions]
-    if None in names and len(names) > 1:
-        yield site, f"{name} has regions, so its states belong in one of them"
-    elif len(set(names)) < len(names):
-        yield site, f"two regions of {name} have the same name"
+    name = state.name
+    actions, hooks = (state._entry_actions, state._exit_actions), (state._init_hooks, state._finalize_hooks)
+    if state._kind == "final":
+        sites = [transition._site for transition in state._transitions] + [region._site for region in state._regions]
+        sites += [deferral.site for deferral in state._deferrals]
+        sites += [site for handlers in actions for site in handlers.sites if not is_scxml]
+        for site in sites[:1]:
+            yield site, f"the final state {name} cannot have transitions, actions, deferrals or states inside it"
+    if not state._regions:
+        for site in [site for handlers in hooks for site in handlers.sites][:1]:
+            yield site, f"{name} has no regions, so its init and finalize hooks would never run"
+    yield from _in_region_names(state)
     for region in state._regions:
         yield from _in_region(region)
-    yield from _in_data_type(site, state._data_type, needs_defaults=True)
-    yield from _in_handlers(site, f"an action of {name}", actions + hooks, "ctx")
+    yield from _in_data_type(state._site, state._data_type, needs_defaults=True)
+    for handlers in (*actions, *hooks):
+        yield from _in_each(f"an action of {name}", handlers, "ctx")
+
+
+def _in_region_names(state: AnyState) -> Mistakes:
+    """Only an extension may put regions beside a composite state's own, unnamed one (SM-35)."""
+    names = [region.name for region in state._regions]
+    for index, region in enumerate(state._regions[1:], 1):
+        if region.name is None or (names[0] is None and region._origin is state._regions[0]._origin):
+            yield region._site, f"{state.name} has regions, so its states belong in one of them"
+            return
+        if region.name in names[:index]:
+            yield region._site, f"two regions of {state.name} have the same name"
 
 
 def _in_deferrals(state: AnyState) -> Mistakes:
@@ -154,7 +165,7 @@ def _in_transition(transition: Transition, index: int) -> Mistakes:
             yield site, "external=True needs to="
     if transition._is_else:
         if transition._guards:
-            yield site, "otherwise=True cannot have when="
+            yield transition._guard_site, "otherwise=True cannot have when="
         if not any(other._guards and _covers(other, transition) for other in source._transitions):
             yield site, f"otherwise=True needs a guarded transition of {source.name} with the same trigger"
         if any(other._is_else and other._trigger == trigger for other in source._transitions[:index]):
@@ -162,8 +173,8 @@ def _in_transition(transition: Transition, index: int) -> Mistakes:
     if isinstance(trigger, TimeTrigger):
         yield from _in_timer(site, trigger)
     parameters = ("ctx", "event") if transition._takes_event else ("ctx",)
-    yield from _in_handlers(site, "a guard", transition._guards, *parameters)
-    yield from _in_handlers(site, "an effect", transition._effects, *parameters)
+    yield from _in_each("a guard", transition._guards, *parameters)
+    yield from _in_each("an effect", transition._effects, *parameters)
 
 
 def _covers(sibling: Transition, transition: Transition) -> bool:
@@ -185,6 +196,11 @@ def _in_timer(site: str, trigger: TimeTrigger) -> Mistakes:
 
 def _always_fires(transition: Transition) -> bool:
     return not transition._guards and not transition._is_else
+
+
+def _in_each(role: str, handlers: Handlers, *parameters: str) -> Mistakes:
+    for site, handler in handlers.with_sites():
+        yield from _in_handlers(site, role, [handler], *parameters)
 
 
 def _in_handlers(site: str, role: str, handlers: Iterable[Any], *parameters: str) -> Mistakes:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
+from operator import attrgetter
 
 from stateflows_es.behaviors.machines.geometry import are_orthogonal
 from stateflows_es.behaviors.machines.transitions import Transition
@@ -37,14 +38,17 @@ def in_pseudostates(vertices: Sequence[AnyVertex], sound: Sequence[Transition], 
 
 
 def _in_fork(fork: AnyVertex, inputs: list[Transition], outputs: list[Transition]) -> Mistakes:
-    if (sources := len({transition._source for transition in inputs})) != 1:
-        yield fork._site, f"the fork {fork.name} must be reached from one vertex, not from {sources}"
+    if not inputs:
+        yield fork._site, f"the fork {fork.name} needs an input"
+    for extra in inputs[1:]:
+        if not _are_one_input(inputs[0], extra):
+            yield extra._site, f"the fork {fork.name} takes one input, and already has it at {inputs[0]._site}"
     if len(fork._transitions) < 2:
         yield fork._site, f"the fork {fork.name} needs two or more branches"
     for branch in outputs:
         target = branch._targets[0]
         if branch._guards or branch._is_else:
-            yield branch._site, f"a branch of the fork {fork.name} cannot have when= or otherwise=True"
+            yield branch._guard_site, f"a branch of the fork {fork.name} cannot have when= or otherwise=True"
         if not isinstance(target, State) and target._kind != "history":
             yield branch._site, f"a branch of the fork {fork.name} leads to a state or a history, not to {target!r}"
     for earlier, branch in combinations(outputs, 2):
@@ -52,19 +56,27 @@ def _in_fork(fork: AnyVertex, inputs: list[Transition], outputs: list[Transition
             yield branch._site, f"the fork {fork.name} leads to {one.name} and {other.name}, which are not orthogonal"
 
 
+def _are_one_input(one: Transition, other: Transition) -> bool:
+    """A transition with several triggers (SM-3) is written as several that differ in nothing else."""
+    parts = attrgetter("_source", "_guards", "_effects", "_is_else", "_is_external")
+    return Completion not in (one._trigger, other._trigger) and parts(one) == parts(other)
+
+
 def _in_join(join: AnyVertex, inputs: list[Transition]) -> Mistakes:
     if len(inputs) < 2:
         yield join._site, f"the join {join.name} needs two or more inputs"
     for each in inputs:
         if each._trigger is not Completion or each._guards or each._is_else or not isinstance(each._source, State):
-            yield each._site, f"an input of the join {join.name} is a state's default(), without when= or otherwise="
+            rule = f"an input of the join {join.name} is a state's default(), without when= or otherwise="
+            yield each._guard_site, rule
     for earlier, each in combinations(inputs, 2):
         if not are_orthogonal(one := earlier._source, other := each._source):
             yield each._site, f"the join {join.name} waits for {one.name} and {other.name}, which are not orthogonal"
     outputs = join._transitions
     unguarded = [output for output in outputs if not output._guards]
-    if len(unguarded) != 1 or unguarded[0]._is_else != (len(outputs) > 1):
-        yield join._site, f"the join {join.name} needs one unguarded way out, or guarded ones and otherwise=True"
+    if len(unguarded) != 1 or len(outputs) == 2 or unguarded[0]._is_else != (len(outputs) > 1):
+        site = outputs[-1]._guard_site if outputs else join._site
+        yield site, f"the join {join.name} needs one unguarded way out, or two or more guarded ones and otherwise=True"
 
 
 def _in_history(history: AnyVertex, outputs: list[Transition], is_scxml: bool) -> Mistakes:

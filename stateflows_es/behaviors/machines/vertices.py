@@ -13,15 +13,16 @@ from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.machines.draft import Draft
 from stateflows_es.behaviors.machines.handlers import (
-    Action,
     Actions,
     Computed,
     Conditions,
     Effects,
     Guards,
+    Handlers,
     TakesAction,
     TakesEffect,
 )
+from stateflows_es.behaviors.machines.timer_names import by_name, find_timer
 from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Deferral, InitialTransition, Transition, listed
 from stateflows_es.model.cron import CalendarName
@@ -100,6 +101,8 @@ class Region(HoldsStates[D]):
         self.name = name
         self._owner = owner
         self._draft = draft
+        self._origin = draft
+        """That of the machine which declared it, even in an extension's copy."""
         self._site = calling_site()
         self._vertices: list[Vertex[D]] = []
         self._initial_transition: InitialTransition | None = None
@@ -167,26 +170,23 @@ class Vertex(Generic[D]):
     def _find(self, trigger: Any, to: AnyVertex | None, index: int) -> Transition:
         """A missing one is a mistake, reported with the others; until then a loose transition stands in for it."""
         targets = () if to is None else (self._draft.own(to),)
-        wanted = self._timers.get(f"{self.name}.{trigger}") if isinstance(trigger, str) else trigger or Completion
+        wanted = find_timer(self._transitions, trigger) if isinstance(trigger, str) else trigger or Completion
         found = [t for t in self._transitions if t._trigger == wanted and t._targets == targets]
         if type(index) is int and 0 <= index < len(found):
             return found[index]
         what = f"transition on {getattr(trigger, '__name__', trigger)}" if trigger else "default transition"
         where = "without a target" if to is None else f"to {getattr(to, 'name', to)}"
         self._draft.report(f"{self.name} has no {what} {where}{f' at index {index!r}' if index else ''}")
-        return Transition(self, Completion)
+        return StandIn(self.name)._add(Completion)
 
     @property
     def _timers(self) -> dict[str, TimeTrigger]:
-        """By name: `Unpaid.after`, then `Unpaid.after#2` for another delay."""
-        timers: dict[str, TimeTrigger] = {}
-        for transition in self._transitions:
-            if isinstance(trigger := transition._trigger, TimeTrigger) and trigger not in timers.values():
-                number = 1 + sum(other.kind == trigger.kind for other in timers.values())
-                timers[f"{self.name}.{trigger.kind}{f'#{number}' if number > 1 else ''}"] = trigger
-        return timers
+        return {f"{self.name}.{name}": trigger for name, trigger in by_name(self._transitions)}
 
-    def _add(self, trigger: Any, **options: Any) -> Transition:
+    def _add(self, trigger: Any, /, **options: Any) -> Transition:
+        if unknown := [keyword for keyword in options if keyword not in Eventless.__optional_keys__]:
+            self._draft.report(f"a transition takes to=, when=, do=, otherwise= and external=, not {unknown[0]}=")
+            return StandIn(self.name)._add(Completion)
         return self._draft.append(self._transitions, Transition(self, trigger, **options))
 
 
@@ -216,10 +216,10 @@ class State(Vertex[D], HoldsStates[D], Generic[D, S]):
         self._is_initial = initial
         self._data_type = data
         self._deferrals: list[Deferral] = []
-        self._entry_actions: list[Action[D]] = []
-        self._exit_actions: list[Action[D]] = []
-        self._init_hooks: list[Action[D]] = []
-        self._finalize_hooks: list[Action[D]] = []
+        self._entry_actions = Handlers()
+        self._exit_actions = Handlers()
+        self._init_hooks = Handlers()
+        self._finalize_hooks = Handlers()
 
     def _own_region(self) -> Region[D]:
         unnamed = next((region for region in self._regions if region.name is None), None)
@@ -335,6 +335,15 @@ class State(Vertex[D], HoldsStates[D], Generic[D, S]):
         """A guard for `default()`: every region of this state is in a final state."""
         state = ctx._vertices.get(self.name, self) if isinstance(ctx, ChartContext) else self
         return state._is_complete_in(ctx.states)
+
+
+class StandIn(State[Any, Any]):
+    """Takes the place of a vertex once a mistake about it is reported, so that the definition can go on."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, Region(None, None, Draft()), "state")
+
+    then = State.default
 
 
 AnyVertex: TypeAlias = Vertex[Any]
