@@ -74,15 +74,18 @@ async def test_outside_work_that_goes_wrong_fails_its_event_with_the_cause(act, 
 async def test_a_turn_past_its_deadline_has_its_answers_journaled_and_may_do_no_more(is_stubborn):
     desk, refusals = Desk(), []
 
+    async def charge():
+        return "charged"
+
     async def act(ctx):
-        await ctx.run(asyncio.sleep, 0, "charged")
+        await ctx.run(charge)
         with suppress(asyncio.CancelledError if is_stubborn else ()):
             await ctx.run(asyncio.sleep, 3600)
         await desk.gate.wait()
         refusals.extend(await asyncio.gather(ctx.run(print), return_exceptions=True))
 
     desk.act = act
-    async with desk.host(turn_timeout=0.5) as host:
+    async with desk.host(turn_timeout=0.05) as host:
         await host.client[desk.one].send(Act())
         desk.gate.set()
         if is_stubborn:
