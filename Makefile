@@ -6,18 +6,22 @@ RENDERERS := .venv/renderers
 PLANTUML := 1.2026.10
 MERMAID := 11.17.2 13.0.0
 
-.PHONY: demo test acceptance lint bench bench-fines bench-engine bench-timers clean
+.PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers clean
 # A benchmark needs the machine to itself.
 .NOTPARALLEL:
 
 demo: .venv/product
 	$(BIN)/stateflows demo $(LOG_OPTION)
 
-test: .venv/tools
+test: .venv/tools bytecode
 	$(BIN)/pytest
 
-acceptance: .venv/tools .venv-peers/installed $(RENDERERS)/installed
+acceptance: .venv/tools bytecode .venv-peers/installed $(RENDERERS)/installed
 	$(BIN)/pytest -m acceptance
+
+# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile the package again.
+bytecode: .venv/tools
+	$(BIN)/python -m compileall -q stateflows_es examples tests/support
 
 lint: .venv/tools
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stateflows_es.model.errors import UsageError
 
@@ -94,6 +95,11 @@ class Envelope(Struct, frozen=True, gc=False):
     def derive(self, purpose: str) -> str:
         """32 hex digits that follow from the identity, and so survive a crash and a retry."""
         return sha256(b"%d:%b|%b" % (len(self.identity), self.identity, purpose.encode())).hexdigest()[:32]
+
+    def carrying(self, type_name: str, data: bytes) -> "Envelope":
+        """One of our own events, which are in binary mode, with another type and data."""
+        headers = [(name, type_name.encode() if name == "ce_type" else text) for name, text in self.arrival.headers]
+        return replace(self, arrival=replace(self.arrival, value=data, headers=headers), type=type_name, data=data)
 
     def attributes_to_pass_on(self, *also: str) -> dict[str, str]:
         """The sender, the trace and the application's headers, for an event that stands in for this one."""

@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from tests.support.faults import stop_in_a_transaction
 
 COLUMNS = "--behavior", "StateMachine/Account", "--instance-column", "account", "--type-column", "type"
@@ -37,6 +39,7 @@ async def test_a_file_whose_sent_rows_have_changed_is_refused_unless_it_has_anot
     assert await sent_cents(stage) == [1, 2, 7]
 
 
+@pytest.mark.acceptance
 async def test_a_load_that_is_killed_or_raced_sends_each_row_once(stage):
     rows = 50_000  # five transactions: one that is caught may already have asked to commit
     arguments = "load", write(stage, *range(rows)), *COLUMNS

@@ -100,6 +100,7 @@ def test_another_cluster_on_the_port_does_not_pass_for_ready(race: Race) -> None
     assert not is_ready(port_of(race.addresses[0]), "A" * 22)
 
 
+@pytest.mark.acceptance
 async def test_a_restart_keeps_the_data_and_the_port(own_broker: Broker) -> None:
     address = own_broker.start()
     await commit_to_new_topic(address, "kept", b"before")
@@ -119,7 +120,8 @@ def _command_line(broker: Broker) -> list[str]:
     return ["ps", "-ww", "-o", "command=", "-p", str(broker.pid())]
 
 
-@pytest.mark.parametrize("which", [pytest.param("client", marks=pytest.mark.acceptance), "controller"])
+@pytest.mark.acceptance
+@pytest.mark.parametrize("which", ["client", "controller"])
 async def test_a_port_taken_after_it_was_chosen_is_replaced(
     own_broker: Broker, monkeypatch: pytest.MonkeyPatch, which: str
 ) -> None:

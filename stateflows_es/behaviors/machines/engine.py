@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Step, observe
@@ -104,10 +103,7 @@ class MachineEngine:
     async def _handle_sent(self, turn: Turn, event: Event) -> Status:
         """The event takes its timer's place, in the envelope too, since that is what a deferral keeps."""
         envelope, timer = turn.envelope, turn.trigger
-        name, data = wire_name(type(event)), event.model_dump_json().encode()
-        headers = [(key, name.encode() if key == "ce_type" else value) for key, value in envelope.arrival.headers]
-        arrival = replace(envelope.arrival, value=data, headers=headers)
-        turn.envelope = replace(envelope, arrival=arrival, type=name, data=data)
+        turn.envelope = envelope.carrying(wire_name(type(event)), event.model_dump_json().encode())
         turn.trigger = turn.event = event
         try:
             return await self._run(turn).handle()
