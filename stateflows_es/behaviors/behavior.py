@@ -25,8 +25,8 @@ class Engine(Protocol):
     state_names: tuple[str, ...]
     data_codec: Codec[Any] | None
 
-    async def initialize(self, turn: Turn, implicit: bool) -> Status | None:
-        """Returns None if the instance started and the event is still to be handled."""
+    async def initialize(self, turn: Turn, implicit: bool) -> Status:
+        """Also handles an event that starts the instance implicitly."""
 
     async def handle(self, turn: Turn) -> Status: ...
 

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from stateflows_es.behaviors.hooks import name_of, plain_result
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import scheduling
-from stateflows_es.model.envelope import STANDARD_ATTRIBUTES, check_headers
+from stateflows_es.model.envelope import STANDARD_ATTRIBUTES, TRACE_ATTRIBUTES, check_headers
 from stateflows_es.model.errors import Unstorable, UsageError, describe
 from stateflows_es.model.events import Event, Request, Unschedule, response_type
 from stateflows_es.model.keys import DEFAULT_TENANT, Key, Target
@@ -26,8 +26,6 @@ D_co = TypeVar("D_co", covariant=True)
 R = TypeVar("R")
 S_co = TypeVar("S_co", covariant=True)
 Arguments = TypeVarTuple("Arguments")
-
-_TRACE = ("traceparent", "tracestate")
 
 
 class HasData(Protocol[S_co]):
@@ -242,7 +240,7 @@ class Context(Generic[D_co]):
 
     def _stage(self, key: str, name: str, data: bytes, attributes: Mapping[str, str]) -> None:
         turn = self._running_turn()
-        trace = {name: text for name, text in turn.envelope.attributes.items() if name in _TRACE}
+        trace = {name: text for name, text in turn.envelope.attributes.items() if name in TRACE_ATTRIBUTES}
         turn.sends.append(Send(key, name, data, {"id": turn.next_id(), "source": self.key, **trace, **attributes}))
 
     def _key_of(self, target: Target) -> str:

@@ -81,15 +81,23 @@ class Hooked:
         return function
 
 
-def checked(function: T, role: str, *parameters: str) -> T:
+def accepts(handler: Any, arguments: tuple[str, ...]) -> bool:
     try:
-        signature(function, follow_wrapped=False).bind(*parameters)  # type: ignore[arg-type]
+        signature(handler, follow_wrapped=False).bind(*arguments)
     except TypeError:
+        return False
+    except ValueError:  # a built-in function that does not tell its signature
+        pass
+    return True
+
+
+def checked(function: T, role: str, *parameters: str) -> T:
+    if not accepts(function, parameters):
         code = getattr(function, "__code__", None)
         site = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
         raise DefinitionError(
             f"{site}{name_of(function)} is {role}, so it must be a function of ({', '.join(parameters)})"
-        ) from None
+        )
     return function
 
 

@@ -31,9 +31,8 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
             return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
         implicit = event_type.__markers__.implicit_initialization
         status = await engine.initialize(turn, implicit and NO_IMPLICIT_INITIALIZATION not in turn.envelope.flags)
-        if turn.lifecycle is NOT_INITIALIZED and status is not None:
+        if turn.lifecycle is NOT_INITIALIZED:
             return _turn_away(turn, status, f"{turn.envelope.type} did not initialize the instance")
-        status = status or await engine.handle(turn)
     elif event_type is events.Initialize:
         return _turn_away(turn, Status.NOT_INITIALIZED, f"the instance is already {turn.lifecycle.lower()}")
     elif turn.lifecycle is FINALIZED:

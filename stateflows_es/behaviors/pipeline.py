@@ -51,7 +51,10 @@ class Pipeline:
         self.newest = self._newest.engine
 
     def policy(self, version: int) -> Policy:
-        return self._definitions.get(version, self._newest).policy
+        return self._definition(version).policy
+
+    def _definition(self, version: int) -> Definition:
+        return self._definitions.get(version, self._newest)
 
     async def run(
         self,
@@ -79,19 +82,14 @@ class Pipeline:
             missing = problem(f"the instance is on version {instance.version}, which this worker does not have")
             return refuse(instance, Status.UNDELIVERED, missing)
         engine, policy, hooks = definition
-        event_type = engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
+        event_type = _type_of(envelope, engine)
         markers = (event_type or Event).__markers__
 
         expires = expiry_of(envelope, event_type or Event) if envelope.ttl_ms or markers.ttl else 0
         if expires and expires <= now:
             return refuse(instance, Status.INVALID, problem(f"the event expired at {to_text(expires)}"))
 
-        deduplicated = (
-            envelope.id is not None
-            and not is_own
-            and markers.deduplicate
-            and flags.NO_DEDUPLICATION not in envelope.flags
-        )
+        deduplicated = envelope.id is not None and envelope.asks_for_receipt and markers.deduplicate
         if deduplicated and receipt is not None and receipt.covers(envelope, now):
             return Outcome(
                 Status.DUPLICATED, receipt.revision, response=receipt.response, original_status=receipt.status
@@ -102,8 +100,7 @@ class Pipeline:
             event = _read_event(envelope, event_type, is_own)
             start = Instance(instance.revision) if afresh else instance
             turn = begin_turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
-            if error is not None:
-                turn.error = error
+            turn.error = error
             if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
                 raise _Unfit(Status.INVALID, *problems)
             if app_hooks.observers or hooks.observers:
@@ -137,7 +134,7 @@ class Pipeline:
         return outcome
 
     def reacts_to(self, failure: Outcome) -> bool:
-        engine, _, hooks = self._definitions.get(failure.version, self._newest)
+        engine, _, hooks = self._definition(failure.version)
         handlers = hooks.exception_handlers or self._app_hooks.exception_handlers
         return failure.error is not None and bool(handlers or engine.catches(failure.error))
 
@@ -145,7 +142,7 @@ class Pipeline:
         self, failed: Envelope, failure: Outcome, exception_event: Envelope, now: int, port: Port = ALONE
     ) -> Outcome:
         """After an event's last failure: tells the exception handlers, and then the instance if need be."""
-        engine = self._definitions.get(failure.version, self._newest).engine
+        engine = self._definition(failure.version).engine
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
         if await self._tell_handlers(failed, failure, now, port) or not engine.catches(error):
@@ -157,10 +154,10 @@ class Pipeline:
 
     async def _tell_handlers(self, envelope: Envelope, failure: Outcome, now: int, port: Port) -> bool:
         """Whether any of them has dealt with it. They see the rolled-back instance, and cannot change it."""
-        engine, _, hooks = self._definitions.get(failure.version, self._newest)
+        engine, _, hooks = self._definition(failure.version)
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
-        event_type = engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
+        event_type = _type_of(envelope, engine)
         try:
             event = _read_event(envelope, event_type, envelope.is_own)
         except Exception:  # the event's own model is what failed
@@ -192,6 +189,10 @@ def _as_exception(error: BaseException) -> Exception:
 
 def _starts_afresh(envelope: Envelope) -> bool:
     return flags.FORCED_RESET in envelope.flags and BUILT_INS.get(envelope.type) not in _IGNORE_FORCED_RESET
+
+
+def _type_of(envelope: Envelope, engine: Engine) -> type[Event] | None:
+    return engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
 
 
 def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool) -> Event:

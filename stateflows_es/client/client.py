@@ -14,7 +14,7 @@ from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.client.channel import Channel, open_channel
 from stateflows_es.client.results import Info, Refused, Result
 from stateflows_es.model import events, scheduling
-from stateflows_es.model.envelope import check_headers
+from stateflows_es.model.envelope import TRACE_ATTRIBUTES, check_headers
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event, Request, response_type
 from stateflows_es.model.keys import Target
@@ -30,7 +30,7 @@ R = TypeVar("R")
 
 ClientInterceptor: TypeAlias = Callable[[Target, Event, dict[str, str]], bool | Awaitable[bool | None] | None]
 
-_SENDERS_ATTRIBUTES = ("source", "flags", "traceparent", "tracestate")
+_SENDERS_ATTRIBUTES = ("source", "flags", *TRACE_ATTRIBUTES)
 
 
 class Sending(TypedDict, total=False):

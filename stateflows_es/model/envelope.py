@@ -19,8 +19,9 @@ FORCED_RESET = "ForcedReset"
 JOIN_TRANSACTION = "JoinTransaction"
 STREAM = "Stream"
 
+TRACE_ATTRIBUTES = ("traceparent", "tracestate")
 STANDARD_ATTRIBUTES = frozenset(
-    {"id", "source", "time", "subject", "ttl", "replyto", "replytimeout", "traceparent", "tracestate", "flags"}
+    {"id", "source", "time", "subject", "ttl", "replyto", "replytimeout", "flags", *TRACE_ATTRIBUTES}
     | {"type", "data", "specversion", "datacontenttype"}
 )
 
@@ -74,6 +75,11 @@ class Envelope(Struct, frozen=True, gc=False):
     def is_own(self) -> bool:
         return self.arrival.origin.topic == OWN_TOPIC
 
+    @property
+    def asks_for_receipt(self) -> bool:
+        """Our own events have ids too, but are sent exactly once."""
+        return self.id is not None and not self.is_own and NO_DEDUPLICATION not in self.flags
+
     def is_awaited(self, now: int) -> bool:
         patience = self.reply_timeout_ms
         return "replyto" in self.attributes and (patience is None or now < self.time + patience)
@@ -103,7 +109,7 @@ class Envelope(Struct, frozen=True, gc=False):
 
     def attributes_to_pass_on(self, *also: str) -> dict[str, str]:
         """The sender, the trace and the application's headers, for an event that stands in for this one."""
-        kept = ("source", "traceparent", "tracestate", *also)
+        kept = ("source", *TRACE_ATTRIBUTES, *also)
         return {name: text for name, text in self.attributes.items() if name in kept or name not in STANDARD_ATTRIBUTES}
 
 

@@ -66,7 +66,8 @@ class Recorder:
         if outcome.publications or outcome.info:
             self._publish(envelope, outcome, now)
         for arrival in sends:
-            self.forward(arrival.key or b"", arrival)
+            recipient = arrival.key or b""
+            self.forward(recipient, arrival, home_of(recipient, self._partitions))
         self._ledger.journal(journal_key, turn, writes)
         if new is None:
             self._live.forget(key)
@@ -112,8 +113,8 @@ class Recorder:
             self._emit(Topic.REPLIES, outgoing.reply(arrival, key, attributes, outcome))
         self.dead_letter(arrival, outcome, now)
 
-    def forward(self, key: bytes, arrival: Arrival) -> None:
-        self._ledger.emit((Topic.INTERNAL, home_of(key, self._partitions)), (key, encode_arrival(arrival), ()))
+    def forward(self, key: bytes, arrival: Arrival, home: int) -> None:
+        self._ledger.emit((Topic.INTERNAL, home), (key, encode_arrival(arrival), ()))
 
     def dead_letter(self, arrival: Arrival, outcome: Outcome, now: int, *, held: bool = False) -> None:
         whole = size_of(arrival.key, arrival.value, arrival.headers) <= self.event_limit

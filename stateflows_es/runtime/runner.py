@@ -13,7 +13,7 @@ from stateflows_es.behaviors import occurrences
 from stateflows_es.behaviors.lifecycle import fail
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model import events, scheduling
-from stateflows_es.model.envelope import NO_DEDUPLICATION, OWN_TOPIC, Envelope
+from stateflows_es.model.envelope import OWN_TOPIC, SCHEDULE_ATTRIBUTES, Envelope
 from stateflows_es.model.events import BUILT_INS, wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import HELD, Outcome, Pause, Receipt, problem
@@ -84,7 +84,7 @@ class Runner:
                 self._mailboxes.finish(key)
             return True
         before = self._live.get(key)
-        receipt = None if envelope.id is None or is_own else self._receipts.find(envelope)
+        receipt = self._receipts.find(envelope) if envelope.id is not None and envelope.asks_for_receipt else None
         turn = pipeline.run(before[0], envelope, now, receipt, self._receipts.period_ms, self._outside)
         outcome = self._driver.start(turn, envelope, before, now)
         return outcome is not None and self._conclude(pipeline, Finished(envelope, before, outcome, now), queued)
@@ -113,7 +113,7 @@ class Runner:
     def _would_run(self, command: Envelope, now: int) -> bool:
         """For the commands that act ahead of the pipeline."""
         has_expired = command.ttl_ms and command.time + command.ttl_ms <= now
-        receipt = self._receipts.find(command) if _has_id(command) else None
+        receipt = self._receipts.find(command) if command.asks_for_receipt else None
         is_duplicate = receipt is not None and receipt.covers(command, now)
         return not (has_expired or is_duplicate or scheduling.is_asked_for(command))
 
@@ -127,9 +127,13 @@ class Runner:
         if (missing := (class_of(key), self._live.get(key)[0].version)) not in self._missing:
             self._missing.add(missing)
             logger.warning("timers and schedules of %s v%d wait for a worker that has that version", *missing)
+        self._move_on(key, [], queued)
+
+    def _move_on(self, key: str, writes: list[Write], queued: bool) -> None:
+        """Ends an event whose end no turn records."""
+        if writes := writes + (self._mailboxes.writes_to_finish(key) if queued else []):
+            self._ledger.upkeep(writes)
         if queued:
-            if writes := self._mailboxes.writes_to_finish(key):
-                self._ledger.upkeep(writes)
             self._mailboxes.finish(key)
 
     def _conclude(self, pipeline: Pipeline, turn: Finished, queued: bool) -> bool:
@@ -188,7 +192,7 @@ class Runner:
         assert failure.instance is not None
         data = msgspec.json.encode({"type": type(failure.error).__name__, "message": failure.errors[0].message})
         attributes = envelope.attributes_to_pass_on() | {"id": envelope.derive("exception")}
-        for name in scheduling.RULES | {scheduling.ID}:
+        for name in SCHEDULE_ATTRIBUTES:
             attributes.pop(name, None)
         name = wire_name(events.ExceptionEvent)
         event = decode_event(own_event(self._timers.origin, envelope.key, name, data, attributes, now))
@@ -216,11 +220,8 @@ class Runner:
             self._recorder.dead_letter(reaction.envelope.arrival, reaction.outcome, now)
         if held:
             self._pause(turn, HELD)
-            return
-        if writes := self._writes_to_skip(envelope, now) + (self._mailboxes.writes_to_finish(key) if queued else []):
-            self._ledger.upkeep(writes)
-        if queued:
-            self._mailboxes.finish(key)
+        else:
+            self._move_on(key, self._writes_to_skip(envelope, now), queued)
 
     def _journal(self, pipeline: Pipeline, turn: Finished) -> Finished:
         """Gives back the turn, or the failure that it became."""
@@ -272,7 +273,7 @@ class Runner:
         else:
             return False
         revision = self._live.get(key)[0].revision
-        if _has_id(command):
+        if command.asks_for_receipt:
             receipt = Receipt(now + self._receipts.period_ms, Status.CONSUMED, revision, None)
             writes += self._receipts.keep(command, receipt, now)
         self._recorder.release(command, pause.event_id, now, writes)
@@ -299,10 +300,6 @@ def _failed(turn: Finished, error: OverLimit) -> Finished:
     failure = fail(turn.before[0], error.with_traceback(None))
     failure.version = turn.outcome.version
     return turn._replace(outcome=failure)
-
-
-def _has_id(command: Envelope) -> bool:
-    return command.id is not None and not command.is_own and NO_DEDUPLICATION not in command.flags
 
 
 def _may_be_held(turn: Finished, now: int) -> bool:

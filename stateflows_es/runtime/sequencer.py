@@ -190,8 +190,8 @@ class Sequencer:
         key = envelope.key
         if size > recorder.event_limit:
             recorder.turn_away(arrival, key, envelope.attributes, Status.INVALID, self._too_large(size), now)
-        elif key not in self._live and home_of(key.encode(), self._layout.partitions) != self._partition:
-            recorder.forward(key.encode(), arrival)
+        elif key not in self._live and (home := home_of(key.encode(), self._layout.partitions)) != self._partition:
+            recorder.forward(key.encode(), arrival, home)
         else:
             self._deliver(envelope, source, offset, size, now)
 

@@ -31,7 +31,6 @@ D = TypeVar("D")
 E = TypeVar("E", bound=Event)
 
 MAX_PARTITIONS = 1000
-_MILLISECOND = timedelta(milliseconds=1)
 # A restart waits this many real seconds for a handler that is still running.
 _RESTART_GRACE = 1.0
 
@@ -189,7 +188,7 @@ class TestHost:
     def _time_after(self, duration: timedelta, what: str) -> int:
         if not isinstance(duration, timedelta) or duration < timedelta(0):
             raise UsageError(f"{what} takes a timedelta that is not negative, not {duration!r}")
-        if (until := self._clock.now - duration // -_MILLISECOND) > times.LATEST:
+        if (until := self._clock.now + times.from_timedelta(duration)) > times.LATEST:
             raise UsageError(f"{what} would take the clock past the year 9999")
         return until
 

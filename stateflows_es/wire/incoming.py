@@ -7,14 +7,14 @@ from collections.abc import Mapping
 import msgspec
 
 from stateflows_es.model import times
-from stateflows_es.model.envelope import Arrival, Envelope, Origin
+from stateflows_es.model.envelope import TRACE_ATTRIBUTES, Arrival, Envelope, Origin
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.keys import canonical
 
 MAX_ATTRIBUTE_LENGTH = 4096
 
 # These are copied into replies and notifications, which have to fit their topics.
-_ECHOED = ("type", "id", "source", "replyto", "traceparent", "tracestate")
+_ECHOED = ("type", "id", "source", "replyto", *TRACE_ATTRIBUTES)
 _NO_FIELDS = b"{}"
 
 # Raw values keep every digit of the data for the event's own model to read.

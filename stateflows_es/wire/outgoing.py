@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from stateflows_es.model.envelope import Arrival, Envelope
+from stateflows_es.model.envelope import TRACE_ATTRIBUTES, Arrival, Envelope
 from stateflows_es.model.keys import MAX_KEY_BYTES
 from stateflows_es.model.outcome import Outcome, Problem, Publication
 from stateflows_es.model.statuses import Status
@@ -102,4 +102,4 @@ def dead_letter(
 
 
 def _trace_headers(attributes: Mapping[str, str]) -> list[tuple[str, bytes]]:
-    return [(f"ce_{name}", attributes[name].encode()) for name in ("traceparent", "tracestate") if name in attributes]
+    return [(f"ce_{name}", attributes[name].encode()) for name in TRACE_ATTRIBUTES if name in attributes]

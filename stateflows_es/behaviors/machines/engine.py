@@ -40,7 +40,7 @@ class MachineEngine:
         self.event_types: Mapping[str, type[Event]] = chart.event_types
         self.data_codec: Codec[Any] | None = codec_of(machine.data_type) if machine.data_type else None
 
-    async def initialize(self, turn: Turn, implicit: bool) -> Status | None:
+    async def initialize(self, turn: Turn, implicit: bool) -> Status:
         """It goes on to handle an event that starts the instance implicitly, since timers are armed after both."""
         event = turn.trigger
         if type(event) in self._initializers:

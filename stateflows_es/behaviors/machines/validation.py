@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from stateflows_es.behaviors.hooks import accepts
 from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.geometry import are_orthogonal
 from stateflows_es.behaviors.machines.handlers import Handlers
@@ -208,15 +209,5 @@ def _in_handlers(site: str, role: str, handlers: Iterable[Any], *parameters: str
         name = getattr(handler, "__name__", repr(handler))
         if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
             yield site, f"{name} is {role} and cannot yield"
-        elif not _accepts(handler, parameters):
+        elif not accepts(handler, parameters):
             yield site, f"{name} is {role}, so it must be a function of ({', '.join(parameters)})"
-
-
-def _accepts(handler: Any, arguments: tuple[str, ...]) -> bool:
-    try:
-        inspect.signature(handler, follow_wrapped=False).bind(*arguments)
-    except TypeError:
-        return False
-    except ValueError:  # a built-in function that does not tell its signature
-        pass
-    return True
