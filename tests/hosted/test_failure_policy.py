@@ -288,6 +288,23 @@ async def test_the_limit_on_deferred_events_fails_one_more_and_keeps_the_rest(mo
         assert texts(host) == ["release", "a", "b"]
 
 
+async def test_the_limit_on_timers_fails_one_more_and_keeps_the_rest(monkeypatch):
+    monkeypatch.setattr(turn, "MAX_TIMERS", 2)
+    desk = Desk()
+    desk.open.after(HOUR, do=noting("first"))
+    calm, busy = desk.open.state("Calm", initial=True), desk.open.state("Busy")
+    calm.after(2 * HOUR, do=noting("second"))
+    calm.on(Unheard, to=busy)
+    for hours in 3, 4:
+        busy.after(hours * HOUR, do=noting("never"))
+    async with desk.host() as host:
+        assert (await host.client[desk.one].initialize()).status is Status.INITIALIZED
+        result = await host.client[desk.one].send(Unheard())
+        assert result.status is Status.FAILED and "already has 2 timers" in str(result.errors[0])
+        await host.advance(DAY)
+        assert texts(host) == ["first", "second"]
+
+
 async def test_a_turn_past_its_deadline_fails_as_a_timeout_and_is_retried():
     desk = Desk(retry=Retry(attempts=2, on=TimeoutError))
     desk.open.on(TimeoutError, do=noting("timed out"))
