@@ -7,10 +7,10 @@ from stateflows_es.behaviors.machines.machine import StateMachine
 from stateflows_es.behaviors.machines.vertices import State
 from stateflows_es.behaviors.policy import Retry
 from stateflows_es.client.client import Client
-from stateflows_es.client.results import Refused, Result
 from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
 from stateflows_es.model.events import Event, Request, Startup
 from stateflows_es.model.keys import Target
+from stateflows_es.model.results import Refused, Result
 from stateflows_es.model.statuses import Status
 from stateflows_es.worker import Worker
 

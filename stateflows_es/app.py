@@ -7,11 +7,12 @@ from typing import Any, TypeAlias, TypeVar
 from stateflows_es.behaviors.behavior import Behavior
 from stateflows_es.behaviors.hooks import Hooked, PublishHook, RespondHook, Verdict, checked
 from stateflows_es.behaviors.pipeline import Definition, Pipeline
-from stateflows_es.model.errors import DefinitionError
+from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import MAX_NAME_LENGTH, Event, Initialize
 from stateflows_es.model.keys import DEFAULT_TENANT, Target
 from stateflows_es.model.topics import PREFIX_RULE, is_prefix
 
+D = TypeVar("D")
 E = TypeVar("E", bound=Event)
 PublishHookT = TypeVar("PublishHookT", bound=PublishHook)
 RespondHookT = TypeVar("RespondHookT", bound=RespondHook)
@@ -40,16 +41,22 @@ class App(Hooked):
         self.name = name
         if isinstance(behaviors, Behavior):
             raise DefinitionError(f"App takes a list of behaviors: write App({name!r}, [...])")
-        behaviors = list(behaviors)
+        behaviors = list(_with_dependents(behaviors))
         if mistakes := [*_mistakes_in_options(name, lifespan, tenants), *_mistakes_in(behaviors)]:
             raise DefinitionError("\n  ".join([f"the app {name!r} cannot run:", *mistakes]))
         definitions: dict[str, dict[int, Definition]] = {}
         for behavior in behaviors:
-            definition = Definition(behavior._compile(), behavior._policy, behavior._hooks)
+            definition = Definition(behavior._compile(), behavior._policy, behavior._hooks, behavior._lineage)
             definitions.setdefault(behavior._class_key, {})[behavior.version] = definition
         self._pipelines = {class_key: Pipeline(versions, self._hooks) for class_key, versions in definitions.items()}
         self._lifespan = lifespan
         self._default_instances = list(_default_instances(behaviors, tenants))
+
+    def __getitem__(self, target: Target[D]) -> Target[D]:
+        """An instance of this app, for the handlers of another."""
+        if not isinstance(target, Target):
+            raise UsageError(f'an app is indexed by an instance, such as behavior["42"], not by {target!r}')
+        return Target(target.key, self.name)
 
     def __repr__(self) -> str:
         return f"<App {self.name}>"
@@ -77,6 +84,13 @@ class App(Hooked):
         """Sees each `ctx.respond`, as `def f(ctx, request, response)`."""
         self._hooks.on_respond.append(checked(function, "a response hook", "ctx", "request", "response"))
         return function
+
+
+def _with_dependents(behaviors: Iterable[Behavior]) -> Iterator[Behavior]:
+    for behavior in behaviors:
+        yield behavior
+        if isinstance(behavior, Behavior):
+            yield from _with_dependents(behavior._dependents())
 
 
 def _default_instances(behaviors: list[Behavior], tenants: Sequence[str]) -> Iterator[tuple[Target, Event]]:

@@ -2,9 +2,10 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, Protocol, Unpack
+from typing import Any, ClassVar, Generic, Protocol, Self, Unpack
 
 from stateflows_es.behaviors.hooks import Hooked
 from stateflows_es.behaviors.policy import Policy, PolicyOptions
@@ -54,6 +55,7 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         self.version = version
         self._site = calling_site()
         self._options = policy
+        self._lineage: tuple[str, ...] = ()
         if unknown := policy.keys() - PolicyOptions.__optional_keys__:
             raise DefinitionError(f"{self._site}: {self.kind} has no option {min(unknown)}=")
         self._policy = Policy(**policy)
@@ -76,6 +78,17 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         self._hooks.interceptors[:0] = base._hooks.interceptors
         self._hooks.observers[:0] = base._hooks.observers
         self._hooks.exception_handlers[:0] = base._hooks.exception_handlers
+
+    def _within(self, parent: "Behavior", name: str) -> Self:
+        """This definition as a class of its own, whose instances belong to the parent's of the same name."""
+        placed = copy(self)
+        placed.name, placed.version = name, parent.version
+        placed._lineage = (parent._class_key, *parent._lineage)
+        return placed
+
+    def _dependents(self) -> Iterable["Behavior"]:
+        """Its related entities and embedded behaviors, each made by `_within`. An app runs them too."""
+        return ()
 
     @abstractmethod
     def _mistakes(self) -> list[str]:

@@ -9,17 +9,20 @@ from uuid import UUID
 
 from pydantic_core import to_json
 
+from stateflows_es.behaviors import calling, publishing
 from stateflows_es.behaviors.hooks import name_of, plain_result
+from stateflows_es.behaviors.sending import resolve, stage
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import scheduling
-from stateflows_es.model.envelope import STANDARD_ATTRIBUTES, TRACE_ATTRIBUTES, check_headers
+from stateflows_es.model.envelope import STANDARD_ATTRIBUTES
 from stateflows_es.model.errors import Unstorable, UsageError, describe
 from stateflows_es.model.events import Event, Request, Unschedule, response_type
-from stateflows_es.model.keys import DEFAULT_TENANT, Key, Target
-from stateflows_es.model.outcome import Answer, Publication, Send, problem
+from stateflows_es.model.keys import Key, Target
+from stateflows_es.model.outcome import Answer, problem
+from stateflows_es.model.results import Result, response_in
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import NOT_INITIALIZED
-from stateflows_es.model.times import to_datetime, to_text, ttl_in_ms
+from stateflows_es.model.times import to_datetime, to_text
 from stateflows_es.model.values import codec_of, event_to_wire
 
 D_co = TypeVar("D_co", covariant=True)
@@ -180,17 +183,18 @@ class Context(Generic[D_co]):
             raise
         return result
 
-    def publish(self, event: Event, *, retain: bool = False, ttl: timedelta | None = None) -> None:
+    def publish(
+        self, event: Event, *, retain: bool = False, ttl: timedelta | None = None, immediate: bool = False
+    ) -> None:
         """Publishes a notification, if and when this turn commits. The class's own markers beat the options."""
-        turn = self._running_turn()
-        name, data = event_to_wire(event, "publish()")
-        headers: dict[str, str] = {}
-        for hook in turn.app_hooks.on_publish:
-            if added := plain_result(hook(self, event), hook):
-                headers |= check_headers(added, "revision", "causationid")
-        markers = event.__markers__
-        ttl_ms = markers.ttl_ms or (0 if ttl is None else ttl_in_ms(ttl))
-        turn.publications.append(Publication(name, data, markers.retain or retain, ttl_ms, headers))
+        publishing.publish(self._running_turn(), self, event, retain=retain, ttl=ttl, immediate=immediate)
+
+    def subscribe(self, target: Target, *types: type[Event]) -> None:
+        """From when this turn commits, the target's notifications of these types come to this instance as events."""
+        publishing.subscribe(self._running_turn(), target, types)
+
+    def unsubscribe(self, target: Target, *types: type[Event]) -> None:
+        publishing.unsubscribe(self._running_turn(), target, types)
 
     def respond(self, request: Request[R], value: R) -> None:
         """Sets the response to the request that began this turn."""
@@ -215,40 +219,48 @@ class Context(Generic[D_co]):
 
     def send(self, target: Target, event: Event) -> None:
         """Sends an event to an instance in this tenant, exactly once, if and when this turn commits."""
-        self._stage(self._key_of(target), *event_to_wire(event, "send()"), {})
+        turn = self._running_turn()
+        stage(turn, resolve(turn, target), *event_to_wire(event, "send()"))
+
+    async def call(
+        self, target: Target, event: Event, *, join: bool = False, timeout: float | timedelta | None = None
+    ) -> Result:
+        """Has the target handle an event now, exactly once, and gives its result.
+
+        What the target did stands whatever becomes of this turn, unless `join` makes both one transaction.
+        """
+        return await calling.call(self._running_turn(), target, event, join, timeout)
+
+    async def request(
+        self, target: Target, request: Request[R], *, join: bool = False, timeout: float | timedelta | None = None
+    ) -> R:
+        """A call that gives the response, or raises `Refused` if there is none."""
+        if not isinstance(request, Request):
+            raise UsageError(f"request() takes a Request; for {request!r} use call()")
+        return response_in(request, await self.call(target, request, join=join, timeout=timeout))
 
     def schedule(self, target: Target, event: Event, **when: Unpack[When]) -> str:
         """Like `send`, but the event runs `after=`, `at=`, `every=` or by `cron=`. Returns the schedule's id."""
-        turn, key = self._running_turn(), self._key_of(target)
+        turn = self._running_turn()
+        target = resolve(turn, target)
         name, data = event_to_wire(event, "schedule()")
         schedule_id, now = turn.next_id(), turn.clock()
         attributes = {"source": self.key, scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
         scheduled = scheduling.plan(name, data, attributes, schedule_id, now)
-        if key == self.key:
+        if target == Target(self.key):
             turn.schedules[schedule_id] = scheduled
         else:
-            self._stage(key, name, data, attributes | {"time": to_text(now)})
+            stage(turn, target, name, data, attributes | {"time": to_text(now)})
         return schedule_id
 
     def unschedule(self, target: Target, schedule_id: str) -> None:
         """Ends a schedule of `target`, if it has not ended already."""
-        key, request = self._key_of(target), event_to_wire(Unschedule(id=schedule_id), "unschedule()")
-        if key == self.key:
-            self._running_turn().schedules[schedule_id] = None
-        else:
-            self._stage(key, *request, {})
-
-    def _stage(self, key: str, name: str, data: bytes, attributes: Mapping[str, str]) -> None:
         turn = self._running_turn()
-        trace = {name: text for name, text in turn.envelope.attributes.items() if name in TRACE_ATTRIBUTES}
-        turn.sends.append(Send(key, name, data, {"id": turn.next_id(), "source": self.key, **trace, **attributes}))
-
-    def _key_of(self, target: Target) -> str:
-        if not isinstance(target, Target):
-            raise UsageError(f'a target is an instance, such as behavior["42"] or Target(ctx.key), not {target!r}')
-        if Key.parse(target.key).tenant not in (DEFAULT_TENANT, self.tenant):
-            raise UsageError(f"{target} is in another tenant, and what a turn sends stays in its own")
-        return target.in_tenant(self.tenant).key
+        target, request = resolve(turn, target), event_to_wire(Unschedule(id=schedule_id), "unschedule()")
+        if target == Target(self.key):
+            turn.schedules[schedule_id] = None
+        else:
+            stage(turn, target, *request)
 
     def _running_turn(self) -> Turn:
         if self._turn.ended:

@@ -16,6 +16,7 @@ from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
 from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import ALONE, Port
+from stateflows_es.behaviors.sending import reach_other_apps
 from stateflows_es.behaviors.turn import begin_turn, expiry_of
 from stateflows_es.model import envelope as flags
 from stateflows_es.model import events, scheduling
@@ -34,6 +35,7 @@ class Definition(NamedTuple):
     engine: Engine
     policy: Policy
     hooks: Hooks
+    lineage: tuple[str, ...] = ()
 
 
 class _Unfit(Exception):
@@ -81,7 +83,7 @@ class Pipeline:
         if definition is None:
             missing = problem(f"the instance is on version {instance.version}, which this worker does not have")
             return refuse(instance, Status.UNDELIVERED, missing)
-        engine, policy, hooks = definition
+        engine, policy, hooks, lineage = definition
         event_type = _type_of(envelope, engine)
         markers = (event_type or Event).__markers__
 
@@ -100,7 +102,7 @@ class Pipeline:
             event = _read_event(envelope, event_type, is_own)
             start = Instance(instance.revision) if afresh else instance
             turn = begin_turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
-            turn.error = error
+            turn.error, turn.lineage = error, lineage
             if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
                 raise _Unfit(Status.INVALID, *problems)
             if app_hooks.observers or hooks.observers:
@@ -113,6 +115,8 @@ class Pipeline:
                 status = await handle(engine, instance, turn)
             if afresh and instance.deferred:
                 lifecycle.drop_deferred(turn, instance.deferred, "reset")
+            if turn.sends:
+                await reach_other_apps(turn)
             outcome = lifecycle.conclude(engine, policy, instance, turn, status, deduplicated or afresh)
         except _Unfit as unfit:
             outcome = refuse(instance, *unfit.args)
@@ -134,7 +138,7 @@ class Pipeline:
         return outcome
 
     def reacts_to(self, failure: Outcome) -> bool:
-        engine, _, hooks = self._definition(failure.version)
+        engine, _, hooks, _ = self._definition(failure.version)
         handlers = hooks.exception_handlers or self._app_hooks.exception_handlers
         return failure.error is not None and bool(handlers or engine.catches(failure.error))
 
@@ -154,7 +158,7 @@ class Pipeline:
 
     async def _tell_handlers(self, envelope: Envelope, failure: Outcome, now: int, port: Port) -> bool:
         """Whether any of them has dealt with it. They see the rolled-back instance, and cannot change it."""
-        engine, _, hooks = self._definition(failure.version)
+        engine, _, hooks, lineage = self._definition(failure.version)
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
         event_type = _type_of(envelope, engine)
@@ -165,7 +169,7 @@ class Pipeline:
         handled = False
         for handler in hooks.exception_handlers + self._app_hooks.exception_handlers:
             turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self._app_hooks)
-            turn.ended = True
+            turn.ended, turn.lineage = True, lineage
             ctx: Context[Any] = Context(turn)
             try:
                 handled |= await turn.settle(handler(ctx, _as_exception(error))) is True
@@ -202,7 +206,8 @@ def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool
         raise _Unfit(Status.REJECTED, problem(f"{envelope.type} is raised by the engine and cannot be sent"))
     if envelope.flags:
         if flags.JOIN_TRANSACTION in envelope.flags:
-            raise _Unfit(Status.REJECTED, problem("JoinTransaction: the sender has no transaction to join"))
+            cause = "JoinTransaction: the sender has no transaction to join; a handler's ctx.call(..., join=True) has"
+            raise _Unfit(Status.REJECTED, problem(cause))
         if flags.STREAM in envelope.flags:
             raise _Unfit(Status.REJECTED, problem("Stream: only activities take stream input"))
     try:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from stateflows_es.behaviors.services import Services
 from stateflows_es.model.errors import UsageError
-from stateflows_es.model.outcome import Held
+from stateflows_es.model.outcome import Held, Send
+from stateflows_es.model.results import Reply
 from stateflows_es.model.scheduling import Scheduled
 
 if TYPE_CHECKING:
@@ -18,11 +19,21 @@ class Port:
     """This one has nothing behind it, for running an engine alone. A partition gives its own."""
 
     services = Services()
+    app: str | None = None
 
     async def run(
         self, key: str, function: Callable[..., Any], arguments: tuple[Any, ...], timeout: float | None
     ) -> Any:
         raise UsageError("ctx.run() needs a worker or a TestHost")
+
+    async def call(self, turn: Turn, request: Send, join: bool, timeout: float | None) -> Reply:
+        raise UsageError("ctx.call() needs a worker or a TestHost")
+
+    def has_reached(self, app: str) -> bool:
+        return True
+
+    async def reach(self, app: str) -> None:
+        """Finds another app's topics, or raises."""
 
     def scheduled(self, key: str, schedule_id: str) -> Scheduled | None:
         return None

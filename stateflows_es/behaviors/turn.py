@@ -64,8 +64,11 @@ class Turn(Struct, eq=False):
     """The queue of `ctx.raise_event`, which an engine that has one sets."""
     observers: Sequence[Observer] = ()
     """If there are any, the engine passes each step through `hooks.observe`."""
+    lineage: tuple[str, ...] = ()
+    """For an embedded behavior or a related entity, the classes from its parent's up to its root behavior's."""
     random: Random | None = None
     ids_made: int = 0
+    calls_made: dict[str, int] = {}
     timers_armed: int = 0
     is_releasing: bool = False
     is_interrupted: bool = False

@@ -18,12 +18,12 @@ from stateflows_es.cli.options import (
 )
 from stateflows_es.cli.output import print_json, print_text
 from stateflows_es.client.channel import Channel, open_channel
-from stateflows_es.client.results import Info
 from stateflows_es.kafka.log import open_log
 from stateflows_es.model import events, times
 from stateflows_es.model.errors import StateflowsError, UsageError
 from stateflows_es.model.keys import Key, canonical
 from stateflows_es.model.outcome import Held, Pause
+from stateflows_es.model.results import Info
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.values import event_to_wire
 from stateflows_es.replay.paused import read_pauses

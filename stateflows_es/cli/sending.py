@@ -18,12 +18,11 @@ from stateflows_es.cli.options import (
 )
 from stateflows_es.cli.output import as_text, print_json, print_text
 from stateflows_es.client.channel import open_channel
-from stateflows_es.client.results import Info
 from stateflows_es.model.errors import StateflowsError, UsageError
 from stateflows_es.model.keys import canonical
+from stateflows_es.model.results import Info, Reply
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
 from stateflows_es.settings import Settings
-from stateflows_es.wire.outgoing import Reply
 
 TimeoutOption = Annotated[
     float | None, typer.Option(help="Seconds to wait for the reply; by default 30. [STATEFLOWS_SEND_TIMEOUT]")

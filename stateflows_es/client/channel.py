@@ -11,11 +11,12 @@ from stateflows_es.kafka.log import KafkaLog, open_log
 from stateflows_es.kafka.member import count_workers
 from stateflows_es.kafka.producers import Poster
 from stateflows_es.model.errors import OutcomeUnknown, UsageError
+from stateflows_es.model.results import Reply
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.settings import Settings
 from stateflows_es.wire.incoming import MAX_ATTRIBUTE_LENGTH, encode_event
-from stateflows_es.wire.outgoing import Reply, decode_reply
+from stateflows_es.wire.outgoing import decode_reply
 from stateflows_es.wire.records import home_of, size_of
 
 _DIAGNOSIS_TIMEOUT = 2.0

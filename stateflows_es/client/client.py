@@ -12,19 +12,18 @@ import msgspec
 from stateflows_es.app import App
 from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.client.channel import Channel, open_channel
-from stateflows_es.client.results import Info, Refused, Result
 from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import TRACE_ATTRIBUTES, check_headers
 from stateflows_es.model.errors import UsageError
-from stateflows_es.model.events import Event, Request, response_type
+from stateflows_es.model.events import Event, Request
 from stateflows_es.model.keys import Target
 from stateflows_es.model.outcome import problem
+from stateflows_es.model.results import Info, Refused, Reply, Result, response_in, result_of
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.times import to_seconds_text, ttl_in_ms
-from stateflows_es.model.values import codec_of, event_to_wire
+from stateflows_es.model.values import event_to_wire
 from stateflows_es.settings import Settings
-from stateflows_es.wire.outgoing import Reply
 
 R = TypeVar("R")
 
@@ -99,15 +98,11 @@ class Handle:
 
     async def send(self, event: Event, **options: Unpack[Sending]) -> Result:
         """Returns once the event's outcome is committed."""
-        return _result(event, await self._exchange(*await self._encode(event, **options)))
+        return result_of(event, await self._exchange(*await self._encode(event, **options)))
 
     async def request(self, request: Request[R], **options: Unpack[Sending]) -> R:
         """Raises `Refused` if there is no response."""
-        result = await self.send(request, **options)
-        if result.response is None and not _may_respond_none(request, result):
-            raise Refused(request.__markers__.name, result)
-        response: R = result.response
-        return response
+        return response_in(request, await self.send(request, **options))
 
     async def schedule(
         self, event: Event, *, id: str | None = None, headers: Mapping[str, str] | None = None, **when: Unpack[When]
@@ -121,7 +116,7 @@ class Handle:
         schedule_id = id or str(uuid4())
         attributes |= {scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
         scheduling.plan(name, data, attributes, schedule_id, 0)  # refuses a wrong rule before it is sent
-        result = _result(Event(), await self._exchange(name, data, attributes))
+        result = result_of(Event(), await self._exchange(name, data, attributes))
         if (result.original_status or result.status) is not Status.DEFERRED:
             raise Refused(f"scheduling {name}", result)
         return schedule_id
@@ -135,7 +130,7 @@ class Handle:
         request = events.BehaviorInfoRequest()
         reply = await self._exchange(*await self._encode(request))
         if reply.status is not Status.CONSUMED:
-            raise Refused("the status request", _result(request, reply))
+            raise Refused("the status request", result_of(request, reply))
         return msgspec.json.decode(reply.response, type=Info)
 
     async def initialize(self) -> Result:
@@ -186,21 +181,3 @@ class Handle:
         if ttl is not None:
             attributes["ttl"] = to_seconds_text(ttl_in_ms(ttl))
         return name, data, attributes
-
-
-def _result(event: Event, reply: Reply) -> Result:
-    response, data = None, bytes(reply.response)
-    if data != b"null":
-        response = codec_of(response_type(type(event)) if isinstance(event, Request) else Any).from_wire(data)
-    return Result(reply.status, reply.revision, response, reply.errors, reply.original_status)
-
-
-def _may_respond_none(request: Request[Any], result: Result) -> bool:
-    """On the wire a response of None looks like no response, so the declared type decides."""
-    if (result.original_status or result.status) is not Status.CONSUMED:
-        return False
-    try:
-        codec_of(response_type(type(request))).from_wire(b"null")
-    except ValueError:
-        return False
-    return True

@@ -66,6 +66,8 @@ class Envelope(Struct, frozen=True, gc=False):
     flags: frozenset[str] = frozenset()
     reply_timeout_ms: int | None = None
     """How long its sender waits, if it says."""
+    marks: Mapping[str, str] = {}
+    """What gives one of our own events its powers. No outside record has any, and they are never passed on."""
 
     @property
     def source(self) -> str:

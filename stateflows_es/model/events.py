@@ -24,6 +24,9 @@ class Markers:
     ttl: timedelta | None = None
     implicit_initialization: bool = True
     deduplicate: bool = True
+    immediate: bool = False
+    forwarding: bool = True
+    bubbling: bool = True
 
     @property
     def ttl_ms(self) -> int:
@@ -33,8 +36,8 @@ class Markers:
 class Event(BaseModel):
     """A frozen pydantic model. Its name on the wire is its class name, unless `name=` gives another.
 
-    The other class keywords, which subclasses inherit, are `retain`, `ttl`, `implicit_initialization`
-    and `deduplicate`.
+    The other class keywords, which subclasses inherit, are `retain`, `ttl`, `immediate`, `implicit_initialization`,
+    `deduplicate`, `forwarding` and `bubbling`.
     """
 
     model_config = ConfigDict(frozen=True)

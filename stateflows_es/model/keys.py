@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote_to_bytes
 from typing_extensions import TypeVar
 
 from stateflows_es.model.errors import UsageError, excerpt
+from stateflows_es.model.topics import PREFIX_RULE, is_prefix
 
 D_co = TypeVar("D_co", covariant=True, default=Any)
 """The type of an instance's data."""
@@ -70,6 +71,11 @@ def class_of(key: str) -> str:
     return key[key.index("/") + 1 : key.rindex("/")]
 
 
+def relative_of(key: str, class_key: str) -> str:
+    """The instance of another class that has this one's tenant and name."""
+    return _check_length(f"{key[: key.index('/')]}/{class_key}{key[key.rindex('/') :]}")
+
+
 def _encode(part: str) -> str:
     try:
         return quote(part, safe="")
@@ -89,12 +95,18 @@ def _too_long(text: str) -> UsageError:
 
 @dataclass(frozen=True, slots=True)
 class Target(Generic[D_co]):
-    """An instance to send to: `behavior["42"]`, or `Target(key)` without the behavior's code."""
+    """An instance to send to: `behavior["42"]`, or `Target(key)` without the behavior's code.
+
+    One in another app is `other_app[behavior["42"]]`, or `Target(key, app="billing")`.
+    """
 
     key: str
+    app: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "key", canonical(self.key))
+        if self.app is not None and not is_prefix(self.app):
+            raise UsageError(f"app= takes an app's name, which is {PREFIX_RULE}; not {self.app!r}")
 
     def __str__(self) -> str:
         return self.key
@@ -103,4 +115,4 @@ class Target(Generic[D_co]):
         """The instance of the same name in another tenant, which shares nothing with this one."""
         if not isinstance(tenant, str) or not tenant:
             raise UsageError(f"a tenant is named by text that is not empty, not by {tenant!r}")
-        return Target(_encode(tenant) + self.key[self.key.index("/") :])
+        return Target(_encode(tenant) + self.key[self.key.index("/") :], self.app)

@@ -62,6 +62,9 @@ class Send(Struct, frozen=True, gc=False):
     type: str
     data: bytes
     attributes: Mapping[str, str]
+    marks: Mapping[str, str] = {}
+    app: str | None = None
+    """None for the sender's own."""
 
 
 class Answer(Struct, gc=False):
@@ -164,6 +167,8 @@ class Outcome(Struct):
     dropped: Sequence[Dropped] = ()
     deletes: bool = False
     """Nothing is kept of the instance, not even its revision."""
+    stateless: bool = False
+    """The turn is journaled and has its effects, but no instance is stored."""
 
     @property
     def traceback(self) -> str:

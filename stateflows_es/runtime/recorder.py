@@ -51,7 +51,7 @@ class Recorder:
                 self._ledger.upkeep(extra)
             return
 
-        new = None if outcome.deletes else encode_instance(after)
+        new = None if outcome.deletes or outcome.stateless else encode_instance(after)
         if new is not None and len(new) > MAX_INSTANCE_BYTES and len(new) > len(before[1] or b"") + _REVISION_BYTES:
             _check("the instance's state", len(new), MAX_INSTANCE_BYTES)
         writes = [(instances.TABLE + key, before[1], new), *extra]
@@ -140,7 +140,10 @@ class Recorder:
 
     def _sends(self, outcome: Outcome, now: int) -> list[Arrival]:
         origin = self._timers.origin
-        arrivals = [own_event(origin, send.key, send.type, send.data, send.attributes, now) for send in outcome.sends]
+        arrivals = [
+            own_event(origin, send.key, send.type, send.data, send.attributes, now, send.marks)
+            for send in outcome.sends
+        ]
         for send, arrival in zip(outcome.sends, arrivals, strict=True):
             self._check_event(send.type, arrival)
         return arrivals

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from stateflows_es.model import times
-from stateflows_es.model.envelope import TRACE_ATTRIBUTES, Arrival, Envelope, Origin
+from stateflows_es.model.envelope import OWN_TOPIC, TRACE_ATTRIBUTES, Arrival, Envelope, Origin
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.keys import canonical
 
@@ -16,6 +16,7 @@ MAX_ATTRIBUTE_LENGTH = 4096
 # These are copied into replies and notifications, which have to fit their topics.
 _ECHOED = ("type", "id", "source", "replyto", *TRACE_ATTRIBUTES)
 _NO_FIELDS = b"{}"
+_MARK = "sf_"
 
 # Raw values keep every digit of the data for the event's own model to read.
 _read_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -38,13 +39,21 @@ def encode_event(type_name: str, data: bytes, attributes: Mapping[str, str]) -> 
 
 
 def own_event(
-    origin: Origin, key: str, type_name: str, data: bytes, attributes: Mapping[str, str], time: int
+    origin: Origin,
+    key: str,
+    type_name: str,
+    data: bytes,
+    attributes: Mapping[str, str],
+    time: int,
+    marks: Mapping[str, str] | None = None,
 ) -> Arrival:
     """A record for an event that a turn or a timer has made. It has no position, so it needs an id.
 
     It is in binary mode, which carries any data and any attribute as it is.
     """
     headers = [("ce_type", type_name.encode()), *((f"ce_{name}", text.encode()) for name, text in attributes.items())]
+    if marks:
+        headers += [(_MARK + name, text.encode()) for name, text in marks.items()]
     return Arrival(origin, -1, time, key.encode(), data, headers)
 
 
@@ -138,7 +147,12 @@ def _with_attributes(arrival: Arrival, key: str, data: bytes, attributes: dict[s
     flags = frozenset(filter(None, map(str.strip, attributes.get("flags", "").split(","))))
     type_name = attributes.pop("type")
     event_id = attributes.get("id") or None
-    return Envelope(arrival, key, type_name, data, time, attributes, event_id, ttl_ms, flags, patience)
+    marks = _read_marks(arrival) if arrival.origin.topic == OWN_TOPIC else {}
+    return Envelope(arrival, key, type_name, data, time, attributes, event_id, ttl_ms, flags, patience, marks)
+
+
+def _read_marks(arrival: Arrival) -> dict[str, str]:
+    return {name[len(_MARK) :]: (text or b"").decode() for name, text in arrival.headers if name.startswith(_MARK)}
 
 
 def _time_of(arrival: Arrival) -> int:

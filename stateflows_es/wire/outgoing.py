@@ -6,8 +6,8 @@ import msgspec
 
 from stateflows_es.model.envelope import TRACE_ATTRIBUTES, Arrival, Envelope
 from stateflows_es.model.keys import MAX_KEY_BYTES
-from stateflows_es.model.outcome import Outcome, Problem, Publication
-from stateflows_es.model.statuses import Status
+from stateflows_es.model.outcome import Outcome, Publication
+from stateflows_es.model.results import Reply
 from stateflows_es.model.times import to_seconds_text, to_text
 from stateflows_es.model.topics import Topic
 from stateflows_es.wire.journal import digest_of
@@ -17,14 +17,6 @@ _SPEC_VERSION = ("ce_specversion", b"1.0")
 _JSON = ("content-type", b"application/json")
 _NULL = msgspec.Raw(b"null")
 _OPTIONAL_HEADERS = ("dl_size", "dl_sha256", "dl_held")
-
-
-class Reply(msgspec.Struct):
-    status: Status
-    revision: int
-    response: msgspec.Raw
-    errors: tuple[Problem, ...]
-    original_status: Status | None
 
 
 def notification(publication: Publication, cause: Envelope, revision: int, index: int, now: int) -> Outgoing:

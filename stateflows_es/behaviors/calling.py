@@ -1,0 +1,43 @@
+"""Awaited calls, as the calling turn sees them."""
+
+from datetime import timedelta
+
+import msgspec
+
+from stateflows_es.behaviors.sending import resolve, sender_of
+from stateflows_es.behaviors.turn import Turn
+from stateflows_es.model.errors import UsageError, describe
+from stateflows_es.model.events import Event
+from stateflows_es.model.keys import Target
+from stateflows_es.model.outcome import Answer, Send, problem
+from stateflows_es.model.results import Refused, Result, result_of
+from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
+from stateflows_es.model.values import event_to_wire
+
+_NOT_TAKEN = FAULTS | REFUSALS | {Status.NOT_CONSUMED}
+_LONGEST_WAIT = 10 * 365 * 86400
+
+
+async def call(turn: Turn, target: Target, event: Event, join: bool, timeout: float | timedelta | None) -> Result:
+    target = resolve(turn, target)
+    name, data = event_to_wire(event, "call()")
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    if seconds is not None and not (isinstance(seconds, int | float) and 0 < seconds <= _LONGEST_WAIT):
+        raise UsageError(f"timeout= takes a positive number of seconds or a timedelta, not {timeout!r}")
+    what = f"{'joined call' if join else 'call'} of {name} to {target.key}{f' in {target.app}' if target.app else ''}"
+    # The same whenever this event runs, however calls to other targets or of other types are interleaved.
+    purpose = f"{turn.port.app} {what}"
+    turn.calls_made[purpose] = ordinal = turn.calls_made.get(purpose, 0) + 1
+    attributes = {"id": turn.derive(f"{purpose} {ordinal}"), **sender_of(turn)}
+    answer = Answer(what, error="it had not returned when the turn ended")
+    turn.answers.append(answer)
+    try:
+        reply = await turn.port.call(turn, Send(target.key, name, data, attributes, {}, target.app), join, seconds)
+    except Exception as error:
+        answer.error = problem(describe(error)).message
+        raise
+    answer.value, answer.error = msgspec.json.encode(reply), ""
+    result = result_of(event, reply)
+    if join and result.status in _NOT_TAKEN:
+        raise Refused(f"the {what}", result, "nothing took it")
+    return result
