@@ -46,11 +46,15 @@ def _describe(key: str, turn: dict[str, Any]) -> dict[str, Any]:
         "transitions": turn["transitions"],
         "states": turn["states"],
         "published": [{"type": item["type"], "data": _as_json(item["data"])} for item in turn["published"]],
-        "sent": [{"key": item["key"], "type": item["type"], "data": _as_json(item["data"])} for item in turn["sent"]],
+        "sent": [_describe_send(**item) for item in turn["sent"]],
         "answers": [item | {"value": _as_json(item["value"] or b"null")} for item in turn["answers"]],
         "response": _as_json(turn["response"] or b"null"),
         "errors": turn["errors"],
     }
+
+
+def _describe_send(key: str, type: str, data: bytes, app: str) -> dict[str, Any]:
+    return {"key": key, "type": type, "data": _as_json(data)} | ({"app": app} if app else {})
 
 
 def _as_json(data: bytes) -> msgspec.Raw | str:

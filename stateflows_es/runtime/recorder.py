@@ -22,6 +22,12 @@ logger = logging.getLogger("stateflows")
 
 # Room for the revision's digits, which grow even in a turn that fails.
 _REVISION_BYTES = 10
+# Room for the writes that end a mailbox's head or a joined call.
+_EXTRA_BYTES = 16 * 1024
+
+_Published = tuple[list[Outgoing], dict[bytes, Outgoing]]
+_Plan = tuple[bytes, Sequence[Write], bytes | None, Sequence[Arrival], _Published | None]
+"""A turn's journal record, writes, stored instance, sends and notifications."""
 
 
 class Recorder:
@@ -39,17 +45,38 @@ class Recorder:
         self._journal_limit = self._limits[Topic.JOURNAL]
         self.event_limit = layout.max_event_bytes
 
+    def check(self, envelope: Envelope, before: Stored, outcome: Outcome, now: int) -> None:
+        """Raises `OverLimit` if `record` would, given a few small `extra` writes. It adds nothing."""
+        self._plan(envelope, before, outcome, now, (), self._journal_limit - _EXTRA_BYTES)
+
     def record(self, envelope: Envelope, before: Stored, outcome: Outcome, now: int, extra: Sequence[Write]) -> None:
         """Raises `OverLimit`, having added nothing, unless all of it fits."""
+        turn, writes, new, sends, published = self._plan(envelope, before, outcome, now, extra, self._journal_limit)
+        key = envelope.key
+        if outcome.instance is None:
+            if writes:
+                self._ledger.upkeep(writes)
+            return
+        if published:
+            self._publish(*published)
+        for arrival, send in zip(sends, outcome.sends, strict=True) if sends else ():
+            self._send(arrival, send.app)
+        self._ledger.journal(key.encode(), turn, writes)
+        if new is None:
+            self._live.forget(key)
+        else:
+            self._live.remember(key, outcome.instance, new)
+
+    def _plan(
+        self, envelope: Envelope, before: Stored, outcome: Outcome, now: int, extra: Sequence[Write], journal_limit: int
+    ) -> _Plan:
         key, after = envelope.key, outcome.instance
         if outcome.response is not None:
             _check("the response", len(outcome.response), self._limits[Topic.REPLIES] - WRAPPING_BYTES)
         if outcome.schedules:
             extra = [*extra, *self._schedule_writes(key, outcome)]
         if after is None:
-            if extra:
-                self._ledger.upkeep(extra)
-            return
+            return b"", extra, None, (), None
 
         new = None if outcome.deletes or outcome.stateless else encode_instance(after)
         if new is not None and len(new) > MAX_INSTANCE_BYTES and len(new) > len(before[1] or b"") + _REVISION_BYTES:
@@ -59,20 +86,15 @@ class Recorder:
             writes += self._timers.timer_writes(key, before[0].timers, after.timers)
         if outcome.receipt is not None:
             writes += self._receipts.keep(envelope, outcome.receipt, now)
-        journal_key = key.encode()
         turn = encode_turn(envelope, outcome, after, now, changes_of(writes))
-        _check("the turn's journal record", size_of(journal_key, turn, ()), self._journal_limit)
+        _check("the turn's journal record", size_of(key.encode(), turn, ()), journal_limit)
         sends = self._sends(outcome, now) if outcome.sends else ()
-        if outcome.publications or outcome.info:
-            self._publish(envelope, outcome, now)
-        for arrival in sends:
-            recipient = arrival.key or b""
-            self.forward(recipient, arrival, home_of(recipient, self._partitions))
-        self._ledger.journal(journal_key, turn, writes)
-        if new is None:
-            self._live.forget(key)
-        else:
-            self._live.remember(key, after, new)
+        published = self._notifications(envelope, outcome, now) if outcome.publications or outcome.info else None
+        return turn, writes, new, sends, published
+
+    def _send(self, arrival: Arrival, app: str | None) -> None:
+        recipient = arrival.key or b""
+        self.forward(recipient, arrival, home_of(recipient, self._partitions))
 
     def amend(self, key: str, change: Outcome) -> list[Write]:
         """The writes for timers and schedules that change outside any turn. The caller must journal them."""
@@ -151,7 +173,7 @@ class Recorder:
     def _check_event(self, type_name: str, arrival: Arrival) -> None:
         _check(type_name, size_of(arrival.key, arrival.value, arrival.headers), self.event_limit)
 
-    def _publish(self, envelope: Envelope, outcome: Outcome, now: int) -> None:
+    def _notifications(self, envelope: Envelope, outcome: Outcome, now: int) -> _Published:
         publications = [*outcome.publications, outcome.info] if outcome.info else outcome.publications
         records: list[Outgoing] = []
         retained: dict[bytes, Outgoing] = {}
@@ -164,6 +186,9 @@ class Recorder:
                 key = outgoing.retained_key(envelope.key, publication.type)
                 retained[key] = (key, None, ()) if outcome.deletes else (key, data, headers)
                 _check(publication.type, size + len(key) - len(envelope.key), self._limits[Topic.RETAINED])
+        return records, retained
+
+    def _publish(self, records: list[Outgoing], retained: dict[bytes, Outgoing]) -> None:
         for record in records:
             self._emit(Topic.NOTIFICATIONS, record)
         self._ledger.batch.retained.update(retained)

@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import Any
 
 from stateflows_es.model.envelope import Arrival, Envelope, Origin
-from stateflows_es.model.outcome import Instance, Outcome
+from stateflows_es.model.outcome import Instance, Outcome, Send
 from stateflows_es.wire.avro import Schema
 from stateflows_es.wire.delta import Change
 from stateflows_es.wire.primitives import EMPTY, array, common_long, common_string, common_strings, long, sized, string
@@ -41,7 +41,7 @@ def encode_turn(envelope: Envelope, outcome: Outcome, after: Instance, now: int,
             common_strings(*outcome.transitions),
             common_strings(*after.states),
             array([common_string(item.type) + sized(item.data) for item in published]) if published else EMPTY,
-            array([string(item.key) + string(item.type) + sized(item.data) for item in sends]) if sends else EMPTY,
+            array([_encode_send(send) for send in sends]) if sends else EMPTY,
             array([string(a.function) + sized(a.value) + string(a.error) for a in answers]) if answers else EMPTY,
             sized(outcome.response) if outcome.response else EMPTY,
             array([string(str(error)) for error in errors]) if errors else EMPTY,
@@ -50,6 +50,10 @@ def encode_turn(envelope: Envelope, outcome: Outcome, after: Instance, now: int,
             EMPTY,
         )
     )
+
+
+def _encode_send(send: Send) -> bytes:
+    return string(send.key) + string(send.type) + sized(send.data) + common_string(send.app or "")
 
 
 def _encode_change(change: Change) -> bytes:

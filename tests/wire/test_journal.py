@@ -54,7 +54,9 @@ def test_a_turn_is_byte_for_byte_what_fastavro_writes(envelope, outcome, after, 
         "transitions": outcome.transitions,
         "states": list(after.states),
         "published": [{"type": item.type, "data": item.data} for item in outcome.publications],
-        "sent": [{"key": item.key, "type": item.type, "data": item.data} for item in outcome.sends],
+        "sent": [
+            {"key": item.key, "type": item.type, "data": item.data, "app": item.app or ""} for item in outcome.sends
+        ],
         "answers": [{"function": item.function, "value": item.value, "error": item.error} for item in outcome.answers],
         "response": outcome.response or b"",
         "errors": [str(error) for error in outcome.errors],

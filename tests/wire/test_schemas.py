@@ -27,7 +27,7 @@ RELEASED = {
     "Refusal": "9dd69f4a274a1749",
     "Release": "a2f1e56e922c716c",
     "Scheduled": "cb437f0ace345151",
-    "Turn": "0024a5c146354b06",
+    "Turn": "d5f8f0fcaa2375cd",
     "Upkeep": "91d9c81c9b640e75",
 }
 
