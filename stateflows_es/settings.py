@@ -2,10 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.topics import PREFIX_RULE, is_prefix
@@ -24,8 +24,11 @@ class Settings(BaseSettings):
 
     bootstrap_servers: str = "127.0.0.1:9092"
     prefix: str | None = None
+    prefixes: Annotated[dict[str, str], NoDecode] = {}
     state_dir: Path = Field(default_factory=_default_state_dir)
     send_timeout: float = Field(30, gt=0, le=_TEN_YEARS)
+    call_timeout: float = Field(30, gt=0, le=_TEN_YEARS)
+    join_timeout: float = Field(30, gt=0, le=_TEN_YEARS)
     turn_timeout: float = Field(60, gt=0, le=_TEN_YEARS)
     watchdog_timeout: float = Field(1, ge=0.01, le=86400)
     session_timeout: float = Field(10, ge=1, le=1800)
@@ -54,6 +57,16 @@ class Settings(BaseSettings):
         if prefix is not None and not is_prefix(prefix):
             raise ValueError(f"it must be {PREFIX_RULE}")
         return prefix
+
+    @field_validator("prefixes", mode="before")
+    @classmethod
+    def _read_prefixes(cls, given: object) -> object:
+        if isinstance(given, str):
+            pairs = (pair.partition("=") for pair in given.split(",") if pair.strip())
+            given = {app.strip(): prefix.strip() for app, _, prefix in pairs}
+        if not (isinstance(given, dict) and all(map(is_prefix, (*given, *given.values())))):
+            raise ValueError(f"it must be APP=PREFIX,APP=PREFIX, each name {PREFIX_RULE}")
+        return given
 
     @classmethod
     def read(cls, **given: Any) -> Self:

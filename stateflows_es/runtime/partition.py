@@ -53,6 +53,7 @@ class Host:
     clock: Clock
     pace: Pace
     services: Services = field(default_factory=Services)
+    app: str = ""
 
 
 async def take_over(host: Host, layout: Layout, number: int, cache: Cache, writer: Writer) -> "Partition":
