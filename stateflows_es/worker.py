@@ -86,7 +86,7 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
             layout.partitions,
         )
         async with open_services(app) as services, join_group(settings, layout) as group:
-            host = Host(app._pipelines, settings, log, _system_clock, Pace(), services)
+            host = Host(app._pipelines, settings, log, _system_clock, Pace(), services, app.name)
             on_start = partial(_start_default_instances, app, settings) if app._default_instances else None
             with watch_for_blocking(settings.watchdog_timeout):
                 yield Owner(host, layout, group, partial(open_cache, settings.state_dir), on_start)

@@ -2,12 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+
+from aiokafka import errors
 
 from stateflows_es.kafka import topology
 from stateflows_es.kafka.connection import Connection, connect
 from stateflows_es.kafka.producers import KafkaWriter, open_writer
 from stateflows_es.kafka.reader import EARLIEST, LATEST, KafkaReader, find_offset
-from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.model.topics import PREFIX_RULE, Layout, Place, Topic, is_prefix
+from stateflows_es.runtime.ports import LogError, NoSuchApp
 from stateflows_es.settings import Settings
 from stateflows_es.wire.catalog import Catalog
 
@@ -23,12 +27,31 @@ class KafkaLog:
 
     async def layout(self) -> Layout:
         """Raises `TopologyError` unless the topics are this app's, and safe to run on."""
+        return topology.check(self.prefix, self.app_name, await self._describe(), self.catalog)
+
+    async def neighbour(self, app: str) -> Layout:
+        if app == self.app_name:
+            return await self.layout()
+        prefix = self.settings.prefixes.get(app, app)
+        if not is_prefix(prefix):
+            raise NoSuchApp(app, prefix, f"a prefix is {PREFIX_RULE}")
+        # A log of its own each time, since the topics may have been made anew, with another catalog.
+        other = KafkaLog(self.connection, self.settings, prefix, app)
+        try:
+            found = await other._describe()
+            return replace(topology.check_neighbour(prefix, app, found, other.catalog), is_neighbour=True)
+        except LogError as error:
+            if isinstance(error.__cause__, errors.TopicAuthorizationFailedError):
+                raise NoSuchApp(app, prefix, "the ACLs do not let this app use them") from error
+            raise
+
+    async def _describe(self) -> dict[Topic, topology.Found]:
         found = await topology.describe_topics(self.connection, self.prefix)
         if Topic.CATALOG in found:
             await self.read_catalog(wait=False)
             if not self.catalog.has_deployment:
                 await self.read_catalog(wait=True)
-        return topology.check(self.prefix, self.app_name, found, self.catalog)
+        return found
 
     async def read_catalog(self, *, wait: bool) -> Catalog:
         """Without `wait`, an open transaction hides what was written after it began."""

@@ -17,7 +17,7 @@ from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from stateflows_es.kafka.connection import PATIENCE, client_options, explain
-from stateflows_es.model.topics import Layout, Place
+from stateflows_es.model.topics import ForeignTopic, Layout, Place
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.settings import Settings
 from stateflows_es.wire.records import Outgoing
@@ -97,7 +97,8 @@ class KafkaWriter:
         records_left, self._records_left = self._records_left, 0
         if records_left <= 0:
             raise LogError("the producer is due for renewal")
-        async with _guarded("the commit", self._timeout):
+        foreign = ", ".join(sorted({topic.value for topic, _ in records if isinstance(topic, ForeignTopic)}))
+        async with _guarded(f"the commit (also to {foreign})" if foreign else "the commit", self._timeout):
             await self._producer.begin_transaction()
             sends = [asyncio.create_task(self._send(place, batch, now)) for place, batch in records.items()]
             try:
@@ -114,7 +115,7 @@ class KafkaWriter:
 
     async def _send(self, place: Place, records: Sequence[Outgoing], now: int) -> int:
         topic, partition = place
-        size = min(_BATCH_BYTES, self._layout.topics[topic].max_message_bytes)
+        size = min(_BATCH_BYTES, self._layout.max_message_bytes(topic))
         end = 0
         for batch in _batches(records, size, now):
             count = batch.record_count()

@@ -12,6 +12,7 @@ from aiokafka.protocol.admin import DescribeConfigsRequest
 from stateflows_es.kafka.connection import Connection, raise_for
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.topics import Layout, Topic, TopicFacts
+from stateflows_es.runtime.ports import NoSuchApp
 from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.catalog import FORMAT, Catalog, Deployment
 
@@ -73,6 +74,15 @@ def check(prefix: str, app_name: str | None, found: Mapping[Topic, Found], catal
         raise TopologyError("; ".join(faults))
     facts = {topic: described.facts for topic, described in found.items()}
     return Layout(prefix, deployment.partitions, facts, catalog.accepted_gaps)
+
+
+def check_neighbour(prefix: str, app_name: str, found: Mapping[Topic, Found], catalog: Catalog) -> Layout:
+    advice = "Run `stateflows topics check` for that app or, if it has another prefix, set STATEFLOWS_PREFIXES"
+    try:
+        return check(prefix, app_name, found, catalog)
+    except TopologyError as error:
+        # The advice that follows the first sentence is for that app's own workers.
+        raise NoSuchApp(app_name, prefix, f"{str(error).partition('. ')[0]}. {advice}") from None
 
 
 def own_deployment(prefix: str, app_name: str | None, found: Mapping[Topic, Found], catalog: Catalog) -> Deployment:

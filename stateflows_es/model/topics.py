@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from stateflows_es.model.envelope import MAX_EVENT_BYTES
@@ -35,7 +35,20 @@ class Topic(StrEnum):
 
 INPUTS = (Topic.EVENTS, Topic.INTERNAL)
 
-Place = tuple[Topic, int]
+
+@dataclass(frozen=True, slots=True)
+class ForeignTopic:
+    """A topic that is not the app's own, but a neighbour's or a source's. `value` is its whole name."""
+
+    value: str
+    max_message_bytes: int = field(default=0, compare=False)
+    """Known for one that is written to."""
+
+    def under(self, prefix: str) -> str:
+        return self.value
+
+
+Place = tuple[Topic | ForeignTopic, int]
 """One partition of one topic."""
 
 
@@ -56,6 +69,21 @@ class Layout:
     topics: Mapping[Topic, TopicFacts]
     accepted_gaps: Mapping[Place, tuple[str, int]]
     """The topic id and the offset that an operator has agreed to go on from."""
+    is_neighbour: bool = False
+    """Whether this is another app's, as `Log.neighbour` gives it."""
+
+    def place(self, topic: Topic, partition: int) -> Place:
+        """What the app that asked for this layout reads from or writes to."""
+        if not self.is_neighbour:
+            return topic, partition
+        return ForeignTopic(topic.under(self.prefix), self.topics[topic].max_message_bytes), partition
+
+    def max_message_bytes(self, topic: Topic | ForeignTopic) -> int:
+        return (self.topics[topic] if isinstance(topic, Topic) else topic).max_message_bytes
+
+    def id_of(self, topic: Topic | ForeignTopic) -> str:
+        assert isinstance(topic, Topic)
+        return self.topics[topic].id
 
     @property
     def max_event_bytes(self) -> int:

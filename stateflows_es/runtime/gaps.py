@@ -16,10 +16,10 @@ class Gap:
     description: str
 
     def origin(self, layout: Layout) -> Origin:
-        return Origin(self.place[0].value, layout.topics[self.place[0]].id, self.place[1])
+        return Origin(self.place[0].value, layout.id_of(self.place[0]), self.place[1])
 
     def is_accepted(self, layout: Layout) -> bool:
-        return layout.accepted_gaps.get(self.place) == (layout.topics[self.place[0]].id, self.resume_at)
+        return layout.accepted_gaps.get(self.place) == (layout.id_of(self.place[0]), self.resume_at)
 
 
 def require_accepted(gaps: list[Gap], layout: Layout) -> None:
@@ -34,7 +34,7 @@ async def step_over_gap(log: Log, layout: Layout, source: Input) -> Gap | None:
     """If the input's next record is gone, says so and moves `source` to where it would go on."""
     start, end = await log.bounds(source.place)
     name, needed = layout.describe(source.place), source.first_unfinished
-    topic_id = layout.topics[source.place[0]].id
+    topic_id = layout.id_of(source.place[0])
     if source.origin.topic_id != topic_id:
         gap = Gap(
             source.place,

@@ -29,6 +29,13 @@ class Unrecoverable(StateflowsError):
     """A partition cannot go on until someone acts. The message says how."""
 
 
+class NoSuchApp(StateflowsError):
+    """Another app's topics are missing or cannot be used. Asking again does not help until someone acts."""
+
+    def __init__(self, app: str, prefix: str, reason: str) -> None:
+        super().__init__(f"cannot reach the app {app!r} on the topics {prefix}.*: {reason}")
+
+
 class Record(Protocol):
     offset: int
     timestamp: int
@@ -57,6 +64,9 @@ class Writer(Protocol):
 
 class Log(Protocol):
     async def layout(self) -> Layout: ...
+
+    async def neighbour(self, app: str) -> Layout:
+        """Another app's topics as they are now, or `NoSuchApp`. This app's writers accept its `place`s."""
 
     async def bounds(self, place: Place) -> tuple[int, int]:
         """The first offset, and the end including what is not committed."""

@@ -63,7 +63,7 @@ class Progress:
         known = (Input(origin_in(i), i["position"], set(i["unfinished"])) for i in fields["inputs"])
         by_place = {source.place: source for source in known}
         self.inputs = [
-            by_place.get((topic, number)) or Input(Origin(topic.value, layout.topics[topic].id, number))
+            by_place.get((topic, number)) or Input(Origin(topic.value, layout.id_of(topic), number))
             for topic, number in layout.inputs_of(partition)
         ]
         self._saved = _fields(self.inputs)

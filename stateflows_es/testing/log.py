@@ -6,13 +6,13 @@ tests/contract holds it to the same behavior as a real broker. It has no retenti
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from stateflows_es.kafka.topology import wanted
 from stateflows_es.model.envelope import Headers
 from stateflows_es.model.topics import Layout, Place, Topic, TopicFacts
-from stateflows_es.runtime.ports import Clock, Fetched, LogError, OutOfRange
+from stateflows_es.runtime.ports import Clock, Fetched, LogError, NoSuchApp, OutOfRange
 from stateflows_es.wire.records import Outgoing, size_of
 
 READ_WAIT_MS = 5000
@@ -65,8 +65,31 @@ async def _pause(records: Records) -> None:
     await asyncio.sleep(0)
 
 
+class MemoryCluster:
+    """The topics that the logs of several apps share."""
+
+    def __init__(self) -> None:
+        self.apps: dict[str, Layout] = {}
+        self.topics: dict[str, TopicFacts] = {}
+        self.shelves: dict[tuple[str, int], _Shelf] = {}
+        self.sequence = count()
+
+    def provide(self, name: str, facts: TopicFacts) -> None:
+        """Creates a topic, or adds partitions to it."""
+        self.topics[name] = facts
+        for number in range(facts.partitions):
+            self.shelves.setdefault((name, number), _Shelf())
+
+
 class MemoryLog:
-    def __init__(self, prefix: str, partitions: int, clock: Clock, transaction_timeout_ms: int = 10_000) -> None:
+    def __init__(
+        self,
+        prefix: str,
+        partitions: int,
+        clock: Clock,
+        transaction_timeout_ms: int = 10_000,
+        cluster: MemoryCluster | None = None,
+    ) -> None:
         facts = {
             topic: TopicFacts(
                 topic.under(prefix),
@@ -76,18 +99,25 @@ class MemoryLog:
             for topic in Topic
         }
         self.topology = Layout(prefix, partitions, facts, {})
+        self.cluster = cluster or MemoryCluster()
+        self.cluster.apps[prefix] = self.topology
+        for topic in Topic:
+            self.cluster.provide(topic.under(prefix), facts[topic])
         self.before_commit: Callable[[Records], Awaitable[None]] = _pause
         """Awaited while a transaction is written and still open. If it raises, the transaction stays open."""
         self._clock = clock
         self._transaction_timeout_ms = transaction_timeout_ms
-        self._shelves = {(topic, n): _Shelf() for topic in Topic for n in range(facts[topic].partitions)}
         self._being_read: dict[Place, _Shelf] = {}
-        self._sequence = count()
         self._writers: dict[str, MemoryWriter] = {}
         self._open: dict[str, _Transaction] = {}
 
     async def layout(self) -> Layout:
         return self.topology
+
+    async def neighbour(self, app: str) -> Layout:
+        if app not in self.cluster.apps:
+            raise NoSuchApp(app, app, "the test host does not run it; pass it in neighbours=")
+        return replace(self.cluster.apps[app], is_neighbour=app != self.topology.prefix)
 
     async def bounds(self, place: Place) -> tuple[int, int]:
         shelf = self._shelf(place)
@@ -120,7 +150,7 @@ class MemoryLog:
 
     def committed(self, topic: Topic) -> list[MemoryRecord]:
         """What readers can get from all partitions of a topic, in the order of writing."""
-        shelves = (self._shelves[topic, number] for number in range(self.topology.topics[topic].partitions))
+        shelves = (self._shelf((topic, number)) for number in range(self.topology.topics[topic].partitions))
         records = (record for shelf in shelves for record in shelf.slots[shelf.start : shelf.stable] if record)
         return sorted(records, key=lambda record: record.sequence)
 
@@ -138,19 +168,19 @@ class MemoryLog:
             shelf.wake(until=now)
 
     def _shelf(self, place: Place) -> _Shelf:
-        if (shelf := self._shelves.get(place)) is None:
+        if (shelf := self.cluster.shelves.get((place[0].under(self.topology.prefix), place[1]))) is None:
             raise LogError(f"there is no {self.topology.describe(place)}")
         return shelf
 
     def _write(self, place: Place, records: Sequence[Outgoing], now: int) -> range:
-        slots, limit = self._shelf(place).slots, self.topology.topics[place[0]].max_message_bytes
+        slots, limit = self._shelf(place).slots, self.topology.max_message_bytes(place[0])
         for record in records:
             if (size := size_of(*record)) > limit:
                 where = self.topology.describe(place)
                 raise LogError(f"a record for {where} is too large: {size:,} bytes, and the limit is {limit:,}")
         first = len(slots)
         for key, value, headers in records:
-            slots.append(MemoryRecord(len(slots), now, key, value, tuple(headers), next(self._sequence)))
+            slots.append(MemoryRecord(len(slots), now, key, value, tuple(headers), next(self.cluster.sequence)))
         return range(first, len(slots))
 
     def _begin(self, name: str, records: Records, now: int) -> None:
@@ -158,7 +188,7 @@ class MemoryLog:
         try:
             for place, batch in records.items():
                 span = transaction.spans[place] = self._write(place, batch, now)
-                self._shelves[place].open_at.append(span.start)
+                self._shelf(place).open_at.append(span.start)
         except LogError:
             self._end(name, commit=False)
             raise
@@ -166,7 +196,7 @@ class MemoryLog:
     def _end(self, name: str, *, commit: bool) -> dict[Place, int]:
         ends = {}
         for place, span in self._open.pop(name).spans.items():
-            shelf = self._shelves[place]
+            shelf = self._shelf(place)
             stable = shelf.stable
             if not commit:
                 shelf.slots[span.start : span.stop] = [None] * len(span)

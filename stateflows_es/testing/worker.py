@@ -124,7 +124,7 @@ class MemoryWorker:
     async def _run(self, app: App) -> None:
         try:
             async with open_services(app) if self._services is None else nullcontext(self._services) as services:
-                host = Host(app._pipelines, self._settings, self.log, self.clock, Pace(), services)
+                host = Host(app._pipelines, self._settings, self.log, self.clock, Pace(), services, app.name)
                 owner = self._owner = Owner(host, self.log.topology, self._group, self._open_cache)
                 await owner.run(self._stop, until_idle=False)
         except Exception as error:

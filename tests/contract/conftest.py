@@ -7,10 +7,13 @@ from contextlib import asynccontextmanager
 import pytest
 from aiokafka import AIOKafkaProducer
 
+from stateflows_es.kafka.admin import create_topics
+from stateflows_es.kafka.log import open_log
 from stateflows_es.kafka.producers import Poster
 from stateflows_es.model.topics import Topic
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.testing.log import READ_WAIT_MS, MemoryLog, MemoryPoster
+from tests.support.cluster import Cluster
 from tests.support.stage import Stage
 
 PARTITIONS = 2
@@ -61,6 +64,10 @@ class MemoryBench(Bench):
     async def delete_before(self, place, offset):
         self.log.delete_before(place, offset)
 
+    @asynccontextmanager
+    async def other_app(self, name, partitions):
+        yield MemoryLog(name, partitions, lambda: self.now, cluster=self.log.cluster)
+
     def shorten_read_wait(self):
         asyncio.get_running_loop().call_soon(self._pass, READ_WAIT_MS)
 
@@ -94,6 +101,15 @@ class KafkaBench(Bench):
 
     async def delete_before(self, place, offset):
         await self._stage.delete_records(place[0], offset, place[1])
+
+    @asynccontextmanager
+    async def other_app(self, name, partitions):
+        other = Cluster(self._stage.servers, f"{self._stage.prefix}-{name}")
+        self.log.settings = self.log.settings.model_copy(update={"prefixes": {name: other.prefix}})
+        async with open_log(self.log.settings.model_copy(update={"prefix": other.prefix}), name) as log:
+            await create_topics(log, partitions)
+            yield log
+        await other.delete_all()
 
     def shorten_read_wait(self):
         self._monkeypatch.setattr("stateflows_es.kafka.reader._WAIT_MS", 50)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from stateflows_es.model.topics import Topic
-from stateflows_es.runtime.ports import LogError, OutOfRange
+from stateflows_es.runtime.ports import LogError, NoSuchApp, OutOfRange
 from stateflows_es.testing.log import MemoryLog
 from stateflows_es.wire.records import size_of
 from tests.support.waiting import until
@@ -183,3 +183,22 @@ async def test_posts_keep_the_order_of_the_calls_and_have_no_marker(bench):
         await bench.poster.post(1, b"key", b"x" * bench.layout.topics[Topic.EVENTS].max_message_bytes, 30)
     await bench.poster.post(1, b"key", b"next", 30)
     assert await values(bench, EVENTS, 50, 51) == [(50, b"next")]
+
+
+async def test_g1_one_transaction_spans_this_apps_topics_and_a_neighbours(bench):
+    async with bench.other_app("billing", 3) as billing, writer(bench) as one:
+        layout = await bench.log.neighbour("billing")
+        assert layout.partitions == 3
+        places = [JOURNAL, layout.place(Topic.INTERNAL, 2), layout.place(Topic.CONTROL, 2)]
+        await bench.abandon(one, {place: records(b"lost") for place in places})
+        async with writer(bench) as successor:
+            ends = await successor.commit({place: records(b"kept") for place in places}, bench.now)
+        assert await values(bench, JOURNAL, 0, ends[JOURNAL]) == [(2, b"kept")]
+        bench.log = billing
+        for topic in Topic.INTERNAL, Topic.CONTROL:
+            assert await values(bench, (topic, 2), 0, ends[layout.place(topic, 2)]) == [(2, b"kept")]
+
+
+async def test_a_missing_neighbour_is_named_with_its_topics(bench):
+    with pytest.raises(NoSuchApp, match=r"the app 'nobody' on the topics nobody\.\*"):
+        await bench.log.neighbour("nobody")
