@@ -1,6 +1,7 @@
 """Event-sourced UML state machines on Kafka, exactly once."""
 
 from stateflows_es.app import App
+from stateflows_es.behaviors.actions.action import Action
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Step
 from stateflows_es.behaviors.machines.machine import StateMachine
@@ -12,9 +13,11 @@ from stateflows_es.model.events import Event, Request, Startup
 from stateflows_es.model.keys import Target
 from stateflows_es.model.results import Refused, Result
 from stateflows_es.model.statuses import Status
+from stateflows_es.model.tokens import TokensInput
 from stateflows_es.worker import Worker
 
 __all__ = [
+    "Action",
     "App",
     "Client",
     "Context",
@@ -32,5 +35,6 @@ __all__ = [
     "Status",
     "Step",
     "Target",
+    "TokensInput",
     "Worker",
 ]

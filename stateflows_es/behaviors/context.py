@@ -23,6 +23,7 @@ from stateflows_es.model.results import Result, response_in
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import NOT_INITIALIZED
 from stateflows_es.model.times import to_datetime, to_text
+from stateflows_es.model.tokens import TokensInput, read_tokens
 from stateflows_es.model.values import codec_of, event_to_wire
 
 D_co = TypeVar("D_co", covariant=True)
@@ -145,6 +146,13 @@ class Context(Generic[D_co]):
     def cancelled(self) -> bool:
         """Whether an immediate `Finalize` is waiting for this turn to end."""
         return self._turn.is_interrupted
+
+    def tokens(self, *types: type[R]) -> list[R]:
+        """An action's input tokens of these types, in order. Any event but a batch is its own only token."""
+        source = self._turn.failed or self._turn
+        if isinstance(source.event, TokensInput):
+            return read_tokens(source.envelope.data, types)
+        return [source.event] if isinstance(source.event, types) else []
 
     def service(self, kind: Callable[..., R]) -> R:
         """The object of this class that the app's lifespan provides."""

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stateflows_es.behaviors.behavior import Engine
+from stateflows_es.behaviors.customs import customs_of
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import events
@@ -27,22 +28,24 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
     if event_type in _NEVER_INITIALIZE:
         return _obey(engine, stored, turn)
     if turn.lifecycle is NOT_INITIALIZED:
-        if event_type is events.Finalize or event_type is events.ExceptionEvent:
+        if event_type is events.Finalize:
+            return _turn_away(turn, customs_of(engine).early_finalize, _NOT_STARTED)
+        if event_type is events.ExceptionEvent and event_type not in customs_of(engine).ordinary:
             return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
         implicit = event_type.__markers__.implicit_initialization
         status = await engine.initialize(turn, implicit and NO_IMPLICIT_INITIALIZATION not in turn.envelope.flags)
         if turn.lifecycle is NOT_INITIALIZED:
-            return _turn_away(turn, status, f"{turn.envelope.type} did not initialize the instance")
-    elif event_type is events.Initialize:
+            return _turn_away(turn, status, turn.refusal or f"{turn.envelope.type} did not initialize the instance")
+    elif event_type is events.Initialize and event_type not in customs_of(engine).ordinary:
         return _turn_away(turn, Status.NOT_INITIALIZED, f"the instance is already {turn.lifecycle.lower()}")
     elif turn.lifecycle is FINALIZED:
-        return Status.NOT_CONSUMED
-    elif event_type is events.Finalize:
+        return customs_of(engine).late_finalize if event_type is events.Finalize else Status.NOT_CONSUMED
+    elif event_type is events.Finalize and event_type not in customs_of(engine).ordinary:
         await engine.finalize(turn)
         return Status.CONSUMED
     else:
         status = await engine.handle(turn)
-    if turn.is_interrupted and turn.lifecycle is INITIALIZED:
+    if turn.is_interrupted and turn.lifecycle is INITIALIZED and customs_of(engine).ends_when_interrupted:
         await engine.finalize(turn)
         return Status.CANCELLED
     return status
@@ -52,7 +55,7 @@ def conclude(
     engine: Engine, policy: Policy, stored: Instance, turn: Turn, status: Status, always_journal: bool
 ) -> Outcome:
     if status in _ROLL_BACK:
-        return refuse(stored, status, problem(turn.refusal))
+        return refuse(stored, status, problem(turn.refusal), *turn.problems)
     event, version = turn.trigger, engine.version
     if turn.lifecycle is not INITIALIZED:
         version = _leave_the_chart(engine, policy, stored, turn)
@@ -121,7 +124,7 @@ def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
     command, key = turn.trigger, turn.envelope.key
     if isinstance(command, events.Reset):
         if turn.lifecycle is NOT_INITIALIZED:
-            return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
+            return _turn_away(turn, customs_of(engine).early_reset, _NOT_STARTED)
         _reset(turn)
     elif isinstance(command, events.Unschedule):
         if turn.port.scheduled(key, command.id) is None:

@@ -12,12 +12,13 @@ from pydantic import ValidationError
 from stateflows_es.behaviors import lifecycle, occurrences
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.customs import customs_of
 from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
 from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import ALONE, Port
 from stateflows_es.behaviors.sending import reach_other_apps
-from stateflows_es.behaviors.turn import begin_turn, expiry_of
+from stateflows_es.behaviors.turn import Failure, begin_turn, expiry_of
 from stateflows_es.model import envelope as flags
 from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import OWN_TOPIC, Envelope
@@ -67,6 +68,7 @@ class Pipeline:
         receipt_ms: int,
         port: Port = ALONE,
         error: BaseException | None = None,
+        failed: Envelope | None = None,
     ) -> Outcome:
         """Never raises for anything that an event or a handler does. Yields only for `async` handlers.
 
@@ -89,9 +91,13 @@ class Pipeline:
 
         expires = expiry_of(envelope, event_type or Event) if envelope.ttl_ms or markers.ttl else 0
         if expires and expires <= now:
-            return refuse(instance, Status.INVALID, problem(f"the event expired at {to_text(expires)}"))
+            outcome = refuse(instance, Status.INVALID, problem(f"the event expired at {to_text(expires)}"))
+            outcome.stateless = policy.stateless
+            return outcome
 
         deduplicated = envelope.id is not None and envelope.asks_for_receipt and markers.deduplicate
+        if policy.stateless:
+            deduplicated = False
         if deduplicated and receipt is not None and receipt.covers(envelope, now):
             return Outcome(
                 Status.DUPLICATED, receipt.revision, response=receipt.response, original_status=receipt.status
@@ -102,7 +108,9 @@ class Pipeline:
             event = _read_event(envelope, event_type, is_own)
             start = Instance(instance.revision) if afresh else instance
             turn = begin_turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
-            turn.error, turn.lineage = error, lineage
+            turn.lineage = lineage
+            if error is not None and failed is not None:
+                turn.error, turn.failed = error, Failure(failed, _failed_event(failed, engine), _as_exception(error))
             if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
                 raise _Unfit(Status.INVALID, *problems)
             if app_hooks.observers or hooks.observers:
@@ -129,7 +137,7 @@ class Pipeline:
             if turn.answers:
                 outcome.answers = turn.answers
 
-        outcome.version = engine.version
+        outcome.version, outcome.stateless = engine.version, policy.stateless
         if deduplicated and outcome.status in LEAVES_RECEIPT:
             # A short ttl does not shorten the period: a sender's retry has a new time, and has not expired.
             outcome.receipt = Receipt(
@@ -151,7 +159,7 @@ class Pipeline:
         assert instance is not None and error is not None
         if await self._tell_handlers(failed, failure, now, port) or not engine.catches(error):
             return Outcome(Status.NOT_CONSUMED, instance.revision)
-        outcome = await self.run(instance, exception_event, now, None, 0, port, error)
+        outcome = await self.run(instance, exception_event, now, None, 0, port, error, failed)
         if outcome.error is not None:
             await self._tell_handlers(exception_event, outcome, now, port)
         return outcome
@@ -161,13 +169,9 @@ class Pipeline:
         engine, _, hooks, lineage = self._definition(failure.version)
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
-        event_type = _type_of(envelope, engine)
-        try:
-            event = _read_event(envelope, event_type, envelope.is_own)
-        except Exception:  # the event's own model is what failed
-            event = Event()
-        handled = False
-        for handler in hooks.exception_handlers + self._app_hooks.exception_handlers:
+        event, handled = _failed_event(envelope, engine), False
+        own, shared = hooks.exception_handlers, self._app_hooks.exception_handlers
+        for handler in shared + own if customs_of(engine).tells_app_first else own + shared:
             turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self._app_hooks)
             turn.ended, turn.lineage = True, lineage
             ctx: Context[Any] = Context(turn)
@@ -181,6 +185,13 @@ class Pipeline:
                 if not isinstance(raised, Exception | SystemExit):
                     return True  # The turn was cancelled, and no more of it may run.
         return handled
+
+
+def _failed_event(envelope: Envelope, engine: Engine) -> Event:
+    try:
+        return _read_event(envelope, _type_of(envelope, engine), envelope.is_own)
+    except Exception:  # the event's own model is what failed
+        return Event()
 
 
 def _as_exception(error: BaseException) -> Exception:

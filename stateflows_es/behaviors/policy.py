@@ -63,6 +63,8 @@ class Policy:
     keep_finalized: timedelta | None = None
     reset_on_finalize: bool = False
     default_instance: bool | Event = False
+    stateless: bool = False
+    """Only an action has this option."""
 
     def mistakes(self) -> Iterator[str]:
         if isinstance(self.retry, Retry):

@@ -15,13 +15,21 @@ from stateflows_es.behaviors.port import Port
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.events import Event
-from stateflows_es.model.outcome import Answer, Deferred, Dropped, Instance, Publication, Send, Timer, problem
+from stateflows_es.model.outcome import Answer, Deferred, Dropped, Instance, Problem, Publication, Send, Timer, problem
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.times import LATEST
 from stateflows_es.model.values import Codec
 
 MAX_DEFERRED = MAX_TIMERS = 10_000
+
+
+class Failure(Struct, frozen=True):
+    """An event whose last attempt has failed."""
+
+    envelope: Envelope
+    event: Event
+    error: Exception
 
 
 class Turn(Struct, eq=False):
@@ -58,6 +66,12 @@ class Turn(Struct, eq=False):
     response: bytes | None = None
     refusal: str = ""
     """Why the event was turned away, if it was."""
+    problems: Sequence[Problem] = ()
+    """The details of a refusal."""
+    output: Sequence[object] = ()
+    """The tokens that an action's body returned."""
+    failed: Failure | None = None
+    """What an `ExceptionEvent` follows."""
     error: BaseException | None = None
     """What an `ExceptionEvent` stands for."""
     raised: deque[Event] | None = None

@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticSchemaGenerationError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json
 
 from stateflows_es.model.errors import Unstorable, UsageError
@@ -91,6 +91,22 @@ def event_to_wire(event: Event, caller: str) -> tuple[str, bytes]:
     if type(event) in RAISED_WITHIN:
         raise UsageError(f"{name} is raised by the engine and cannot be sent")
     return name, codec_of(type(event)).to_wire(event, name)
+
+
+def type_name(kind: type) -> str:
+    """The name that a token or a projection travels under."""
+    return kind.__markers__.name if issubclass(kind, Event) else kind.__name__
+
+
+def value_to_wire(value: object) -> tuple[str, bytes]:
+    """The name of its type, and its data."""
+    kind: Any = type(value)
+    name = type_name(kind)
+    try:
+        codec = codec_of(kind)
+    except PydanticSchemaGenerationError:
+        raise Unstorable(f"a {name} cannot be written as JSON; use plain values or a model") from None
+    return name, codec.to_wire(value, name)
 
 
 def problems_of(error: ValidationError) -> list[Problem]:

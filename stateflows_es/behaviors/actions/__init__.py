@@ -1,0 +1,1 @@
+"""Actions: one function, addressed like any behavior."""

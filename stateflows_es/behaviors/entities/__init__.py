@@ -1,0 +1,1 @@
+"""Entities: typed fields, changed by mutations and read through projections."""

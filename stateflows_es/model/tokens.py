@@ -1,0 +1,88 @@
+"""Tokens: the values that an action takes in and gives out. Each travels with the name of its type."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import msgspec
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json
+
+from stateflows_es.model.errors import UsageError
+from stateflows_es.model.events import Request
+from stateflows_es.model.results import Refused, Result
+from stateflows_es.model.values import codec_of, type_name, value_to_wire
+
+T = TypeVar("T")
+
+
+class Token(BaseModel, frozen=True):
+    type: str
+    data: Any
+
+
+class TokensOutput(BaseModel, frozen=True):
+    """What an action's body returned."""
+
+    tokens: tuple[Token, ...] = ()
+
+    def of(self, *types: type[T]) -> list[T]:
+        """The tokens of these types, in order."""
+        return read_tokens(to_json(self), types)
+
+
+class TokensInput(Request[TokensOutput]):
+    """Runs an action once with a whole batch. Its body reads them with `ctx.tokens`."""
+
+    tokens: tuple[Token, ...] = ()
+
+    @classmethod
+    def of(cls, tokens: Iterable[object]) -> Self:
+        if isinstance(tokens, str | bytes | BaseModel | Mapping) or not isinstance(tokens, Iterable):
+            raise UsageError(f"tokens are given as a list, not as one {type(tokens).__name__}")
+        return cls(tokens=tuple(map(token_of, tokens)))
+
+
+@dataclass(frozen=True, slots=True)
+class TokensResult(Result):
+    def tokens(self, *types: type[T]) -> list[T]:
+        """The output tokens of these types, in order. Raises `Refused` if the input did not run."""
+        if not isinstance(self.response, TokensOutput):
+            raise Refused("the input", self, "it has no output")
+        return self.response.of(*types)
+
+
+class _WrittenToken(msgspec.Struct):
+    type: str
+    data: msgspec.Raw
+
+
+class _WrittenBatch(msgspec.Struct):
+    tokens: list[_WrittenToken] = []
+
+
+def token_of(value: object) -> Token:
+    name, data = value_to_wire(value)
+    return Token(type=name, data=from_json(data))
+
+
+def read_tokens(batch: bytes, types: Iterable[type[T]]) -> list[T]:
+    """From the JSON as it was written, so that a `Decimal` keeps its digits."""
+    wanted = {type_name(kind): kind for base in types for kind in _subclasses(base)}
+    wanted |= {type_name(kind): kind for kind in types}
+    if not wanted:
+        raise UsageError("tokens are read by their type, such as tokens(Reading)")
+    return [
+        codec_of(wanted[token.type]).from_wire(bytes(token.data))
+        for token in msgspec.json.decode(batch, type=_WrittenBatch).tokens
+        if token.type in wanted
+    ]
+
+
+def _subclasses(base: Any) -> Iterator[Any]:
+    if not isinstance(base, type):
+        raise UsageError(f"tokens are read by their class, not by {base!r}")
+    if issubclass(base, BaseModel):
+        for subclass in base.__subclasses__():
+            yield subclass
+            yield from _subclasses(subclass)
