@@ -21,7 +21,7 @@ from stateflows_es.runtime import instances
 from stateflows_es.settings import Settings
 from stateflows_es.testing.client import MemoryClient, open_memory_channel
 from stateflows_es.testing.clock import VirtualClock
-from stateflows_es.testing.log import MemoryLog
+from stateflows_es.testing.log import MemoryCluster, MemoryLog
 from stateflows_es.testing.outputs import DeadLetter, read_dead_letters, read_published
 from stateflows_es.testing.worker import MemoryWorker
 from stateflows_es.wire.records import home_of, size_of
@@ -39,7 +39,7 @@ class TestHost:
     """Runs an app on the production runtime, with a log in memory and a virtual clock. Use it with `async with`.
 
     `services` take the place of the app's lifespan. The clock starts at `now`, which is in UTC if it has no zone.
-    `turn_timeout` is in real seconds.
+    `turn_timeout` is in real seconds. `neighbours` are other apps, which run on the same log and clock.
     """
 
     __test__ = False
@@ -48,6 +48,7 @@ class TestHost:
         self,
         app: App,
         *,
+        neighbours: Iterable[App] = (),
         services: Iterable[object] | Mapping[Any, object] | None = None,
         now: datetime | None = None,
         partitions: int = 3,
@@ -60,13 +61,20 @@ class TestHost:
             raise UsageError(f"turn_timeout= takes a positive number of seconds, not {turn_timeout!r}")
         if not isinstance(services, Iterable | None):
             raise UsageError(f"services= takes a list, or a mapping from class to service, not {services!r}")
-        self._app = _require_app(app)
+        self._apps = _by_name(app, neighbours)
+        self._name = app.name
         self._clock = VirtualClock(time.time_ns() // 1_000_000 if now is None else _start_time(now))
-        self._log = MemoryLog(app.name, partitions, self._clock)
+        cluster = MemoryCluster()
         # Unlike the constructor, this leaves the environment unread.
         settings = Settings.model_construct(turn_timeout=turn_timeout, shutdown_timeout=0)
         fakes = None if services is None else Services(services, are_fakes=True)
-        self._worker = MemoryWorker(self._log, self._clock, settings, fakes)
+        self._workers: dict[str, MemoryWorker] = {}
+        for name in self._apps:
+            log = MemoryLog(name, partitions, self._clock, cluster=cluster)
+            self._workers[name] = MemoryWorker(log, self._clock, settings, fakes)
+            self._workers[name].peers = self._workers
+        self._worker = self._workers[app.name]
+        self._log = self._worker.log
         self._exit_stack = AsyncExitStack()
         self._client = MemoryClient(app, self._worker, interceptors)
         self._is_running = False
@@ -78,7 +86,7 @@ class TestHost:
             self._is_running = True
             stack.callback(self._note_end)
             await stack.enter_async_context(self._client)
-            stack.push_async_callback(self._worker.stop)
+            stack.push_async_callback(self._stop)
             await self._start()
             self._exit_stack = stack.pop_all()
         return self
@@ -113,20 +121,25 @@ class TestHost:
         await self.settle()
 
     async def restart(self, app: App | None = None, *, after: timedelta = timedelta(0)) -> None:
-        """Replaces the worker by one that has only the log. It runs `app` if given, and starts `after` a downtime."""
+        """Replaces each worker by one that has only the log, `after` a downtime. `app` replaces its namesake."""
         self._require_running()
-        if app is not None and _require_app(app).name != self._app.name:
-            raise UsageError(f"the log belongs to the app {self._app.name!r}, not {app.name!r}: keep the name")
+        if app is not None and _require_app(app).name not in self._apps:
+            raise UsageError(f"the log belongs to the app {self._name!r}, not {app.name!r}: keep the name")
         until = self._time_after(after, "after=")
         await self._finish_what_moves()
-        await self._worker.stop()
+        await self._stop()
         self._worker.move_clock(until)
-        self._app = self._client._app = app or self._app
+        if app is not None:
+            self._apps[app.name] = app
+        self._client._app = self._apps[self._name]
         await self._start()
 
-    def crash_before_commit(self) -> None:
-        """The next commit that holds a turn is lost. Its partition recovers, and the handler runs again."""
-        self._worker.will_crash = True
+    def crash_before_commit(self, app: App | None = None) -> None:
+        """The next commit that holds a turn is lost. Its partition recovers, and the handler runs again.
+
+        That is a commit of the host's own app, unless `app` is a neighbour.
+        """
+        self._workers[self._hosted(None if app is None else _require_app(app).name)].will_crash = True
 
     async def post_raw(
         self, key: str | bytes | None, value: str | bytes | None, *, headers: Mapping[str, str | bytes] | None = None
@@ -141,13 +154,13 @@ class TestHost:
 
     def data(self, target: Target[D]) -> D:
         """A copy of an instance's committed data."""
-        key = _key_of(target)
+        key, app = _key_of(target), self._hosted(target.app)
         self._worker.raise_failure()
-        caches = self._worker.caches
+        caches = self._workers[app].caches
         value = caches[home_of(key.encode(), len(caches))].get(instances.TABLE + key) if caches else None
         if value is None or (instance := decode_instance(value)).lifecycle is Lifecycle.NOT_INITIALIZED:
             raise UsageError(f"{key} is not initialized, so it has no data. After a post(), await host.settle()")
-        pipeline = self._app._pipelines.get(class_of(key))
+        pipeline = self._apps[app]._pipelines.get(class_of(key))
         if pipeline is None or (engine := pipeline.engines.get(instance.version)) is None:
             raise UsageError(f"{key} is on version {instance.version}, which the app does not have")
         return cast(D, engine.data_codec and engine.data_codec.load(instance.data))
@@ -157,29 +170,44 @@ class TestHost:
         if not (isinstance(event_type, type) and issubclass(event_type, Event)):
             raise UsageError(f"published() takes an Event class, not {event_type!r}")
         self._worker.raise_failure()
-        return read_published(self._log, event_type, None if by is None else _key_of(by))
+        if by is not None:
+            key = _key_of(by)
+            return read_published(self._workers[self._hosted(by.app)].log, event_type, key)
+        return [event for worker in self._workers.values() for event in read_published(worker.log, event_type, None)]
 
     def dead_letters(self) -> list[DeadLetter]:
         """The committed dead letters, in order."""
         self._worker.raise_failure()
-        return read_dead_letters(self._log)
+        return [letter for worker in self._workers.values() for letter in read_dead_letters(worker.log)]
+
+    def _hosted(self, app: str | None) -> str:
+        if app is not None and app not in self._apps:
+            raise UsageError(f"the host does not run the app {app!r}: pass it in neighbours=")
+        return app or self._name
 
     def _note_end(self) -> None:
         self._is_running = False
         self._clock.cue()
 
     async def _start(self) -> None:
-        await self._worker.start(self._app)
-        async with open_memory_channel(self._worker, moves_clock=False) as channel:
-            await start_default_instances(self._app, channel)
+        for name, worker in self._workers.items():
+            await worker.start(self._apps[name])
+        for name, worker in self._workers.items():
+            async with open_memory_channel(worker, moves_clock=False) as channel:
+                await start_default_instances(self._apps[name], channel)
         await self._finish_what_moves()
         self._worker.raise_failure()
+
+    async def _stop(self) -> None:
+        async with AsyncExitStack() as stack:
+            for worker in self._workers.values():
+                stack.push_async_callback(worker.stop)
 
     async def _finish_what_moves(self) -> None:
         """Settles, but gives up on handlers that hang: a test may want to restart in the middle of one."""
         commits = None
-        while commits != self._worker.commits:
-            commits = self._worker.commits
+        while commits != (so_far := sum(worker.commits for worker in self._workers.values())):
+            commits = so_far
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RESTART_GRACE):
                     await self._clock.until(self._worker.is_at_rest)
@@ -201,6 +229,17 @@ def _require_app(app: object) -> App:
     if not isinstance(app, App):
         raise UsageError(f'a test host runs an App, such as App("shop", [order]), not {app!r}')
     return app
+
+
+def _by_name(app: App, neighbours: Iterable[App]) -> dict[str, App]:
+    if isinstance(neighbours, App) or not isinstance(neighbours, Iterable):
+        raise UsageError(f"neighbours= takes a list of apps, not {neighbours!r}")
+    apps: dict[str, App] = {}
+    for each in map(_require_app, [app, *neighbours]):
+        if each.name in apps:
+            raise UsageError(f"two apps are named {each.name!r}, and would share their topics")
+        apps[each.name] = each
+    return apps
 
 
 def _start_time(now: object) -> int:

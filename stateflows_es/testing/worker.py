@@ -39,11 +39,16 @@ class _CueingCache(MemoryCache):
 
 
 class MemoryWorker:
-    """Can be started again after it has stopped, and then has nothing but the log."""
+    """Can be started again after it has stopped, and then has nothing but the log.
+
+    The workers of several apps share a clock, so they rest, step and fail together.
+    """
 
     def __init__(self, log: MemoryLog, clock: VirtualClock, settings: Settings, services: Services | None) -> None:
         self.log = log
         self.clock = clock
+        self.peers = {log.topology.prefix: self}
+        """By app, this one included."""
         self._settings = settings
         self._services = services
         self._owner: Owner | None = None
@@ -63,7 +68,7 @@ class MemoryWorker:
         self._failure, self._failure_was_raised = None, False
         self._task = asyncio.create_task(self._run(app))
         await self.clock.until(lambda: self._failure is not None or len(self._partitions) == count)
-        self.raise_failure()
+        self._raise_own_failure()
 
     async def stop(self) -> None:
         """Turns that are still running are lost, as if the process was killed."""
@@ -75,17 +80,23 @@ class MemoryWorker:
             self._owner = None
             await asyncio.wait([task])
             if not self._failure_was_raised:
-                self.raise_failure()
+                self._raise_own_failure()
 
     def raise_failure(self) -> None:
+        for peer in self.peers.values():
+            peer._raise_own_failure()
+
+    def _raise_own_failure(self) -> None:
         if self._failure is not None:
             self._failure_was_raised = True
             raise self._failure
 
     def is_at_rest(self) -> bool:
         """Nothing more will happen until an event is sent or time passes."""
-        if self._failure is not None:
-            return True
+        peers = self.peers.values()
+        return any(peer._failure is not None for peer in peers) or all(peer._is_quiet() for peer in peers)
+
+    def _is_quiet(self) -> bool:
         partitions, stable = self._partitions, self.log.stable
         return (
             len(partitions) == len(self.caches)
@@ -101,11 +112,12 @@ class MemoryWorker:
 
     def step(self, limit: float = math.inf) -> bool:
         """Moves the clock of a worker at rest to the next due time, unless that is after `limit`."""
-        due = min(partition.next_due for partition in self._partitions)
+        partitions = [partition for peer in self.peers.values() for partition in peer._partitions]
+        due = min(partition.next_due for partition in partitions)
         if due > limit or due == math.inf:
             return False
         self.clock.now = max(self.clock.now, int(due))
-        for partition in self._partitions:
+        for partition in partitions:
             if partition.next_due <= due:
                 partition.wake()
         return True
@@ -113,9 +125,10 @@ class MemoryWorker:
     def move_clock(self, time: int) -> None:
         """Unlike `step`, this also lets the upkeep that has no due time of its own see that time has passed."""
         self.clock.now = max(self.clock.now, time)
-        self.log.note_time()
-        for partition in self._partitions:
-            partition.wake()
+        for peer in self.peers.values():
+            peer.log.note_time()
+            for partition in peer._partitions:
+                partition.wake()
 
     @property
     def _partitions(self) -> list[Partition]:
