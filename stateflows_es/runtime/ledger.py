@@ -6,7 +6,9 @@ A record is `table/key -> bytes`. Reads see uncommitted writes; only committed o
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
+from stateflows_es.model.envelope import Arrival
 from stateflows_es.model.topics import Place, Topic
 from stateflows_es.runtime.ports import Cache, Mark
 from stateflows_es.wire.delta import Change, change_between
@@ -23,12 +25,23 @@ _FULL_RECORDS = 10_000
 _FULL_BYTES = 4 << 20
 
 
+class Parcel(NamedTuple):
+    """A record for another app. Its partition is found just before the commit."""
+
+    app: str
+    topic: Topic
+    key: bytes
+    value: bytes
+    event: Arrival | None
+
+
 class Batch:
     """The content of one transaction."""
 
     def __init__(self) -> None:
         self.journal: list[Outgoing] = []
         self.outputs: defaultdict[Place, list[Outgoing]] = defaultdict(list)
+        self.abroad: list[Parcel] = []
         self.retained: dict[bytes, Outgoing] = {}
         self.writes: dict[str, bytes | None] = {}
         self.were_split: dict[str, int] = {}
@@ -37,7 +50,7 @@ class Batch:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.journal or self.outputs)
+        return not (self.journal or self.outputs or self.abroad)
 
     @property
     def is_full(self) -> bool:
@@ -98,6 +111,10 @@ class Ledger:
     def emit(self, place: Place, record: Outgoing) -> None:
         self.batch.outputs[place].append(record)
         self.batch.bytes += len(record[0] or b"") + len(record[1] or b"") + 50 * len(record[2])
+
+    def emit_abroad(self, parcel: Parcel) -> None:
+        self.batch.abroad.append(parcel)
+        self.batch.bytes += len(parcel.key) + len(parcel.value)
 
     def spoil(self, cause: BaseException) -> None:
         """Makes sure that the batch is never committed."""

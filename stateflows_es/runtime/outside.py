@@ -18,11 +18,16 @@ from stateflows_es.runtime import instances
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
+from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.timers import Timers
 
 
 class Outside(Port):
-    def __init__(self, services: Services, clock: Clock, ledger: Ledger, timers: Timers, mailboxes: Mailboxes) -> None:
+    def __init__(
+        self, services: Services, clock: Clock, ledger: Ledger, timers: Timers, mailboxes: Mailboxes, post: Post
+    ) -> None:
+        self.app = post.app
+        self._post = post
         self.services = services
         self.suspended: dict[str, Turn] = {}
         self._clock = clock
@@ -51,6 +56,12 @@ class Outside(Port):
             if deadline.expired():
                 raise TimeoutError(f"{name_of(function)} did not return within {timeout:g} s") from None
             raise
+
+    def has_reached(self, app: str) -> bool:
+        return self._post.has_reached(app)
+
+    async def reach(self, app: str) -> None:
+        await self._post.reach(app)
 
     def scheduled(self, key: str, schedule_id: str) -> Scheduled | None:
         return self._timers.scheduled(key, schedule_id)

@@ -22,6 +22,7 @@ from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.outside import Outside
 from stateflows_es.runtime.pace import Pace, Signal
 from stateflows_es.runtime.ports import Cache, Clock, Log, Mark, Writer
+from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.reading import follow
 from stateflows_es.runtime.receipts import Receipts
@@ -110,8 +111,9 @@ class Partition:
         self._driver = driver = Driver(settings.turn_timeout, self._work.set)
         live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
         timers = Timers(ledger, due, live, Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number))
+        self._post = post = Post(host.app, layout, number, host.log, ledger)
         recorder = Recorder(layout, number, ledger, live, receipts, timers)
-        self._outside = outside = Outside(host.services, self._now, ledger, timers, mailboxes)
+        self._outside = outside = Outside(host.services, self._now, ledger, timers, mailboxes, post)
         runner = Runner(host.pipelines, self._now, ledger, live, receipts, timers, mailboxes, driver, recorder, outside)
         alarms = Alarms(due, ends, self._now())
         self._sequencer = Sequencer(
@@ -260,6 +262,8 @@ class Partition:
         self._room.set()
         self._committing = True
         with self._host.pace.committing():
+            if batch.abroad:
+                await self._post.address(batch, now)
             ends = await self._writer.commit(batch.records(self._number), now)
         self._position = ends.get((Topic.JOURNAL, self._number), self._position)
         self._ledger.note_commit(Mark(self._position, self._snapshots.covered))

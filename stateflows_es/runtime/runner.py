@@ -225,6 +225,7 @@ class Runner:
 
     def _journal(self, pipeline: Pipeline, turn: Finished) -> Finished:
         """Gives back the turn, or the failure that it became."""
+        turn.outcome.stateless = pipeline.policy(turn.outcome.version).stateless
         try:
             self._recorder.record(turn.envelope, turn.before, turn.outcome, turn.began, ())
         except OverLimit as error:
@@ -298,7 +299,7 @@ class Runner:
 
 def _failed(turn: Finished, error: OverLimit) -> Finished:
     failure = fail(turn.before[0], error.with_traceback(None))
-    failure.version = turn.outcome.version
+    failure.version, failure.stateless = turn.outcome.version, turn.outcome.stateless
     return turn._replace(outcome=failure)
 
 
