@@ -49,8 +49,8 @@ class ActionEngine(ChartlessEngine):
         self._on_failure = script.on_failure and script.on_failure.call
         self._taken_on_failure = events_taken(self._on_failure) if self._on_failure else ()
         in_sight = [event for event in events_in_sight(self._body) if issubclass(event, self._taken)]
-        named: list[Any] = [*self._taken_on_failure, *self._taken, *filter(is_event, script.consumes)]
-        events = [TokensInput, *in_sight, *(event for event in named if event not in (Event, Initialize))]
+        named = [*self._taken_on_failure, *self._taken, *filter(is_event, script.consumes)]
+        events: list[Any] = [TokensInput, *in_sight, *(event for event in named if event not in (Event, Initialize))]
         super().__init__(version, script.data_type, events, script.publish_info and not stateless)
 
     async def initialize(self, turn: Turn, implicit: bool) -> Status:
