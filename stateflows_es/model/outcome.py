@@ -5,6 +5,7 @@ from traceback import format_tb
 
 from msgspec import Struct
 
+from stateflows_es.model.entries import Entry
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
@@ -47,6 +48,7 @@ class Instance(Struct, frozen=True, gc=False):
     """By region, the states that were active when it was last left."""
     deferred: tuple[Deferred, ...] = ()
     timers: tuple[Timer, ...] = ()
+    entries: tuple[Entry, ...] = ()
 
 
 class Publication(Struct, frozen=True, gc=False):

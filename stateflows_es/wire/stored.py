@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from stateflows_es.model.entries import Entry
 from stateflows_es.model.envelope import Arrival, Origin
 from stateflows_es.model.outcome import Deferred, Instance, Pause, Receipt, Timer
 from stateflows_es.model.scheduling import Scheduled
@@ -34,6 +35,7 @@ def encode_instance(instance: Instance) -> bytes:
             array([common_string(name) + common_strings(*history[name]) for name in history]) if history else EMPTY,
             array([item.stored or _encode_deferred(item) for item in deferred]) if deferred else EMPTY,
             array([_encode_timer(timer) for timer in timers]) if timers else EMPTY,
+            array([_encode_entry(entry) for entry in instance.entries]) if instance.entries else EMPTY,
         )
     )
 
@@ -52,6 +54,10 @@ def _encode_timer(timer: Timer) -> bytes:
     return common_string(timer.name) + common_string(timer.state) + long(timer.due) + string(timer.id)
 
 
+def _encode_entry(entry: Entry) -> bytes:
+    return common_string(entry.state) + string(entry.id) + common_string(entry.child) + bytes([entry.reports])
+
+
 def decode_instance(value: bytes) -> Instance:
     fields = _INSTANCE.decode(value)
     return Instance(
@@ -64,6 +70,7 @@ def decode_instance(value: bytes) -> Instance:
         {region: tuple(states) for region, states in fields["history"].items()},
         tuple(Deferred(decode_event(decode_arrival(item["arrival"])), item["expires"]) for item in fields["deferred"]),
         tuple(Timer(**timer) for timer in fields["timers"]),
+        tuple(Entry(**entry) for entry in fields["entries"]),
     )
 
 

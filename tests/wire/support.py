@@ -9,6 +9,7 @@ import fastavro
 from fastavro.schema import load_schema, to_parsing_canonical_form
 from hypothesis import strategies as st
 
+from stateflows_es.model.entries import Entry
 from stateflows_es.model.envelope import Arrival, Origin
 from stateflows_es.model.outcome import Instance, Timer
 from stateflows_es.model.statuses import Lifecycle
@@ -35,6 +36,7 @@ instances = st.builds(
     st.dictionaries(st.text(), st.lists(st.text(), max_size=3).map(tuple), max_size=2),
     st.just(()),
     st.lists(st.builds(Timer, st.text(), st.text(), longs, st.text()), max_size=2).map(tuple),
+    st.lists(st.builds(Entry, st.text(), st.text(), st.text(), st.booleans()), max_size=2).map(tuple),
 )
 
 

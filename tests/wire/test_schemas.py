@@ -17,7 +17,7 @@ RELEASED = {
     "Deployment": "7ffaeba19a7a9a3d",
     "Gap": "48a2e0544a86420c",
     "Image": "8dff7301d4be6ba6",
-    "Instance": "658de78fdb810d70",
+    "Instance": "340dde0e9cfaeade",
     "Load": "98813fee58dbaf2c",
     "Marker": "d812573a81c7c52a",
     "Patch": "3583a55eb419a37e",

@@ -33,7 +33,8 @@ origins = st.builds(Origin, st.sampled_from(["events", "internal"]), st.text(), 
 @given(instances)
 def test_an_instance_is_byte_for_byte_what_fastavro_writes_and_comes_back(instance):
     encoded = stored.encode_instance(instance)
-    assert encoded == write_avro("Instance", asdict(instance) | {"timers": [*map(asdict, instance.timers)]})
+    records = {"timers": [*map(asdict, instance.timers)], "entries": [*map(asdict, instance.entries)]}
+    assert encoded == write_avro("Instance", asdict(instance) | records)
     assert stored.decode_instance(encoded) == instance
 
 
