@@ -1,5 +1,6 @@
 """The typed client."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from datetime import timedelta
@@ -59,25 +60,40 @@ class Client:
         self._interceptors = list(interceptors)
         self._exit_stack = AsyncExitStack()
         self._channel: Channel | None = None
+        self._neighbours: dict[str, Channel] = {}
+        self._connecting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         self._channel = await self._exit_stack.enter_async_context(self._connect())
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._channel = None
+        self._channel, self._neighbours = None, {}
         await self._exit_stack.aclose()
 
     def __getitem__(self, target: Target) -> "Handle":
         if not isinstance(target, Target):
             raise UsageError(f'a client is indexed by an instance, such as behavior["42"], not by {target!r}')
-        return Handle(self, target.key)
+        return Handle(self, target.key, target.app)
 
     def _read_settings(self, **given: Any) -> Settings:
         return Settings.read(**given)
 
     def _connect(self) -> AbstractAsyncContextManager[Channel]:
         return open_channel(self._settings, self._app.name)
+
+    def _connect_to(self, app: str) -> AbstractAsyncContextManager[Channel]:
+        return open_channel(self._settings.model_copy(update={"prefix": self._settings.prefixes.get(app)}), app)
+
+    async def _channel_to(self, app: str | None) -> Channel:
+        """Another app's is opened at its first use. Callers get through in the order that they came."""
+        if app is None or app == self._app.name:
+            return self._open_channel()
+        async with self._connecting:
+            self._open_channel()
+            if app not in self._neighbours:
+                self._neighbours[app] = await self._exit_stack.enter_async_context(self._connect_to(app))
+            return self._neighbours[app]
 
     def _open_channel(self) -> Channel:
         if self._channel is None:
@@ -88,13 +104,15 @@ class Client:
 class Handle:
     """One instance, which need not exist yet. Events that share an `id` run once within the receipt period."""
 
-    def __init__(self, client: Client, key: str) -> None:
+    def __init__(self, client: Client, key: str, app: str | None = None) -> None:
         self._client = client
+        self._app = app
         self.key = key
 
     async def post(self, event: Event, **options: Unpack[Sending]) -> None:
         """Returns once Kafka has the event."""
-        await self._client._open_channel().post(self.key, *await self._encode(event, **options))
+        channel = await self._client._channel_to(self._app)
+        await channel.post(self.key, *await self._encode(event, **options))
 
     async def send(self, event: Event, **options: Unpack[Sending]) -> Result:
         """Returns once the event's outcome is committed."""
@@ -158,7 +176,8 @@ class Handle:
         return result.status is Status.CONSUMED
 
     async def _exchange(self, name: str, data: bytes, attributes: Mapping[str, str]) -> Reply:
-        return await self._client._open_channel().send(self.key, name, data, attributes)
+        channel = await self._client._channel_to(self._app)
+        return await channel.send(self.key, name, data, attributes)
 
     async def _encode(
         self,
@@ -171,7 +190,7 @@ class Handle:
         name, data = event_to_wire(event, "a client")
         attributes = dict(headers or {})
         for interceptor in self._client._interceptors:
-            verdict = interceptor(Target(self.key), event, attributes)
+            verdict = interceptor(Target(self.key, self._app), event, attributes)
             if (await verdict if isawaitable(verdict) else verdict) is False:
                 veto = problem(f"the client's interceptor {name_of(interceptor)} kept it from being sent")
                 raise Refused(name, Result(Status.REJECTED, 0, errors=(veto,)))

@@ -10,7 +10,7 @@ from stateflows_es.app import App
 from stateflows_es.client.channel import Channel
 from stateflows_es.client.client import Client, ClientInterceptor
 from stateflows_es.client.replies import Replies
-from stateflows_es.model.errors import OutcomeUnknown
+from stateflows_es.model.errors import OutcomeUnknown, UsageError
 from stateflows_es.model.topics import Topic
 from stateflows_es.settings import Settings
 from stateflows_es.testing.log import MemoryPoster
@@ -72,3 +72,8 @@ class MemoryClient(Client):
 
     def _connect(self) -> AbstractAsyncContextManager[Channel]:
         return open_memory_channel(self._worker, moves_clock=True)
+
+    def _connect_to(self, app: str) -> AbstractAsyncContextManager[Channel]:
+        if app not in self._worker.peers:
+            raise UsageError(f"the host does not run the app {app!r}: pass it in neighbours=")
+        return open_memory_channel(self._worker.peers[app], moves_clock=True)
