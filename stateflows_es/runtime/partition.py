@@ -112,7 +112,7 @@ class Partition:
         live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
         timers = Timers(ledger, due, live, Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number))
         self._post = post = Post(host.app, layout, number, host.log, ledger)
-        recorder = Recorder(layout, number, ledger, live, receipts, timers)
+        recorder = Recorder(layout, number, ledger, live, receipts, timers, post)
         self._outside = outside = Outside(host.services, self._now, ledger, timers, mailboxes, post)
         runner = Runner(host.pipelines, self._now, ledger, live, receipts, timers, mailboxes, driver, recorder, outside)
         alarms = Alarms(due, ends, self._now())

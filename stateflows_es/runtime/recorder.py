@@ -10,12 +10,13 @@ from stateflows_es.model.topics import WRAPPING_BYTES, Layout, Topic
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.instances import MAX_INSTANCE_BYTES, Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write, changes_of
+from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.timers import OverLimit, Timers
 from stateflows_es.wire import outgoing
 from stateflows_es.wire.incoming import own_event
 from stateflows_es.wire.journal import RELEASE, encode_refusal, encode_turn
-from stateflows_es.wire.records import Outgoing, home_of, size_of
+from stateflows_es.wire.records import Outgoing, size_of
 from stateflows_es.wire.stored import encode_arrival, encode_instance
 
 logger = logging.getLogger("stateflows")
@@ -32,11 +33,18 @@ _Plan = tuple[bytes, Sequence[Write], bytes | None, Sequence[Arrival], _Publishe
 
 class Recorder:
     def __init__(
-        self, layout: Layout, partition: int, ledger: Ledger, live: Instances, receipts: Receipts, timers: Timers
+        self,
+        layout: Layout,
+        partition: int,
+        ledger: Ledger,
+        live: Instances,
+        receipts: Receipts,
+        timers: Timers,
+        post: Post,
     ) -> None:
+        self._post = post
         self._prefix = layout.prefix
         self._partition = partition
-        self._partitions = layout.partitions
         self._ledger = ledger
         self._live = live
         self._receipts = receipts
@@ -93,8 +101,7 @@ class Recorder:
         return turn, writes, new, sends, published
 
     def _send(self, arrival: Arrival, app: str | None) -> None:
-        recipient = arrival.key or b""
-        self.forward(recipient, arrival, home_of(recipient, self._partitions))
+        self._post.send(arrival, app)
 
     def amend(self, key: str, change: Outcome) -> list[Write]:
         """The writes for timers and schedules that change outside any turn. The caller must journal them."""
