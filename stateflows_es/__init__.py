@@ -3,13 +3,15 @@
 from stateflows_es.app import App
 from stateflows_es.behaviors.actions.action import Action
 from stateflows_es.behaviors.context import Context
-from stateflows_es.behaviors.hooks import Step
+from stateflows_es.behaviors.entities.entity import Entity
+from stateflows_es.behaviors.hooks import Step, per_event
 from stateflows_es.behaviors.machines.machine import StateMachine
 from stateflows_es.behaviors.machines.vertices import State
 from stateflows_es.behaviors.policy import Retry
 from stateflows_es.client.client import Client
 from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
 from stateflows_es.model.events import Event, Request, Startup
+from stateflows_es.model.fields import FieldState
 from stateflows_es.model.keys import Target
 from stateflows_es.model.results import Refused, Result
 from stateflows_es.model.statuses import Status
@@ -22,7 +24,9 @@ __all__ = [
     "Client",
     "Context",
     "DefinitionError",
+    "Entity",
     "Event",
+    "FieldState",
     "OutcomeUnknown",
     "Refused",
     "Request",
@@ -37,4 +41,5 @@ __all__ = [
     "Target",
     "TokensInput",
     "Worker",
+    "per_event",
 ]

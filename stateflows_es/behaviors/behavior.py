@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, Protocol, Self, Unpack
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, Unpack
 
 from stateflows_es.behaviors.hooks import Hooked
 from stateflows_es.behaviors.policy import Policy, PolicyOptions
+from stateflows_es.behaviors.related import related_name
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import Event
@@ -16,6 +17,8 @@ from stateflows_es.model.keys import D_co, Target, class_key, instance_key
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.values import Codec
+
+EntityT = TypeVar("EntityT", bound="Behavior")
 
 
 class Engine(Protocol):
@@ -46,6 +49,16 @@ class Engine(Protocol):
         """The notification that the instance has moved, unless the definition turns that off."""
 
 
+class Seal:
+    """Shared by a definition and its placed copies. Once an `App` has one of them, they take no more changes."""
+
+    is_closed = False
+
+    def check(self, kind: str) -> None:
+        if self.is_closed:
+            raise DefinitionError(f"{calling_site()}: the {kind.lower()} is already part of an App; define it first")
+
+
 class Behavior(Hooked, ABC, Generic[D_co]):
     kind: ClassVar[str]
 
@@ -55,6 +68,9 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         self.version = version
         self._site = calling_site()
         self._options = policy
+        self._own_name = name
+        self._seal = Seal()
+        self._entities: list[Behavior] = []
         self._lineage: tuple[str, ...] = ()
         if unknown := policy.keys() - PolicyOptions.__optional_keys__:
             raise DefinitionError(f"{self._site}: {self.kind} has no option {min(unknown)}=")
@@ -68,13 +84,33 @@ class Behavior(Hooked, ABC, Generic[D_co]):
     def __repr__(self) -> str:
         return f"<{self._class_key} v{self.version}>"
 
+    def entity(self, definition: EntityT) -> EntityT:
+        """Gives each instance an entity of its own, which its handlers reach by `ctx.entity(definition)`.
+
+        The result names those entities from outside: `order.entity(lines)["42"]` belongs to `order["42"]`.
+        """
+        self._seal.check(self.kind)
+        if not (isinstance(definition, Behavior) and definition.kind == "Entity"):
+            raise DefinitionError(f"{calling_site()}: entity() takes an Entity, not {definition!r}")
+        if definition._holds(self):
+            raise DefinitionError(f"{calling_site()}: {definition._own_name} would be an entity of itself")
+        self._entities.append(definition)
+        return self._relate(definition)
+
+    def _holds(self, other: "Behavior") -> bool:
+        return self._seal is other._seal or any(entity._holds(other) for entity in self._entities)
+
+    def _relate(self, entity: EntityT) -> EntityT:
+        return entity._within(self, related_name(self.name, entity._own_name))
+
     @property
     def _class_key(self) -> str:
         return class_key(self.kind, self.name)
 
     def _inherit(self, base: "Behavior") -> None:
-        """Takes the base's hooks as they are now, and its options where this behavior gives none."""
+        """Takes the base's hooks and entities as they are now, and its options where this one gives none."""
         self._policy = replace(base._policy, **self._options)
+        self._entities[:0] = base._entities
         self._hooks.interceptors[:0] = base._hooks.interceptors
         self._hooks.observers[:0] = base._hooks.observers
         self._hooks.exception_handlers[:0] = base._hooks.exception_handlers
@@ -87,8 +123,12 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         return placed
 
     def _dependents(self) -> Iterable["Behavior"]:
-        """Its related entities and embedded behaviors, each made by `_within`. An app runs them too."""
-        return ()
+        """Its related entities and embedded behaviors, each made by `_within`. An app runs them too.
+
+        No more can be added once they have been asked for.
+        """
+        self._seal.is_closed = True
+        return map(self._relate, self._entities)
 
     @abstractmethod
     def _mistakes(self) -> list[str]:

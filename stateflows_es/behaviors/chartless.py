@@ -8,11 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 
 from stateflows_es.behaviors import publishing
-from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import accepts, name_of
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Event
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import Lifecycle
@@ -35,20 +33,10 @@ class Function(NamedTuple):
             yield f"{subject} and cannot be async"
 
 
-class Seal:
-    """Shared by a definition and its placed copies. Once an `App` has one of them, they take no more changes."""
-
-    is_closed = False
-
-    def check(self, kind: str) -> None:
-        if self.is_closed:
-            raise DefinitionError(f"{calling_site()}: the {kind.lower()} is already part of an App; define it first")
-
-
-def publish_value(turn: Turn, value: object) -> None:
+def publish_value(turn: Turn, value: object, publisher: str | None = None) -> None:
     """A token or a projection need not be an event."""
     if isinstance(value, Event):
-        publishing.publish(turn, Context(turn), value)
+        publishing.publish(turn, Context(turn), value, publisher=publisher)
     else:
         turn.publications.append(Publication(*value_to_wire(value)))
 

@@ -4,30 +4,36 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from hashlib import sha256
 from random import Random
-from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, TypeVarTuple, Unpack, cast, overload
 from uuid import UUID
 
 from pydantic_core import to_json
 
 from stateflows_es.behaviors import calling, publishing
-from stateflows_es.behaviors.hooks import name_of, plain_result
+from stateflows_es.behaviors.hooks import Step, name_of, plain_result
+from stateflows_es.behaviors.related import entity_of
 from stateflows_es.behaviors.sending import resolve, stage
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import scheduling
 from stateflows_es.model.envelope import STANDARD_ATTRIBUTES
 from stateflows_es.model.errors import Unstorable, UsageError, describe
 from stateflows_es.model.events import Event, Request, Unschedule, response_type
+from stateflows_es.model.fields import FieldState, Read
 from stateflows_es.model.keys import Key, Target
 from stateflows_es.model.outcome import Answer, problem
 from stateflows_es.model.results import Result, response_in
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import NOT_INITIALIZED
 from stateflows_es.model.times import to_datetime, to_text
-from stateflows_es.model.tokens import TokensInput, read_tokens
+from stateflows_es.model.tokens import TokensInput, read_tokens, token_types
 from stateflows_es.model.values import codec_of, event_to_wire
+
+if TYPE_CHECKING:
+    from stateflows_es.behaviors.behavior import Behavior
 
 D_co = TypeVar("D_co", covariant=True)
 R = TypeVar("R")
+S = TypeVar("S")
 S_co = TypeVar("S_co", covariant=True)
 Arguments = TypeVarTuple("Arguments")
 
@@ -152,7 +158,7 @@ class Context(Generic[D_co]):
         source = self._turn.failed or self._turn
         if isinstance(source.event, TokensInput):
             return read_tokens(source.envelope.data, types)
-        return [source.event] if isinstance(source.event, types) else []
+        return [source.event] if isinstance(source.event, token_types(types)) else []
 
     def service(self, kind: Callable[..., R]) -> R:
         """The object of this class that the app's lifespan provides."""
@@ -209,7 +215,11 @@ class Context(Generic[D_co]):
         turn = self._running_turn()
         if not isinstance(request, Request) or request is not turn.trigger:
             raise UsageError("respond() takes the Request that this turn is handling")
-        response = codec_of(response_type(type(request))).to_wire(value, "the response")
+        self._respond(value)
+
+    def _respond(self, value: object, kind: Any = None) -> None:
+        turn, request = self._turn, cast("Request[Any]", self._turn.trigger)
+        response = codec_of(kind or response_type(type(request))).to_wire(value, "the response")
         # The sender of a deferred request has had its answer.
         if not turn.is_releasing:
             turn.response = response
@@ -246,6 +256,38 @@ class Context(Generic[D_co]):
         if not isinstance(request, Request):
             raise UsageError(f"request() takes a Request; for {request!r} use call()")
         return response_in(request, await self.call(target, request, join=join, timeout=timeout))
+
+    async def projection(
+        self, target: Target, result: type[R], *, join: bool = False, timeout: float | timedelta | None = None
+    ) -> R:
+        """An entity's projection of this type, or raises `Refused`."""
+        read = Read(result)
+        return read.value_in(await self.call(target, read.request, join=join, timeout=timeout))
+
+    async def get_field(
+        self, target: Target, name: str, kind: type[R], *, join: bool = False, timeout: float | timedelta | None = None
+    ) -> R:
+        """A readable field of an entity, or raises `Refused`."""
+        read = Read(kind, name)
+        return read.value_in(await self.call(target, read.request, join=join, timeout=timeout))
+
+    async def set_field(
+        self, target: Target, name: str, value: object, *, join: bool = False, timeout: float | timedelta | None = None
+    ) -> Result:
+        """A call that writes a writable field of an entity."""
+        return await self.call(target, FieldState.of(name, value), join=join, timeout=timeout)
+
+    def entity(self, related: "Behavior[S]", of: Literal["self", "parent", "root"] = "self") -> Target[S]:
+        """This instance's entity, as `behavior.entity()` declared it; or that of its parent or its root behavior.
+
+        If there is none, a call to it is `Undelivered`.
+        """
+        return entity_of(self._turn, related, of)
+
+    @property
+    def failed_steps(self) -> tuple[Step, ...]:
+        """For an entity's exception handler: the steps that the exception came through, innermost first."""
+        return self._turn.failed_steps
 
     def schedule(self, target: Target, event: Event, **when: Unpack[When]) -> str:
         """Like `send`, but the event runs `after=`, `at=`, `every=` or by `cron=`. Returns the schedule's id."""

@@ -17,6 +17,8 @@ class Customs:
     """The answer after finalization."""
     ends_when_interrupted: bool = True
     """Whether a turn that an immediate `Finalize` signals does the finalizing, and is `Cancelled`."""
+    second_info: str = ""
+    """Another name under which the info notification goes out."""
     tells_app_first: bool = False
     """Whether the app's exception handlers come before the behavior's."""
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import isawaitable, signature
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import Event, Request
@@ -26,10 +26,22 @@ _INTERCEPTORS_STATUSES = (Status.CONSUMED, Status.NOT_CONSUMED, Status.REJECTED,
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """What an observer wraps. `name` is the state's, the transition's (`Unpaid -> Paid`) or the behavior's."""
+    """What an observer wraps. `name` is the state's, the transition's (`Unpaid -> Paid`) or the behavior's.
 
-    kind: Literal["initializer", "finalizer", "entry", "exit", "init", "finalize", "guard", "effect", "deferral"]
+    In an entity it is the event's, the field's or the projection's.
+    """
+
+    kind: (
+        Literal["initializer", "finalizer", "entry", "exit", "init", "finalize", "guard", "effect", "deferral"]
+        | Literal["mutation", "field", "computed", "projection"]
+    )
     name: str
+    value: Any = field(default=None, hash=False)
+    """What is written to a field."""
+    publish: frozenset[str] = frozenset()
+    """A projection's scopes."""
+    implicit: bool = False
+    """Whether an entity's initialization that failed was implicit."""
 
 
 Verdict: TypeAlias = str | Mapping[str, str] | None
@@ -39,6 +51,7 @@ ExceptionHandler: TypeAlias = Callable[["Context[Any]", Exception], bool | Await
 PublishHook: TypeAlias = Callable[["Context[Any]", Event], Mapping[str, str] | None]
 RespondHook: TypeAlias = Callable[["Context[Any]", Request[Any], Any], None]
 
+HookT = TypeVar("HookT", bound=Callable[..., Any])
 InterceptorT = TypeVar("InterceptorT", bound=Interceptor)
 ObserverT = TypeVar("ObserverT", bound=Observer)
 HandlerT = TypeVar("HandlerT", bound=ExceptionHandler)
@@ -79,6 +92,20 @@ class Hooked:
         """Is told of an event's last failure, as `f(ctx, error)`. True keeps the exception from the instance."""
         self._hooks.exception_handlers.append(checked(function, "an exception handler", "ctx", "error"))
         return function
+
+
+def per_event(factory: Callable[[Context[Any]], HookT | Awaitable[HookT]]) -> HookT:
+    """An interceptor, observer or exception handler that `factory(ctx)` makes anew for each event."""
+    checked(factory, "a hook's factory", "ctx")
+
+    async def hook(ctx: Context[Any], *arguments: object) -> object:
+        turn = ctx._turn
+        if hook not in turn.hooks_made:
+            turn.hooks_made = {**turn.hooks_made, hook: await turn.settle(factory(ctx))}
+        return await turn.settle(turn.hooks_made[hook](ctx, *arguments))
+
+    hook.__qualname__ = f"made by {name_of(factory)}"
+    return cast(HookT, hook)
 
 
 def accepts(handler: Any, arguments: tuple[str, ...]) -> bool:

@@ -70,6 +70,8 @@ def conclude(
     if not (has_effects or always_journal) and _may_be_read(type(event)) and _same(stored, after):
         return Outcome(status, stored.revision, response=turn.response)
     info = engine.announce(turn.envelope.key, after) if turn.moved else None
+    if info is not None and (name := customs_of(engine).second_info):
+        turn.publications.append(replace(info, type=name))
     outcome = Outcome(status, revision, after, version, turn.transitions, turn.publications, info, turn.response)
     if turn.sends or turn.schedules or turn.dropped:
         outcome.sends, outcome.schedules, outcome.dropped = turn.sends, turn.schedules, turn.dropped

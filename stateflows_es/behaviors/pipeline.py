@@ -29,6 +29,7 @@ from stateflows_es.model.statuses import LEAVES_RECEIPT, Status
 from stateflows_es.model.times import to_text
 from stateflows_es.model.values import codec_of, problems_of
 
+_FAILED_STEPS = "_stateflows_steps"
 _IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule)
 
 
@@ -132,6 +133,7 @@ class Pipeline:
             raise
         except BaseException as raised:  # sys.exit() or a stray cancellation must not end the worker
             outcome = fail(instance, raised)
+            vars(raised)[_FAILED_STEPS] = turn.failed_steps if turn else ()
         if turn is not None:
             turn.ended = True
             if turn.answers:
@@ -173,7 +175,7 @@ class Pipeline:
         own, shared = hooks.exception_handlers, self._app_hooks.exception_handlers
         for handler in shared + own if customs_of(engine).tells_app_first else own + shared:
             turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self._app_hooks)
-            turn.ended, turn.lineage = True, lineage
+            turn.ended, turn.lineage, turn.failed_steps = True, lineage, vars(error).get(_FAILED_STEPS, ())
             ctx: Context[Any] = Context(turn)
             try:
                 handled |= await turn.settle(handler(ctx, _as_exception(error))) is True

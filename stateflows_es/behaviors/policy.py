@@ -46,10 +46,13 @@ class Retry:
             yield "Retry(on=) takes an exception class, or a tuple of them"
 
 
-class PolicyOptions(TypedDict, total=False):
+class FailureOptions(TypedDict, total=False):
     retry: Retry | None
     on_failure: Literal["skip", "hold"]
     on_unhandled: Literal["ignore", "dead-letter"]
+
+
+class PolicyOptions(FailureOptions, total=False):
     keep_finalized: timedelta | None
     reset_on_finalize: bool
     default_instance: bool | Event

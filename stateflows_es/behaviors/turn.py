@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stateflows_es.behaviors.hooks import Hooks, Observer
+from stateflows_es.behaviors.hooks import Hooks, Observer, Step
 from stateflows_es.behaviors.port import Port
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import StateflowsError
@@ -78,6 +78,8 @@ class Turn(Struct, eq=False):
     """The queue of `ctx.raise_event`, which an engine that has one sets."""
     observers: Sequence[Observer] = ()
     """If there are any, the engine passes each step through `hooks.observe`."""
+    hooks_made: Mapping[object, Any] = types.MappingProxyType({})
+    failed_steps: tuple[Step, ...] = ()
     lineage: tuple[str, ...] = ()
     """For an embedded behavior or a related entity, the classes from its parent's up to its root behavior's."""
     random: Random | None = None

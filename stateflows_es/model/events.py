@@ -146,11 +146,15 @@ class StateMachineInfoRequest(Event, deduplicate=False):
     pass
 
 
+class EntityInfoRequest(Event, deduplicate=False):
+    pass
+
+
 class ContextValuesRequest(Event, deduplicate=False):
     pass
 
 
-READS = (BehaviorInfoRequest, StateMachineInfoRequest, ContextValuesRequest)
+READS = (BehaviorInfoRequest, StateMachineInfoRequest, EntityInfoRequest, ContextValuesRequest)
 RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent)
 BUILT_INS: dict[str, type[Event]] = {
     event.__markers__.name: event

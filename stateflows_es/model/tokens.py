@@ -1,6 +1,6 @@
 """Tokens: the values that an action takes in and gives out. Each travels with the name of its type."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Request
 from stateflows_es.model.results import Refused, Result
-from stateflows_es.model.values import codec_of, type_name, value_to_wire
+from stateflows_es.model.values import codec_of, subclasses_of, type_name, value_to_wire
 
 T = TypeVar("T")
 
@@ -66,23 +66,18 @@ def token_of(value: object) -> Token:
     return Token(type=name, data=from_json(data))
 
 
-def read_tokens(batch: bytes, types: Iterable[type[T]]) -> list[T]:
+def token_types(types: Sequence[type[T]]) -> tuple[type[T], ...]:
+    if not (types and all(isinstance(kind, type) for kind in types)):
+        raise UsageError(f"tokens are read by their classes, such as (Reading, Alarm), not by {tuple(types)!r}")
+    return tuple(types)
+
+
+def read_tokens(batch: bytes, types: Sequence[type[T]]) -> list[T]:
     """From the JSON as it was written, so that a `Decimal` keeps its digits."""
-    wanted = {type_name(kind): kind for base in types for kind in _subclasses(base)}
-    wanted |= {type_name(kind): kind for kind in types}
-    if not wanted:
-        raise UsageError("tokens are read by their type, such as tokens(Reading)")
+    subclasses = [kind for base in token_types(types) if issubclass(base, BaseModel) for kind in subclasses_of(base)]
+    wanted: dict[str, Any] = {type_name(kind): kind for kind in (*subclasses, *types)}
     return [
         codec_of(wanted[token.type]).from_wire(bytes(token.data))
         for token in msgspec.json.decode(batch, type=_WrittenBatch).tokens
         if token.type in wanted
     ]
-
-
-def _subclasses(base: Any) -> Iterator[Any]:
-    if not isinstance(base, type):
-        raise UsageError(f"tokens are read by their class, not by {base!r}")
-    if issubclass(base, BaseModel):
-        for subclass in base.__subclasses__():
-            yield subclass
-            yield from _subclasses(subclass)

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from functools import cache
@@ -96,6 +96,12 @@ def event_to_wire(event: Event, caller: str) -> tuple[str, bytes]:
 def type_name(kind: type) -> str:
     """The name that a token or a projection travels under."""
     return kind.__markers__.name if issubclass(kind, Event) else kind.__name__
+
+
+def subclasses_of(base: type[Any]) -> Iterator[type[Any]]:
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from subclasses_of(subclass)
 
 
 def value_to_wire(value: object) -> tuple[str, bytes]:

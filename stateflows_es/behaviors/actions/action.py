@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from stateflows_es.behaviors.actions.annotations import events_taken, is_event
 from stateflows_es.behaviors.actions.engine import ActionEngine, Script
 from stateflows_es.behaviors.behavior import Behavior, Engine, calling_site
-from stateflows_es.behaviors.chartless import Function, Seal
+from stateflows_es.behaviors.chartless import Function
 from stateflows_es.behaviors.checks import in_data_type, in_event_types
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import name_of
@@ -51,7 +51,6 @@ class Action(Behavior[D]):
         super().__init__(name, options.pop("version", 1), **options)
         self._policy = replace(self._policy, stateless=stateless)
         self._script = Script(data, **own)
-        self._seal = Seal()
 
     def run(self, body: Callable[[Context[D], E], R]) -> Callable[[Context[D], E], R]:
         """The body, as `f(ctx, event)`. It runs for the events that its annotation names, and all are `Event`s.
@@ -106,5 +105,4 @@ class Action(Behavior[D]):
             yield "a stateless action stores nothing, so keep_finalized= and reset_on_finalize= do not apply"
 
     def _compile(self) -> Engine:
-        self._seal.is_closed = True
         return ActionEngine(self.name, self.version, self._script, self._policy.stateless)

@@ -1,0 +1,24 @@
+"""The names of related entities (EN-25)."""
+
+from typing import Any
+from urllib.parse import unquote
+
+from stateflows_es.behaviors.turn import Turn
+from stateflows_es.model.errors import UsageError
+from stateflows_es.model.keys import Target, class_key, class_of, relative_of
+
+
+def related_name(parent: str, entity: str) -> str:
+    return f"{parent}.entity.{entity}"
+
+
+def entity_of(turn: Turn, related: Any, of: str) -> Target[Any]:
+    if getattr(related, "kind", None) != "Entity":
+        raise UsageError(f"entity() takes an Entity, not {related!r}")
+    if of not in ("self", "parent", "root"):
+        raise UsageError(f'of= takes "self", "parent" or "root", not {of!r}')
+    key = turn.envelope.key
+    above = turn.lineage[:1] if of == "parent" else turn.lineage[-1:]
+    holders = [class_of(key)] if of == "self" else above
+    holder = unquote(holders[0].partition("/")[2]) if holders else f"(no {of})"
+    return Target(relative_of(key, class_key(related.kind, related_name(holder, related._own_name))))
