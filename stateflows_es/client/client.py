@@ -1,7 +1,7 @@
 """The typed client."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from datetime import timedelta
 from inspect import isawaitable
@@ -14,15 +14,17 @@ from stateflows_es.app import App
 from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.client.channel import Channel, open_channel
 from stateflows_es.model import events, scheduling
-from stateflows_es.model.envelope import TRACE_ATTRIBUTES, check_headers
+from stateflows_es.model.envelope import STREAM, TRACE_ATTRIBUTES, check_headers
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event, Request
+from stateflows_es.model.fields import FieldState, Read
 from stateflows_es.model.keys import Target
 from stateflows_es.model.outcome import problem
 from stateflows_es.model.results import Info, Refused, Reply, Result, response_in, result_of
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.times import to_seconds_text, ttl_in_ms
+from stateflows_es.model.tokens import TokensInput, TokensResult
 from stateflows_es.model.values import event_to_wire
 from stateflows_es.settings import Settings
 
@@ -121,6 +123,30 @@ class Handle:
     async def request(self, request: Request[R], **options: Unpack[Sending]) -> R:
         """Raises `Refused` if there is no response."""
         return response_in(request, await self.send(request, **options))
+
+    async def input(
+        self, tokens: Iterable[object], *, stream: bool = False, **options: Unpack[Sending]
+    ) -> TokensResult:
+        """Runs an action once with these tokens. The result's `tokens(Type)` are its output."""
+        if stream:
+            headers = options.get("headers") or {}
+            options["headers"] = {**headers, "flags": ",".join(filter(None, [headers.get("flags"), STREAM]))}
+        result = await self.send(TokensInput.of(tokens), **options)
+        return TokensResult(result.status, result.revision, result.response, result.errors, result.original_status)
+
+    async def projection(self, result: type[R]) -> R:
+        """An entity's projection of this type, or raises `Refused`."""
+        read = Read(result)
+        return read.value_in(await self.send(read.request))
+
+    async def get_field(self, name: str, kind: type[R]) -> R:
+        """A readable field of an entity, or raises `Refused`."""
+        read = Read(kind, name)
+        return read.value_in(await self.send(read.request))
+
+    async def set_field(self, name: str, value: object, **options: Unpack[Sending]) -> Result:
+        """Writes a writable field of an entity."""
+        return await self.send(FieldState.of(name, value), **options)
 
     async def schedule(
         self, event: Event, *, id: str | None = None, headers: Mapping[str, str] | None = None, **when: Unpack[When]
