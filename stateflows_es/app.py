@@ -1,5 +1,6 @@
 """An app: behaviors that share topics and workers."""
 
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeAlias, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from stateflows_es.behaviors.behavior import Behavior
 from stateflows_es.behaviors.hooks import Hooked, PublishHook, RespondHook, Verdict, checked
 from stateflows_es.behaviors.pipeline import Definition, Pipeline
+from stateflows_es.behaviors.sources import Route, Source, Start, mistakes_in_source
 from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import MAX_NAME_LENGTH, Event, Initialize
 from stateflows_es.model.keys import DEFAULT_TENANT, Target
@@ -15,6 +17,7 @@ from stateflows_es.model.topics import PREFIX_RULE, is_prefix
 D = TypeVar("D")
 E = TypeVar("E", bound=Event)
 PublishHookT = TypeVar("PublishHookT", bound=PublishHook)
+RouteT = TypeVar("RouteT", bound=Route)
 RespondHookT = TypeVar("RespondHookT", bound=RespondHook)
 
 _Provider: TypeAlias = AbstractAsyncContextManager[Iterable[object] | Mapping[Any, object] | None]
@@ -50,6 +53,7 @@ class App(Hooked):
             definitions.setdefault(behavior._class_key, {})[behavior.version] = definition
         self._pipelines = {class_key: Pipeline(versions, self._hooks) for class_key, versions in definitions.items()}
         self._lifespan = lifespan
+        self._sources: dict[str, Source] = {}
         self._default_instances = list(_default_instances(behaviors, tenants))
 
     def __getitem__(self, target: Target[D]) -> Target[D]:
@@ -60,6 +64,25 @@ class App(Hooked):
 
     def __repr__(self) -> str:
         return f"<App {self.name}>"
+
+    def source(self, topic: str, *, start: Start = "earliest") -> Callable[[RouteT], RouteT]:
+        """Turns each record of a topic that already exists into events, exactly once.
+
+        The function takes a `Record`, and yields or returns pairs of a target and an event. `start` counts only the
+        first time that a worker has this source.
+        """
+        caller = sys._getframe(1)
+        site = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        if mistakes := list(mistakes_in_source(topic, start)):
+            raise DefinitionError(f"{site}: {'; '.join(mistakes)}")
+
+        def register(function: RouteT) -> RouteT:
+            if topic in self._sources:
+                raise DefinitionError(f"{site}: {self._sources[topic]} already reads {topic}; a topic has only one")
+            self._sources[topic] = Source(checked(function, "a source", "record"), start)
+            return function
+
+        return register
 
     def validator(self, event: type[E]) -> Callable[[Validator[E]], Validator[E]]:
         """Checks events of this class and its subclasses before anything runs.

@@ -11,6 +11,7 @@ from stateflows_es.cli.options import (
     JsonOption,
     PrefixOption,
     ServersOption,
+    app_from,
     app_name_from,
     settings_from,
 )
@@ -18,7 +19,7 @@ from stateflows_es.cli.output import print_json, print_text, progress_bar
 from stateflows_es.kafka.admin import DEFAULT_PARTITIONS, create_topics, write_catalog
 from stateflows_es.kafka.log import KafkaLog, open_log
 from stateflows_es.kafka.topology import TopologyError
-from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.model.topics import Layout, Topic, describe_missing_source
 from stateflows_es.replay.inspection import find_gaps
 from stateflows_es.runtime.gaps import Gap
 from stateflows_es.runtime.ports import Unrecoverable
@@ -65,11 +66,12 @@ def check(
     async def run() -> list[str]:
         async with open_log(settings, app_name_from(app, settings)) as log:
             try:
-                layout = await log.layout()
+                layout = await _layout_with_sources(log, app)
                 gaps = await _find_all_gaps(log, layout)
             except (TopologyError, Unrecoverable) as error:
                 return [str(error)]
             return [
+                *map(describe_missing_source, layout.missing_sources),
                 *filter(None, map(layout.advice_on_partitions, Topic)),
                 *(f"there is a gap: {gap.description}. To go on, run `stateflows topics accept-gap`" for gap in gaps),
             ]
@@ -96,7 +98,7 @@ def accept_gap(
 
     async def run() -> None:
         async with open_log(settings, app_name_from(app, settings)) as log:
-            layout = await log.layout()
+            layout = await _layout_with_sources(log, app)
             gaps = await _find_all_gaps(log, layout)
             for gap in gaps:
                 if as_json:
@@ -111,6 +113,13 @@ def accept_gap(
                 print_text("Accepted. Running workers go on within seconds." if gaps else "There is no gap.")
 
     uvloop.run(run())
+
+
+async def _layout_with_sources(log: KafkaLog, app: str | None) -> Layout:
+    """Given only a prefix, it takes every source that the app has ever had."""
+    await log.layout()
+    log.sources = list(log.catalog.source_starts if log.app_name is None else app_from(app)._sources)
+    return await log.layout()
 
 
 async def _find_all_gaps(log: KafkaLog, layout: Layout) -> list[Gap]:

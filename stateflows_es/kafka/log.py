@@ -1,6 +1,6 @@
 """The log port on Kafka: one app's topics."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from stateflows_es.kafka import topology
 from stateflows_es.kafka.connection import Connection, connect
 from stateflows_es.kafka.producers import KafkaWriter, open_writer
 from stateflows_es.kafka.reader import EARLIEST, LATEST, KafkaReader, find_offset
-from stateflows_es.model.topics import PREFIX_RULE, Layout, Place, Topic, is_prefix
+from stateflows_es.model.topics import PREFIX_RULE, ForeignTopic, Layout, Place, SourceFacts, Topic, is_prefix
 from stateflows_es.runtime.ports import LogError, NoSuchApp
 from stateflows_es.settings import Settings
 from stateflows_es.wire.catalog import Catalog
@@ -23,11 +23,22 @@ class KafkaLog:
         self.prefix = prefix
         self.app_name = app_name
         self.catalog = Catalog()
+        self.sources: Sequence[str] = ()
+        """The user's topics that a layout tells of."""
         self._catalog_position = 0
 
     async def layout(self) -> Layout:
         """Raises `TopologyError` unless the topics are this app's, and safe to run on."""
-        return topology.check(self.prefix, self.app_name, await self._describe(), self.catalog)
+        layout = topology.check(self.prefix, self.app_name, await self._describe(), self.catalog)
+        if not self.sources:
+            return layout
+        found, starts = await self.connection.describe(self.sources), self.catalog.source_starts
+        sources = {
+            name: SourceFacts(topic.id, len(topic.leaders), starts[name])
+            for name, topic in found.items()
+            if name in starts
+        }
+        return replace(layout, sources=sources, missing_sources=tuple(n for n in self.sources if n not in found))
 
     async def neighbour(self, app: str) -> Layout:
         if app == self.app_name:
@@ -75,8 +86,10 @@ class KafkaLog:
 
     @asynccontextmanager
     async def reader(self, place: Place) -> AsyncIterator[KafkaReader]:
+        topic, partition = place
+        topic_id = topic.id if isinstance(topic, ForeignTopic) else None
         async with connect(self.settings) as connection:
-            yield KafkaReader(connection, place[0].under(self.prefix), place[1])
+            yield KafkaReader(connection, topic.under(self.prefix), partition, topic_id)
 
     def writer(self, name: str, layout: Layout) -> AbstractAsyncContextManager[KafkaWriter]:
         return open_writer(self.settings, layout, name)

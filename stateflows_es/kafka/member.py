@@ -173,7 +173,7 @@ class Member:
         topics = [
             (
                 topic.under(self._layout.prefix),
-                [(place[1], offset, "") for place, offset in moved.items() if place[0] is topic],
+                [(place[1], offset, "") for place, offset in moved.items() if place[0] == topic],
             )
             for topic in {place[0] for place in moved}
         ]

@@ -97,7 +97,7 @@ class KafkaWriter:
         records_left, self._records_left = self._records_left, 0
         if records_left <= 0:
             raise LogError("the producer is due for renewal")
-        foreign = ", ".join(sorted({topic.value for topic, _ in records if isinstance(topic, ForeignTopic)}))
+        foreign = ", ".join(sorted({topic.name for topic, _ in records if isinstance(topic, ForeignTopic)}))
         async with _guarded(f"the commit (also to {foreign})" if foreign else "the commit", self._timeout):
             await self._producer.begin_transaction()
             sends = [asyncio.create_task(self._send(place, batch, now)) for place, batch in records.items()]

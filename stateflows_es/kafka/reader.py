@@ -15,6 +15,7 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBatchPy
 
 from stateflows_es.kafka.connection import Connection, raise_for
+from stateflows_es.kafka.metadata import TopicIdsRequest
 from stateflows_es.runtime.ports import Fetched, LogError, OutOfRange, Record
 
 EARLIEST, LATEST = -2, -1
@@ -40,8 +41,9 @@ async def find_offset(
 class KafkaReader:
     """Needs a connection of its own, because a broker answers in order and a fetch may wait."""
 
-    def __init__(self, connection: Connection, topic: str, partition: int) -> None:
+    def __init__(self, connection: Connection, topic: str, partition: int, topic_id: str | None = None) -> None:
         self._connection = connection
+        self._topic_id = topic_id
         self._topic = topic
         self._partition = partition
 
@@ -59,9 +61,18 @@ class KafkaReader:
                 raise OutOfRange(f"{name} does not hold offset {offset}")
             raise_for(error_code)
             batches, position = committed_batches(data or b"", aborted or [], offset)
+            if self._topic_id is not None and position > offset:
+                await self._require_same_topic()
             return Fetched(_records_in(batches, offset), position, stable)
 
         return await self._connection.persist(f"a fetch from {name}", attempt)
+
+    async def _require_same_topic(self) -> None:
+        """A fetch goes by name, so it would take a new topic's records for the old one's."""
+        response = await self._connection.ask_leader(self._topic, self._partition, TopicIdsRequest([self._topic]))
+        raise_for(response.topics[0].error_code, self._topic)
+        if response.topics[0].id != self._topic_id:
+            raise OutOfRange(f"{self._topic} was deleted and created again")
 
 
 def committed_batches(data: bytes, aborted: list[tuple[int, int]], position: int) -> tuple[list[bytes], int]:

@@ -4,11 +4,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from stateflows_es.model.envelope import MAX_EVENT_BYTES
 
 # Room for what is wrapped around an event or a response: key, attributes, position and errors.
 WRAPPING_BYTES = 96 * 1024
+
+# No topic's name has a colon, so a source's records cannot pass for those of one of our own topics.
+_SOURCE = "source:"
 
 PREFIX_RULE = "1 to 200 letters, digits, dots, dashes or underscores"
 
@@ -38,14 +42,30 @@ INPUTS = (Topic.EVENTS, Topic.INTERNAL)
 
 @dataclass(frozen=True, slots=True)
 class ForeignTopic:
-    """A topic that is not the app's own, but a neighbour's or a source's. `value` is its whole name."""
+    """A topic that is not the app's own, but a neighbour's or a source's."""
 
-    value: str
+    name: str
     max_message_bytes: int = field(default=0, compare=False)
     """Known for one that is written to."""
+    id: str | None = field(default=None, compare=False)
+    """If given, a reader refuses a topic that has only the same name."""
+
+    @property
+    def value(self) -> str:
+        """How an origin names it."""
+        return _SOURCE + self.name
 
     def under(self, prefix: str) -> str:
-        return self.value
+        return self.name
+
+
+def source_in(value: str, topic_id: str | None = None) -> ForeignTopic | None:
+    """The source's topic that an origin names, if it names one."""
+    return ForeignTopic(value.removeprefix(_SOURCE), id=topic_id) if value.startswith(_SOURCE) else None
+
+
+def describe_missing_source(name: str) -> str:
+    return f"the topic {name} is a source, and does not exist. Create it, or correct or remove its @app.source"
 
 
 Place = tuple[Topic | ForeignTopic, int]
@@ -57,6 +77,24 @@ class TopicFacts:
     id: str
     partitions: int
     max_message_bytes: int
+
+
+class SourceStart(NamedTuple):
+    topic_id: str
+    offsets: tuple[int, ...]
+    """By partition, for those that the topic had when the source began."""
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFacts:
+    id: str
+    partitions: int
+    start: SourceStart
+
+    def start_of(self, partition: int) -> tuple[str, int]:
+        """A topic id and an offset. All of a partition that was added later is read."""
+        topic_id, offsets = self.start
+        return (topic_id, offsets[partition]) if partition < len(offsets) else (self.id, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +109,12 @@ class Layout:
     """The topic id and the offset that an operator has agreed to go on from."""
     is_neighbour: bool = False
     """Whether this is another app's, as `Log.neighbour` gives it."""
+    sources: Mapping[str, SourceFacts] = field(default_factory=dict)
+    """By topic, those of the app's sources that have begun."""
+    missing_sources: tuple[str, ...] = ()
+
+    def has_same_topics(self, other: "Layout") -> bool:
+        return self.topics == other.topics and self.sources == other.sources
 
     def place(self, topic: Topic, partition: int) -> Place:
         """What the app that asked for this layout reads from or writes to."""
@@ -82,8 +126,7 @@ class Layout:
         return (self.topics[topic] if isinstance(topic, Topic) else topic).max_message_bytes
 
     def id_of(self, topic: Topic | ForeignTopic) -> str:
-        assert isinstance(topic, Topic)
-        return self.topics[topic].id
+        return (self.topics[topic] if isinstance(topic, Topic) else self.sources[topic.name]).id
 
     @property
     def max_event_bytes(self) -> int:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.model.topics import Layout, Place, Topic, describe_missing_source
 from stateflows_es.runtime.pace import Signal
 from stateflows_es.runtime.partition import Host, Partition, take_over
 from stateflows_es.runtime.ports import Assignment, CacheError, CacheOpener, Group, LogError, Unrecoverable
@@ -55,7 +55,7 @@ class _Seat:
             async with host.log.writer(f"partition-{self._number}", layout) as writer:
                 partition = self.partition = await take_over(host, layout, self._number, cache, writer)
                 restored_at = partition.committed_positions
-                if self._owner.layout.topics != layout.topics:
+                if not self._owner.layout.has_same_topics(layout):
                     partition.drain()
                 try:
                     await partition.run()
@@ -97,7 +97,7 @@ class Owner:
 
     async def run(self, stop: asyncio.Event, *, until_idle: bool) -> None:
         """Returns once `stop` is set and the running turns are committed."""
-        self._warn_of_added_partitions()
+        self._warn_of_layout()
         jobs = [stop.wait(), self._follow_assignments(), self._watch_layout(), self._report_positions()]
         tasks = [asyncio.create_task(job) for job in (*jobs, self._start_and_wait(stop, until_idle))]
         try:
@@ -164,13 +164,15 @@ class Owner:
         if layout == self.layout:
             return
         self.layout = layout
-        self._warn_of_added_partitions()
+        self._warn_of_layout()
         for seat in self._seats.values():
             seat.layout_changed.set()
-            if seat.partition and seat.partition.layout.topics != layout.topics:
+            if seat.partition and not seat.partition.layout.has_same_topics(layout):
                 seat.partition.drain()
 
-    def _warn_of_added_partitions(self) -> None:
+    def _warn_of_layout(self) -> None:
+        for name in self.layout.missing_sources:
+            logger.error("%s. All else goes on", describe_missing_source(name))
         for topic in Topic:
             if advice := self.layout.advice_on_partitions(topic):
                 logger.warning("%s", advice)
@@ -186,8 +188,9 @@ class Owner:
             with suppress(LogError):
                 if await self._is_idle():
                     break
-        if stopped := [seat.stopped_by for seat in self._seats.values() if seat.stopped_by]:
-            raise Unrecoverable("\n".join(stopped))
+        stopped = [seat.stopped_by for seat in self._seats.values() if seat.stopped_by]
+        if faults := [*stopped, *map(describe_missing_source, self.layout.missing_sources)]:
+            raise Unrecoverable("\n".join(faults))
 
     async def _is_idle(self) -> bool:
         positions = self._quiet_positions()

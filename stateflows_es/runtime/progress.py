@@ -1,11 +1,11 @@
 """How far a partition has got in its inputs. It commits with the turns, and so deduplicates offsets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from stateflows_es.model.envelope import Origin
-from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.model.topics import ForeignTopic, Layout, Place, Topic, source_in
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.wire.avro import Schema
 from stateflows_es.wire.journal import origin_fields
@@ -24,18 +24,21 @@ class Input:
     origin: Origin
     position: int = 0
     unfinished: set[int] = field(default_factory=set)
+    end: int = 0
+    """As last seen."""
     _goal: tuple[int, int] | None = None
     _caught_up_to: int = 0
 
     @property
     def place(self) -> Place:
-        return Topic(self.origin.topic), self.origin.partition
+        return source_in(self.origin.topic, self.origin.topic_id) or Topic(self.origin.topic), self.origin.partition
 
     @property
     def first_unfinished(self) -> int:
         return min(self.unfinished, default=self.position)
 
     def note_end(self, end: int, now: int) -> None:
+        self.end = end
         self._goal = self._goal or (end, now)
 
     def caught_up_to(self) -> int:
@@ -63,21 +66,35 @@ class Progress:
         known = (Input(origin_in(i), i["position"], set(i["unfinished"])) for i in fields["inputs"])
         by_place = {source.place: source for source in known}
         self.inputs = [
-            by_place.get((topic, number)) or Input(Origin(topic.value, layout.id_of(topic), number))
+            by_place.pop((topic, number), Input(Origin(topic.value, layout.id_of(topic), number)))
             for topic, number in layout.inputs_of(partition)
         ]
-        self._saved = _fields(self.inputs)
+        self.internal = next(source for source in self.inputs if source.origin.topic == Topic.INTERNAL)
+        self.sources = [by_place.pop(source.place, source) for source in _shares_of_sources(layout, partition)]
+        """This partition's share of the partitions of the sources' topics."""
+        self.being_read = [*self.inputs, *self.sources]
+        # A source that this worker lacks keeps its position for one that has it.
+        self._kept = [*self.being_read, *(i for place, i in by_place.items() if isinstance(place[0], ForeignTopic))]
+        self._saved = _fields(self._kept)
 
     @property
     def has_moved(self) -> bool:
-        return _fields(self.inputs) != self._saved
+        return _fields(self._kept) != self._saved
 
     def save(self, ledger: Ledger, now: int) -> None:
         """Must be the last write of its batch, as it counts the records."""
-        self._saved = _fields(self.inputs)
+        self._saved = _fields(self._kept)
         old = ledger.get(RECORD)
         others = ledger.count - (old is not None)
         ledger.upkeep([(RECORD, old, _PROGRESS.encode({"time": now, "records": others, "inputs": self._saved}))])
+
+
+def _shares_of_sources(layout: Layout, partition: int) -> Iterator[Input]:
+    """Each as it is before anything has been read."""
+    for name, facts in layout.sources.items():
+        for number in range(partition, facts.partitions, layout.partitions):
+            topic_id, offset = facts.start_of(number)
+            yield Input(Origin(ForeignTopic(name).value, topic_id, number), offset)
 
 
 def _fields(inputs: Iterable[Input]) -> list[dict[str, Any]]:

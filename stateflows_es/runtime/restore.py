@@ -95,7 +95,9 @@ class _Recovery:
     def _describe_repeats(self, restored: Restored) -> str:
         if self._journal_had_progress:
             return ""
-        inputs = (f"offset {i.first_unfinished} of {self._layout.describe(i.place)}" for i in restored.progress.inputs)
+        inputs = (
+            f"offset {i.first_unfinished} of {self._layout.describe(i.place)}" for i in restored.progress.being_read
+        )
         return (
             f", and with them the record of progress: events that had run from {' and '.join(inputs)} on would run "
             "again, and publish again"

@@ -16,7 +16,7 @@ from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event
 from stateflows_es.model.keys import Target, class_of
 from stateflows_es.model.statuses import Lifecycle
-from stateflows_es.model.topics import Topic
+from stateflows_es.model.topics import ForeignTopic, Topic
 from stateflows_es.runtime import instances
 from stateflows_es.settings import Settings
 from stateflows_es.testing.client import MemoryClient, open_memory_channel
@@ -145,12 +145,21 @@ class TestHost:
         self, key: str | bytes | None, value: str | bytes | None, *, headers: Mapping[str, str | bytes] | None = None
     ) -> None:
         """Writes a record to the events topic, as a program in another language would."""
+        self._produce(Topic.EVENTS.under(self._name), key, value, headers)
+
+    async def feed(
+        self,
+        topic: str,
+        value: str | bytes | None,
+        *,
+        key: str | bytes | None = None,
+        headers: Mapping[str, str | bytes] | None = None,
+    ) -> None:
+        """Writes a record to a source's topic. Those with the same key, or with none, keep their order."""
         self._require_running()
-        record = _utf8(key), _utf8(value), [(name, _utf8(text)) for name, text in (headers or {}).items()]
-        layout = self._log.topology
-        if (size := size_of(*record)) > (limit := layout.topics[Topic.EVENTS].max_message_bytes):
-            raise UsageError(f"Kafka would refuse the record: it has {size:,} bytes, and the limit is {limit:,}")
-        self._log.append((Topic.EVENTS, home_of(record[0] or b"", layout.partitions)), record)
+        if topic not in self._log.cluster.topics:
+            raise UsageError(f"no app here has a source on the topic {topic!r}")
+        self._produce(topic, key, value, headers)
 
     def data(self, target: Target[D]) -> D:
         """A copy of an instance's committed data."""
@@ -179,6 +188,16 @@ class TestHost:
         """The committed dead letters, in order."""
         self._worker.raise_failure()
         return [letter for worker in self._workers.values() for letter in read_dead_letters(worker.log)]
+
+    def _produce(
+        self, topic: str, key: str | bytes | None, value: str | bytes | None, headers: Mapping[str, str | bytes] | None
+    ) -> None:
+        self._require_running()
+        record = _utf8(key), _utf8(value), [(name, _utf8(text)) for name, text in (headers or {}).items()]
+        facts = self._log.cluster.topics[topic]
+        if (size := size_of(*record)) > (limit := facts.max_message_bytes):
+            raise UsageError(f"Kafka would refuse the record: it has {size:,} bytes, and the limit is {limit:,}")
+        self._log.append((ForeignTopic(topic, limit), home_of(record[0] or b"", facts.partitions)), record)
 
     def _hosted(self, app: str | None) -> str:
         if app is not None and app not in self._apps:

@@ -9,9 +9,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from stateflows_es.behaviors.sources import Source
 from stateflows_es.kafka.topology import wanted
 from stateflows_es.model.envelope import Headers
-from stateflows_es.model.topics import Layout, Place, Topic, TopicFacts
+from stateflows_es.model.topics import ForeignTopic, Layout, Place, SourceFacts, SourceStart, Topic, TopicFacts
 from stateflows_es.runtime.ports import Clock, Fetched, LogError, NoSuchApp, OutOfRange
 from stateflows_es.wire.records import Outgoing, size_of
 
@@ -110,6 +111,7 @@ class MemoryLog:
         self._being_read: dict[Place, _Shelf] = {}
         self._writers: dict[str, MemoryWriter] = {}
         self._open: dict[str, _Transaction] = {}
+        self._source_starts: dict[str, SourceStart] = {}
 
     async def layout(self) -> Layout:
         return self.topology
@@ -135,6 +137,19 @@ class MemoryLog:
             yield writer
         finally:
             writer.is_usable = False
+
+    def begin_sources(self, sources: Mapping[str, Source]) -> None:
+        """A topic that is missing is made like `events`."""
+        found = {}
+        for name, source in sources.items():
+            if name not in self.cluster.topics:
+                self.cluster.provide(name, replace(self.topology.topics[Topic.EVENTS], id=name))
+            facts = self.cluster.topics[name]
+            shelves = (self._shelf((ForeignTopic(name), number)) for number in range(facts.partitions))
+            offsets = tuple(shelf.stable if source.start == "latest" else shelf.start for shelf in shelves)
+            start = self._source_starts.setdefault(name, SourceStart(facts.id, offsets))
+            found[name] = SourceFacts(facts.id, facts.partitions, start)
+        self.topology = replace(self.topology, sources=found)
 
     def append(self, place: Place, record: Outgoing) -> None:
         """Writes outside any transaction."""

@@ -1,10 +1,11 @@
 """The records of the catalog, which says whose topics these are and what has been done to them."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from stateflows_es.model.envelope import Origin
-from stateflows_es.model.topics import Place, Topic
+from stateflows_es.model.topics import Place, SourceStart, Topic, source_in
 from stateflows_es.wire.avro import Schema, member_of
 from stateflows_es.wire.journal import origin_fields
 
@@ -16,6 +17,7 @@ _DEPLOYMENT = Schema("Deployment")
 _DEFINITION = Schema("Definition")
 _LOAD = Schema("Load")
 _ACCEPTED_GAP = Schema("AcceptedGap")
+_SOURCE_START = Schema("SourceStart")
 _DEPLOYMENT_KEY = b"deployment"
 
 
@@ -49,6 +51,12 @@ def accepted_gap_entry(origin: Origin, offset: int) -> Entry:
     return key, _ACCEPTED_GAP.encode(origin_fields(origin) | {"offset": offset})
 
 
+def source_start_entry(topic: str, start: SourceStart) -> Entry:
+    """Workers that start together each write one. The hash keeps a later from replacing the first."""
+    value = _SOURCE_START.encode({"topic": topic, "topic_id": start.topic_id, "offsets": list(start.offsets)})
+    return f"source/{topic}/{sha256(value).hexdigest()[:16]}".encode(), value
+
+
 class Catalog:
     def __init__(self) -> None:
         self._values: dict[bytes, bytes] = {}
@@ -79,4 +87,19 @@ class Catalog:
         gaps: list[dict[str, Any]] = [
             _ACCEPTED_GAP.decode(value) for key, value in self._values.items() if key.startswith(b"gap/")
         ]
-        return {(member_of(Topic, gap["topic"]), gap["partition"]): (gap["topic_id"], gap["offset"]) for gap in gaps}
+        return {
+            (source_in(gap["topic"]) or member_of(Topic, gap["topic"]), gap["partition"]): (
+                gap["topic_id"],
+                gap["offset"],
+            )
+            for gap in gaps
+        }
+
+    @property
+    def source_starts(self) -> dict[str, SourceStart]:
+        starts: dict[str, SourceStart] = {}
+        for entry in (_SOURCE_START.decode(value) for key, value in self._values.items() if key.startswith(b"source/")):
+            first = starts.setdefault(entry["topic"], SourceStart(entry["topic_id"], tuple(entry["offsets"])))
+            if first.topic_id == entry["topic_id"]:
+                starts[entry["topic"]] = first._replace(offsets=tuple(map(min, first.offsets, entry["offsets"])))
+        return starts
