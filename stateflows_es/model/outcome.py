@@ -57,6 +57,12 @@ class Publication(Struct, frozen=True, gc=False):
     retain: bool = False
     ttl_ms: int = 0
     headers: Mapping[str, str] = {}
+    publisher: str | None = None
+    """The key that it goes out under, if that is not its turn's."""
+    time: int = 0
+    """When its ttl began, if later than its turn."""
+    immediate: bool = False
+    """It has gone out already, and is only journaled."""
 
 
 class Send(Struct, frozen=True, gc=False):

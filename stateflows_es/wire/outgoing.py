@@ -19,16 +19,17 @@ _NULL = msgspec.Raw(b"null")
 _OPTIONAL_HEADERS = ("dl_size", "dl_sha256", "dl_held")
 
 
-def notification(publication: Publication, cause: Envelope, revision: int, index: int, now: int) -> Outgoing:
-    key = cause.key.encode()
+def notification(publication: Publication, cause: Envelope, revision: int, number: int | str, now: int) -> Outgoing:
+    """`number` tells it from the others with the same revision."""
+    key = (publication.publisher or cause.key).encode()
     headers = [
         _SPEC_VERSION,
         _JSON,
         # The time tells apart the lives of an instance that was deleted and began again.
-        ("ce_id", b"%b@%d.%d.%d" % (key, revision, index, now)),
+        ("ce_id", f"{cause.key}@{revision}.{number}.{now}".encode()),
         ("ce_source", key),
         ("ce_type", publication.type.encode()),
-        ("ce_time", to_text(now).encode()),
+        ("ce_time", to_text(publication.time or now).encode()),
         ("ce_revision", b"%d" % revision),
         ("ce_causationid", cause.event_id.encode()),
     ]
@@ -39,6 +40,12 @@ def notification(publication: Publication, cause: Envelope, revision: int, index
     if cause.attributes:
         headers += _trace_headers(cause.attributes)
     return key, publication.data, headers
+
+
+def relayed(envelope: Envelope) -> Outgoing:
+    """The record of a notification that has come to its publisher's partition as an event."""
+    attributes = [header for header in envelope.arrival.headers if header[0].startswith("ce_")]
+    return envelope.arrival.key, envelope.arrival.value, [_SPEC_VERSION, _JSON, *attributes]
 
 
 def retained_key(key: str, type_name: str) -> bytes:
