@@ -11,12 +11,14 @@ from contextlib import contextmanager
 from types import FrameType
 
 from stateflows_es.behaviors.pipeline import Pipeline
+from stateflows_es.behaviors.sources import Source
 
 logger = logging.getLogger("stateflows")
 
 _LOOKS_PER_TIMEOUT = 4
 _INNERMOST_FRAMES = 3
 _RUNS_A_TURN = (Pipeline.run.__code__, Pipeline._tell_handlers.__code__)
+_RUNS_A_SOURCE = (Source.route.__code__, Source._route_later.__code__)
 
 
 @contextmanager
@@ -58,6 +60,15 @@ def _report(innermost: FrameType | None, seconds: float) -> bool:
                 "move blocking work to `await ctx.run(...)` in an `async def`\n%s",
                 *(handler.co_name, handler.co_filename, handler.co_firstlineno, seconds, envelope.type, envelope.key),
                 "".join(traceback.StackSummary.extract(iter(shown[::-1])).format()).rstrip(),
+            )
+            return True
+        if frame.f_code in _RUNS_A_SOURCE and users:
+            record, function = frame.f_locals["record"], users[-1][0].f_code
+            logger.warning(
+                "the source function %s (%s:%d) has blocked this worker for %.1f s, on offset %d of %s[%d]. Every "
+                "instance waits: make it an `async def`, or leave the slow work to a handler's `ctx.run`",
+                *(function.co_name, function.co_filename, users[-1][1], seconds),
+                *(record.offset, record.topic, record.partition),
             )
             return True
         if not frame.f_globals.get("__name__", "").startswith(("stateflows_es.behaviors.", "contextlib")):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.behaviors.services import Services
+from stateflows_es.behaviors.sources import Source
 from stateflows_es.model.envelope import OWN_TOPIC, Origin
 from stateflows_es.model.topics import Layout, Place, Topic
 from stateflows_es.runtime.alarms import Alarms
@@ -32,6 +33,7 @@ from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.schedule import Schedule
 from stateflows_es.runtime.sequencer import Fetch, Sequencer
 from stateflows_es.runtime.snapshots import Snapshotter
+from stateflows_es.runtime.sources import Sources
 from stateflows_es.runtime.timers import Timers
 from stateflows_es.settings import Settings
 from stateflows_es.wire.journal import GAP, origin_fields
@@ -55,6 +57,7 @@ class Host:
     pace: Pace
     services: Services = field(default_factory=Services)
     app: str = ""
+    sources: Mapping[str, Source] = field(default_factory=dict)
 
 
 async def take_over(host: Host, layout: Layout, number: int, cache: Cache, writer: Writer) -> "Partition":
@@ -68,6 +71,9 @@ async def take_over(host: Host, layout: Layout, number: int, cache: Cache, write
         _, ends[source] = await host.log.bounds(source.place)
         # On a silent topic the first fetch would take seconds to tell this.
         source.note_end(ends[source], began)
+    for source in restored.progress.sources:
+        if gap := await step_over_gap(host.log, layout, source):
+            restored.gaps.append(gap)
     require_accepted(restored.gaps, layout)
     logger.info(
         "partition %d restored from %s and %d journal records in %.2f s: %d stored records",
@@ -119,6 +125,7 @@ class Partition:
         self._sequencer = Sequencer(
             layout, number, self._now, live, mailboxes, driver, recorder, runner, timers, alarms
         )
+        self._sources = Sources(host, self._now, restored.progress, ledger, recorder, post, self._make_way)
         self._snapshots = Snapshotter(
             cache,
             restored.changed,
@@ -139,7 +146,7 @@ class Partition:
 
     @property
     def positions(self) -> dict[Place, int]:
-        return {source.place: source.position for source in self._progress.inputs}
+        return {source.place: source.position for source in self._progress.being_read}
 
     @property
     def is_quiet(self) -> bool:
@@ -178,6 +185,7 @@ class Partition:
             self._commit_forever(),
             self._sequence_forever(),
             *map(self._fetch_forever, self._progress.inputs),
+            *map(self._sources.follow, self._progress.sources),
         ]
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
@@ -196,7 +204,7 @@ class Partition:
         return self._latest
 
     def _first_unfinished(self) -> dict[Place, int]:
-        return {source.place: source.first_unfinished for source in self._progress.inputs}
+        return {source.place: source.first_unfinished for source in self._progress.being_read}
 
     async def _fetch_forever(self, source: Input) -> None:
         """Keeps one fetch in hand while the one before it is being run."""
@@ -211,6 +219,11 @@ class Partition:
                     self._sequencer.fetches.append(Fetch(source, fetched.records, fetched.position, consumed.set))
                     self._work.set()
                     offset = fetched.position
+
+    async def _make_way(self) -> None:
+        self._commit_wanted.set()
+        while self._ledger.batch.is_full:
+            await self._room.wait()
 
     async def _sequence_forever(self) -> None:
         sequencer, pace, time = self._sequencer, self._host.pace, asyncio.get_running_loop().time
