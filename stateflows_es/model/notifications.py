@@ -13,8 +13,8 @@ ROLE = "notify"
 TO_SUBSCRIBER, TO_PUBLISHER, RELAY, DELIVERY = "subscriber", "publisher", "relay", "delivery"
 RETAIN, TOKEN, PUBLISHERS_APP = "notify-retain", "notify-token", "notify-app"
 
-INFO_SEQUENCE = 10**15 - 1
-"""An instance's info is derived when it is asked for, and so comes after all that is stored."""
+INFO_SEQUENCE = 10**14
+"""An instance's info is derived when it is asked for, and so comes after all that is stored, from here on."""
 
 
 class Notice(Struct, frozen=True, gc=False):

@@ -1,14 +1,17 @@
 """The notifications that a query finds: each publisher's retained values, and its history of those with a ttl."""
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 
 from msgspec import Raw
 
+from stateflows_es.behaviors.behavior import Engine
+from stateflows_es.behaviors.customs import customs_of
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.notifications import INFO_SEQUENCE, Found, Notice, Page
+from stateflows_es.model.outcome import Publication
 from stateflows_es.model.statuses import NOT_INITIALIZED
 from stateflows_es.model.times import to_text
 from stateflows_es.runtime.instances import Instances
@@ -61,8 +64,7 @@ class Kept:
         else:
             values = [value for _, value in scan(self._ledger, _retained_name(key, ""))]
         notices = [decode_notice(value) for value in values if value is not None]
-        if (info := self._info(key, now)) and (not names or info.type in names):
-            notices.append(info)
+        notices += [info for info in self._infos(key, now) if not names or info.type in names]
         return sorted((notice for notice in notices if not notice.has_expired(now)), key=_in_order)
 
     def query(self, key: str, names: Sequence[str], since: int | None, after: int, now: int) -> Page:
@@ -84,13 +86,22 @@ class Kept:
                 found.append(Found(notice_id, notice.type, to_text(notice.time), notice.sequence, Raw(notice.data)))
         return Page(found, None)
 
-    def _info(self, key: str, now: int) -> Notice | None:
-        instance, pipeline = self._live.get(key)[0], self._pipelines.get(class_of(key))
-        engine = pipeline and pipeline.engines.get(instance.version)
-        if not engine or instance.lifecycle is NOT_INITIALIZED or not (info := engine.announce(key, instance)):
-            return None
-        attributes = {"id": f"{key}@{instance.revision}.info.{now}", "source": key, "revision": str(instance.revision)}
-        return Notice(key, info.type, info.data, now, 0, True, attributes, INFO_SEQUENCE)
+    def info_names(self, key: str, version: int, info: Publication) -> list[str]:
+        """All the names that an instance's info goes out under."""
+        second = customs_of(self._engine(key, version)).second_info
+        return [second, info.type] if second else [info.type]
+
+    def _infos(self, key: str, now: int) -> Iterator[Notice]:
+        instance = self._live.get(key)[0]
+        engine, revision = self._engine(key, instance.version), instance.revision
+        if engine and instance.lifecycle is not NOT_INITIALIZED and (info := engine.announce(key, instance)):
+            for number, name in enumerate(self.info_names(key, instance.version, info)):
+                attributes = {"id": f"{key}@{revision}.info{number}.{now}", "source": key, "revision": str(revision)}
+                yield Notice(key, name, info.data, now, 0, True, attributes, INFO_SEQUENCE + number)
+
+    def _engine(self, key: str, version: int) -> Engine | None:
+        pipeline = self._pipelines.get(class_of(key))
+        return None if pipeline is None else pipeline.engines.get(version)
 
 
 def _retained_name(key: str, type_name: str) -> str:

@@ -96,15 +96,21 @@ class Notifier(Notices):
             self._immediates.note_end(envelope)
 
     def publish(self, key: str, outcome: Outcome, prepared: Prepared, now: int) -> None:
+        info = outcome.info
         for publication, record in prepared:
-            self.publisher.publish(key, publication, record, now, is_info=publication is outcome.info)
+            is_info = publication is info or (
+                info is not None
+                and publication.data == info.data
+                and publication.type in self._kept.info_names(key, outcome.version, info)
+            )
+            self.publisher.publish(key, publication, record, now, is_info=is_info)
 
     def note_reset(self, envelope: Envelope, before: Instance, outcome: Outcome, now: int) -> None:
         """For a turn that leaves its instance not initialized, once its sends and publications are out."""
         key = envelope.key
         if outcome.deletes:
-            if outcome.info:
-                name = retained_key(key, outcome.info.type)
+            for type_name in self._kept.info_names(key, outcome.version, outcome.info) if outcome.info else ():
+                name = retained_key(key, type_name)
                 self._ledger.batch.retained[name] = name, None, ()
             if self._numbers.last:
                 self._kept.remove_retained(key)

@@ -47,9 +47,11 @@ class Outboxes:
         else:
             self._send(notice, subscriber)
 
-    def note_commit(self) -> None:
+    def note_commit(self) -> bool:
+        """Returns whether any is ready."""
         self.ready |= self._uncommitted
         self._uncommitted = {}
+        return bool(self.ready)
 
     def step(self, now: int) -> None:
         del self.ready[publisher := next(iter(self.ready))]
