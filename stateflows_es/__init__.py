@@ -8,6 +8,7 @@ from stateflows_es.behaviors.hooks import Step, per_event
 from stateflows_es.behaviors.machines.machine import StateMachine
 from stateflows_es.behaviors.machines.vertices import State
 from stateflows_es.behaviors.policy import Retry
+from stateflows_es.behaviors.sources import Record
 from stateflows_es.client.client import Client
 from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
 from stateflows_es.model.events import Event, Request, Startup
@@ -28,6 +29,7 @@ __all__ = [
     "Event",
     "FieldState",
     "OutcomeUnknown",
+    "Record",
     "Refused",
     "Request",
     "Result",
