@@ -11,7 +11,7 @@ from stateflows_es.behaviors.policy import Retry
 from stateflows_es.behaviors.sources import Record
 from stateflows_es.client.client import Client
 from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
-from stateflows_es.model.events import Event, Request, Startup
+from stateflows_es.model.events import ChildFinalized, Event, Request, Startup
 from stateflows_es.model.fields import FieldState
 from stateflows_es.model.keys import Target
 from stateflows_es.model.results import Refused, Result
@@ -22,6 +22,7 @@ from stateflows_es.worker import Worker
 __all__ = [
     "Action",
     "App",
+    "ChildFinalized",
     "Client",
     "Context",
     "DefinitionError",

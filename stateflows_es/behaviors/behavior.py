@@ -130,6 +130,14 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         self._seal.is_closed = True
         return map(self._relate, self._entities)
 
+    def _triggers(self) -> Iterable[type[Event]]:
+        """The events that a state which hosts it is to forward."""
+        return ()
+
+    def _starts_on(self, event: type[Event]) -> bool:
+        """Whether an instance can do its work with this as its first event."""
+        return True
+
     @abstractmethod
     def _mistakes(self) -> list[str]:
         """Everything wrong with the definition, each with the user's file and line."""

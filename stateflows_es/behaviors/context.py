@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from stateflows_es.behaviors import calling, publishing
 from stateflows_es.behaviors.hooks import Step, name_of, plain_result
 from stateflows_es.behaviors.related import entity_of
+from stateflows_es.behaviors.relatives import Relative
 from stateflows_es.behaviors.sending import resolve, stage
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import scheduling
@@ -19,7 +20,7 @@ from stateflows_es.model.envelope import STANDARD_ATTRIBUTES
 from stateflows_es.model.errors import Unstorable, UsageError, describe
 from stateflows_es.model.events import Event, Request, Unschedule, response_type
 from stateflows_es.model.fields import FieldState, Read
-from stateflows_es.model.keys import Key, Target
+from stateflows_es.model.keys import Key, Target, class_of
 from stateflows_es.model.outcome import Answer, problem
 from stateflows_es.model.results import Result, response_in
 from stateflows_es.model.scheduling import When
@@ -88,6 +89,18 @@ class Context(Generic[D_co]):
     @property
     def tenant(self) -> str:
         return Key.parse(self.key).tenant
+
+    @property
+    def parent(self) -> Relative:
+        """The instance that hosts this one: a target, and a way to send, publish and subscribe in its name."""
+        if not self._turn.lineage:
+            raise UsageError(f"{self.key} is not embedded, so it has no parent")
+        return Relative(self, self._turn.lineage[0])
+
+    @property
+    def root(self) -> Relative:
+        """Like `parent`, for the outermost host. An instance that is not embedded is its own root."""
+        return Relative(self, self._turn.lineage[-1] if self._turn.lineage else class_of(self.key))
 
     @property
     def states(self) -> tuple[str, ...]:

@@ -33,7 +33,7 @@ class Step:
 
     kind: (
         Literal["initializer", "finalizer", "entry", "exit", "init", "finalize", "guard", "effect", "deferral"]
-        | Literal["mutation", "field", "computed", "projection"]
+        | Literal["mutation", "field", "computed", "projection", "child"]
     )
     name: str
     value: Any = field(default=None, hash=False)

@@ -64,7 +64,16 @@ def conclude(
     data = turn.store_data()
     state_data = turn.store_state_data() if turn.opened_state_data else turn.state_data
     after = Instance(
-        revision, turn.lifecycle, version, turn.states, data, state_data, turn.history, turn.deferred, turn.timers
+        revision,
+        turn.lifecycle,
+        version,
+        turn.states,
+        data,
+        state_data,
+        turn.history,
+        turn.deferred,
+        turn.timers,
+        turn.entries,
     )
     has_effects = turn.moved or turn.publications or turn.sends or turn.schedules or turn.answers or turn.dropped
     if not (has_effects or always_journal) and _may_be_read(type(event)) and _same(stored, after):

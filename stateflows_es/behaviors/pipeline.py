@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from stateflows_es.behaviors import lifecycle, occurrences
+from stateflows_es.behaviors import embedding, lifecycle, occurrences
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.customs import customs_of
@@ -80,11 +80,14 @@ class Pipeline:
             return Outcome(Status.NOT_CONSUMED, instance.revision)
         is_scheduling = bool(envelope.attributes) and scheduling.is_asked_for(envelope)
         afresh = bool(envelope.flags) and not is_scheduling and _starts_afresh(envelope)
-        definition = self._definitions.get(instance.version) if instance.version and not afresh else self._newest
+        version = 0 if afresh else instance.version
+        if is_own and (hosts_version := embedding.version_to_start(failed or envelope)):
+            afresh, version = True, hosts_version
+        definition = self._definitions.get(version) if version else self._newest
         if is_own and lifecycle.ends_keeping(instance, envelope):
             return lifecycle.delete((definition or self._newest).engine, envelope.key, instance)
         if definition is None:
-            missing = problem(f"the instance is on version {instance.version}, which this worker does not have")
+            missing = problem(f"the instance is on version {version}, which this worker does not have")
             return refuse(instance, Status.UNDELIVERED, missing)
         engine, policy, hooks, lineage = definition
         event_type = _type_of(envelope, engine)
@@ -117,7 +120,10 @@ class Pipeline:
             if app_hooks.observers or hooks.observers:
                 turn.observers = app_hooks.observers + hooks.observers
             handle = occurrences.store_schedule if is_scheduling else lifecycle.handle
-            if app_hooks.interceptors or hooks.interceptors:
+            if lineage or instance.entries or envelope.marks:
+                chain, rest = app_hooks.interceptors + hooks.interceptors, partial(handle, engine, instance, turn)
+                status = await embedding.mediate(instance, turn, partial(intercept, turn, Context(turn), chain, rest))
+            elif app_hooks.interceptors or hooks.interceptors:
                 chain = app_hooks.interceptors + hooks.interceptors
                 status = await intercept(turn, Context(turn), chain, partial(handle, engine, instance, turn))
             else:

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from stateflows_es.behaviors.hooks import Hooks, Observer, Step
 from stateflows_es.behaviors.port import Port
+from stateflows_es.model.entries import MARK, Entry
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.events import Event
@@ -49,6 +50,8 @@ class Turn(Struct, eq=False):
     history: Mapping[str, tuple[str, ...]]
     deferred: tuple[Deferred, ...]
     timers: tuple[Timer, ...]
+    entries: tuple[Entry, ...]
+    revision: int
     data: Any = None
     """Parsed when a handler first asks for it."""
     opened_state_data: dict[str, tuple[Codec[Any], Any]] = {}
@@ -107,7 +110,9 @@ class Turn(Struct, eq=False):
         return self.port.clock(self.now)
 
     def derive(self, purpose: str) -> str:
-        """An event may have made ids in the turn that deferred it, and must not make those again."""
+        """An event may have made ids in a turn that deferred or forwarded it, and must not make those again."""
+        if self.envelope.marks:
+            purpose += self.envelope.marks.get(MARK, "")
         return self.envelope.derive(f"released {purpose}" if self.is_releasing else purpose)
 
     def next_id(self) -> str:
@@ -182,6 +187,8 @@ def begin_turn(
         instance.history,
         instance.deferred,
         instance.timers,
+        instance.entries,
+        instance.revision,
     )
 
 

@@ -122,6 +122,12 @@ class ExceptionEvent(Event, name="stateflows.Exception"):
     message: str
 
 
+class ChildFinalized(Event, name="stateflows.ChildFinalized", forwarding=False, bubbling=False):
+    """Tells a state that the behavior which it hosts has ended by itself. Only the runtime raises it."""
+
+    state: str
+
+
 class Unschedule(Event, name="stateflows.Unschedule"):
     id: str
 
@@ -155,7 +161,7 @@ class ContextValuesRequest(Event, deduplicate=False):
 
 
 READS = (BehaviorInfoRequest, StateMachineInfoRequest, EntityInfoRequest, ContextValuesRequest)
-RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent)
+RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent, ChildFinalized)
 BUILT_INS: dict[str, type[Event]] = {
     event.__markers__.name: event
     for event in (Initialize, Finalize, Reset, Unschedule, Resume, Discard, *READS, *RAISED_WITHIN)

@@ -71,6 +71,10 @@ class Action(Behavior[D]):
             raise DefinitionError(f"{calling_site()}: {self.name} already has {role}, from {present.site}")
         return Function(function, calling_site())
 
+    def _starts_on(self, event: type[Event]) -> bool:
+        body = self._script.body
+        return body is None or bool(self._mistakes()) or issubclass(event, events_taken(body.call))
+
     def _mistakes(self) -> list[str]:
         script, site = self._script, self._site
         mistakes = [f"{site}: {mistake}" for mistake in self._mistakes_in_options()]
