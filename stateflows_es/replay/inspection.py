@@ -24,5 +24,5 @@ async def restored_copy(log: Log, layout: Layout, partition: int) -> AsyncIterat
 async def find_gaps(log: Log, layout: Layout, partition: int) -> list[Gap]:
     """What would stop the partition's next owner."""
     async with restored_copy(log, layout, partition) as (_, restored):
-        in_inputs = [await step_over_gap(log, layout, source) for source in restored.progress.inputs]
+        in_inputs = [await step_over_gap(log, layout, source) for source in restored.progress.being_read]
         return [gap for gap in (*restored.gaps, *in_inputs) if gap and not gap.is_accepted(layout)]

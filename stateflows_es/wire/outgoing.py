@@ -9,7 +9,7 @@ from stateflows_es.model.keys import MAX_KEY_BYTES
 from stateflows_es.model.outcome import Outcome, Publication
 from stateflows_es.model.results import Reply
 from stateflows_es.model.times import to_seconds_text, to_text
-from stateflows_es.model.topics import Topic
+from stateflows_es.model.topics import Topic, source_in
 from stateflows_es.wire.journal import digest_of
 from stateflows_es.wire.records import Outgoing
 
@@ -80,7 +80,7 @@ def dead_letter(
     cause = {
         "dl_status": outcome.status,
         "dl_error": "; ".join(map(str, outcome.errors)),
-        "dl_topic": Topic(arrival.origin.topic).under(prefix),
+        "dl_topic": (source_in(arrival.origin.topic) or Topic(arrival.origin.topic)).under(prefix),
         "dl_partition": arrival.origin.partition,
         "dl_offset": arrival.offset,
         "dl_version": outcome.version,

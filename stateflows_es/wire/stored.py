@@ -10,7 +10,7 @@ from stateflows_es.model.envelope import Arrival, Origin
 from stateflows_es.model.outcome import Deferred, Instance, Pause, Receipt, Timer
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
-from stateflows_es.model.topics import Topic
+from stateflows_es.model.topics import Topic, source_in
 from stateflows_es.wire.avro import Schema, member_of
 from stateflows_es.wire.incoming import decode_event
 from stateflows_es.wire.journal import origin_fields
@@ -113,4 +113,5 @@ def decode_arrival(value: bytes | None) -> Arrival:
 
 
 def origin_in(fields: dict[str, Any]) -> Origin:
-    return Origin(member_of(Topic, fields["topic"]).value, fields["topic_id"], fields["partition"])
+    topic = source_in(fields["topic"]) or member_of(Topic, fields["topic"])
+    return Origin(topic.value, fields["topic_id"], fields["partition"])

@@ -33,6 +33,7 @@ RELEASED = {
     "Release": "a2f1e56e922c716c",
     "Scheduled": "cb437f0ace345151",
     "Sequence": "9a6b831ee08736d3",
+    "SourceStart": "7ac95bf8c4b929f8",
     "Subscriber": "06b2ecd782462777",
     "Subscription": "b41cde5a0673f4a2",
     "Turn": "d5f8f0fcaa2375cd",
