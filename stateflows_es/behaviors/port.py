@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from stateflows_es.behaviors.notices import Notices
 from stateflows_es.behaviors.services import Services
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.outcome import Held, Send
@@ -19,6 +20,7 @@ class Port:
     """This one has nothing behind it, for running an engine alone. A partition gives its own."""
 
     services = Services()
+    notices = Notices()
     app: str | None = None
 
     async def run(

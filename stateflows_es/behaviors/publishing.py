@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from stateflows_es.behaviors.hooks import plain_result
+from stateflows_es.behaviors.sending import resolve, stage
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.envelope import check_headers
-from stateflows_es.model.events import Event
-from stateflows_es.model.keys import Target
+from stateflows_es.model.errors import UsageError
+from stateflows_es.model.events import BUILT_INS, Event, wire_name
+from stateflows_es.model.keys import Target, class_of
+from stateflows_es.model.notifications import ROLE, SUBSCRIBE, TO_SUBSCRIBER, UNSUBSCRIBE, Interest
 from stateflows_es.model.outcome import Publication
-from stateflows_es.model.times import ttl_in_ms
+from stateflows_es.model.times import from_text, ttl_in_ms
 from stateflows_es.model.values import event_to_wire
 
 if TYPE_CHECKING:
@@ -37,13 +42,51 @@ def publish(
             headers |= check_headers(added, "revision", "causationid")
     markers = event.__markers__
     ttl_ms = markers.ttl_ms or (0 if ttl is None else ttl_in_ms(ttl))
-    turn.publications.append(Publication(name, data, markers.retain or retain, ttl_ms, headers))
+    publication = Publication(
+        name,
+        data,
+        markers.retain or retain,
+        ttl_ms,
+        headers,
+        None if publisher == turn.envelope.key else publisher,
+        turn.clock() if ttl_ms else 0,
+        markers.immediate or immediate,
+    )
+    if publication.immediate:
+        turn.port.notices.publish_now(turn, publication)
+    turn.publications.append(publication)
 
 
 def subscribe(turn: Turn, target: Target, types: Sequence[type[Event]], subscriber: str | None = None) -> None:
     """`subscriber` is the key of the parent or the root behavior, to subscribe that."""
-    raise NotImplementedError
+    target = resolve(turn, target)
+    if target.app is None and not turn.port.notices.has_class(class_of(target.key)):
+        raise UsageError(f"cannot subscribe to {target}: this app has no behavior {class_of(target.key)}")
+    _stage_interest(turn, SUBSCRIBE, target, names_of(types, "subscribe()"), subscriber)
 
 
 def unsubscribe(turn: Turn, target: Target, types: Sequence[type[Event]], subscriber: str | None = None) -> None:
-    raise NotImplementedError
+    _stage_interest(turn, UNSUBSCRIBE, resolve(turn, target), names_of(types, "unsubscribe()"), subscriber)
+
+
+def names_of(types: Sequence[type[Event]], caller: str) -> tuple[str, ...]:
+    """The wire names of the notifications that a user asks for."""
+    if not types:
+        raise UsageError(f"{caller} takes at least one Event class")
+    for event_type in types:
+        if not (isinstance(event_type, type) and issubclass(event_type, Event) and wire_name(event_type)):
+            raise UsageError(f"{caller} takes Event classes, not {event_type!r}")
+        if wire_name(event_type) in BUILT_INS:
+            raise UsageError(f"{caller} takes notifications, and {wire_name(event_type)} is a built-in event")
+    return tuple(dict.fromkeys(map(wire_name, types)))
+
+
+def answer_query(turn: Turn, names: Sequence[str], since: datetime | None, after: int) -> bytes:
+    # Rounded down, as the time of a notification is.
+    start = None if since is None else from_text(since.isoformat())
+    return msgspec.json.encode(turn.port.notices.query(turn.envelope.key, names, start, after, turn.now))
+
+
+def _stage_interest(turn: Turn, command: str, target: Target, names: tuple[str, ...], subscriber: str | None) -> None:
+    interest = Interest(subscriber or turn.envelope.key, target.key, names, target.app or "")
+    stage(turn, target, command, msgspec.json.encode(interest), marks={ROLE: TO_SUBSCRIBER})

@@ -20,6 +20,7 @@ from stateflows_es.runtime.gaps import require_accepted, step_over_gap
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.notifications.notifier import Notifier
 from stateflows_es.runtime.outside import Outside
 from stateflows_es.runtime.pace import Pace, Signal
 from stateflows_es.runtime.ports import Cache, Clock, Log, Mark, Writer
@@ -118,8 +119,10 @@ class Partition:
         live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
         timers = Timers(ledger, due, live, Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number))
         self._post = post = Post(host.app, layout, number, host.log, ledger)
-        recorder = Recorder(layout, number, ledger, live, receipts, timers, post)
+        self._notifier = Notifier(host.pipelines, layout, number, ledger, due, live, post, self.wake)
+        recorder = Recorder(layout, number, ledger, live, receipts, timers, post, self._notifier)
         self._outside = outside = Outside(host.services, self._now, ledger, timers, mailboxes, post)
+        outside.notices = self._notifier
         runner = Runner(host.pipelines, self._now, ledger, live, receipts, timers, mailboxes, driver, recorder, outside)
         alarms = Alarms(due, ends, self._now())
         self._sequencer = Sequencer(
@@ -152,7 +155,7 @@ class Partition:
     def is_quiet(self) -> bool:
         """Everything that has been read or is due has run and is committed, or waits in a paused mailbox."""
         busy = self._committing or self._mailboxes.busy or self._sequencer.fetches or self._snapshots.is_busy
-        is_due = self._more_is_due or self.next_due <= self._now()
+        is_due = self._more_is_due or self._notifier.has_work or self.next_due <= self._now()
         return not (busy or is_due) and self._ledger.has_nothing_to_commit
 
     @property
@@ -162,7 +165,7 @@ class Partition:
 
     @property
     def has_retries(self) -> bool:
-        return bool(self._mailboxes.retrying)
+        return bool(self._mailboxes.retrying or self._notifier.inboxes.retries)
 
     def is_retrying(self, key: str) -> bool:
         return key in self._mailboxes.retrying
@@ -171,7 +174,7 @@ class Partition:
         return self._outside.held(key) is not None
 
     def wake(self) -> None:
-        """For a clock that has been moved by hand."""
+        """For a clock that has been moved by hand, and for what a running turn adds to the batch."""
         self._work.set()
         self._commit_wanted.set()
 
@@ -281,6 +284,8 @@ class Partition:
         self._position = ends.get((Topic.JOURNAL, self._number), self._position)
         self._ledger.note_commit(Mark(self._position, self._snapshots.covered))
         self._outside.note_commit()
+        if self._notifier.outboxes.note_commit():
+            self._work.set()
         self._snapshots.changed.note_commit(batch)
         self.committed_positions = positions
         self._committing = False

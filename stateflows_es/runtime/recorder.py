@@ -4,15 +4,19 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from stateflows_es.model.envelope import Arrival, Envelope
+from stateflows_es.model.notifications import ROLE, is_delivery
 from stateflows_es.model.outcome import Outcome, problem
-from stateflows_es.model.statuses import Status
+from stateflows_es.model.statuses import NOT_INITIALIZED, Status
 from stateflows_es.model.topics import WRAPPING_BYTES, Layout, Topic
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.instances import MAX_INSTANCE_BYTES, Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write, changes_of
+from stateflows_es.runtime.limits import check_size
+from stateflows_es.runtime.notifications.notifier import Notifier
+from stateflows_es.runtime.notifications.publisher import Prepared
 from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.receipts import Receipts
-from stateflows_es.runtime.timers import OverLimit, Timers
+from stateflows_es.runtime.timers import Timers
 from stateflows_es.wire import outgoing
 from stateflows_es.wire.incoming import own_event
 from stateflows_es.wire.journal import RELEASE, encode_refusal, encode_turn
@@ -26,8 +30,7 @@ _REVISION_BYTES = 10
 # Room for the writes that end a mailbox's head or a joined call.
 _EXTRA_BYTES = 16 * 1024
 
-_Published = tuple[list[Outgoing], dict[bytes, Outgoing]]
-_Plan = tuple[bytes, Sequence[Write], bytes | None, Sequence[Arrival], _Published | None]
+_Plan = tuple[bytes, Sequence[Write], bytes | None, Sequence[Arrival], Prepared | None]
 """A turn's journal record, writes, stored instance, sends and notifications."""
 
 
@@ -41,7 +44,9 @@ class Recorder:
         receipts: Receipts,
         timers: Timers,
         post: Post,
+        notifier: Notifier,
     ) -> None:
+        self.notifier = notifier
         self._post = post
         self._prefix = layout.prefix
         self._partition = partition
@@ -60,15 +65,21 @@ class Recorder:
     def record(self, envelope: Envelope, before: Stored, outcome: Outcome, now: int, extra: Sequence[Write]) -> None:
         """Raises `OverLimit`, having added nothing, unless all of it fits."""
         turn, writes, new, sends, published = self._plan(envelope, before, outcome, now, extra, self._journal_limit)
-        key = envelope.key
+        key, notifier = envelope.key, self.notifier
+        notifier.note_end(envelope)
         if outcome.instance is None:
             if writes:
                 self._ledger.upkeep(writes)
             return
         if published:
-            self._publish(*published)
+            notifier.publish(key, outcome, published, now)
         for arrival, send in zip(sends, outcome.sends, strict=True) if sends else ():
-            self._send(arrival, send.app)
+            if ROLE in send.marks:
+                notifier.take_send(key, send, now)
+            else:
+                self._post.send(arrival, send.app)
+        if outcome.instance.lifecycle is NOT_INITIALIZED:
+            notifier.note_reset(envelope, before[0], outcome, now)
         self._ledger.journal(key.encode(), turn, writes)
         if new is None:
             self._live.forget(key)
@@ -80,7 +91,7 @@ class Recorder:
     ) -> _Plan:
         key, after = envelope.key, outcome.instance
         if outcome.response is not None:
-            _check("the response", len(outcome.response), self._limits[Topic.REPLIES] - WRAPPING_BYTES)
+            check_size("the response", len(outcome.response), self._limits[Topic.REPLIES] - WRAPPING_BYTES)
         if outcome.schedules:
             extra = [*extra, *self._schedule_writes(key, outcome)]
         if after is None:
@@ -88,20 +99,18 @@ class Recorder:
 
         new = None if outcome.deletes or outcome.stateless else encode_instance(after)
         if new is not None and len(new) > MAX_INSTANCE_BYTES and len(new) > len(before[1] or b"") + _REVISION_BYTES:
-            _check("the instance's state", len(new), MAX_INSTANCE_BYTES)
+            check_size("the instance's state", len(new), MAX_INSTANCE_BYTES)
         writes = [(instances.TABLE + key, before[1], new), *extra]
         if after.timers is not before[0].timers:
             writes += self._timers.timer_writes(key, before[0].timers, after.timers)
         if outcome.receipt is not None:
             writes += self._receipts.keep(envelope, outcome.receipt, now)
         turn = encode_turn(envelope, outcome, after, now, changes_of(writes))
-        _check("the turn's journal record", size_of(key.encode(), turn, ()), journal_limit)
+        check_size("the turn's journal record", size_of(key.encode(), turn, ()), journal_limit)
         sends = self._sends(outcome, now) if outcome.sends else ()
-        published = self._notifications(envelope, outcome, now) if outcome.publications or outcome.info else None
+        publishes = outcome.publications or outcome.info
+        published = self.notifier.publisher.prepare(envelope, outcome, now) if publishes else None
         return turn, writes, new, sends, published
-
-    def _send(self, arrival: Arrival, app: str | None) -> None:
-        self._post.send(arrival, app)
 
     def amend(self, key: str, change: Outcome) -> list[Write]:
         """The writes for timers and schedules that change outside any turn. The caller must journal them."""
@@ -121,6 +130,9 @@ class Recorder:
         logger.info("%s of %r at the head of %s", name.lower(), event_id, command.key)
 
     def reply(self, envelope: Envelope, outcome: Outcome) -> None:
+        """For an event that has ended."""
+        if envelope.marks and is_delivery(envelope):
+            self.notifier.inboxes.end(envelope)
         if "replyto" in envelope.attributes:
             self._emit(Topic.REPLIES, outgoing.reply(envelope.arrival, envelope.key, envelope.attributes, outcome))
 
@@ -178,32 +190,7 @@ class Recorder:
         return arrivals
 
     def _check_event(self, type_name: str, arrival: Arrival) -> None:
-        _check(type_name, size_of(arrival.key, arrival.value, arrival.headers), self.event_limit)
-
-    def _notifications(self, envelope: Envelope, outcome: Outcome, now: int) -> _Published:
-        publications = [*outcome.publications, outcome.info] if outcome.info else outcome.publications
-        records: list[Outgoing] = []
-        retained: dict[bytes, Outgoing] = {}
-        for index, publication in enumerate(publications):
-            _, data, headers = record = outgoing.notification(publication, envelope, outcome.revision, index, now)
-            records.append(record)
-            size = size_of(*record)
-            _check(publication.type, size, self._limits[Topic.NOTIFICATIONS])
-            if publication.retain:
-                key = outgoing.retained_key(envelope.key, publication.type)
-                retained[key] = (key, None, ()) if outcome.deletes else (key, data, headers)
-                _check(publication.type, size + len(key) - len(envelope.key), self._limits[Topic.RETAINED])
-        return records, retained
-
-    def _publish(self, records: list[Outgoing], retained: dict[bytes, Outgoing]) -> None:
-        for record in records:
-            self._emit(Topic.NOTIFICATIONS, record)
-        self._ledger.batch.retained.update(retained)
+        check_size(type_name, size_of(arrival.key, arrival.value, arrival.headers), self.event_limit)
 
     def _emit(self, topic: Topic, record: Outgoing) -> None:
         self._ledger.emit((topic, self._partition), record)
-
-
-def _check(what: str, size: int, limit: int) -> None:
-    if size > limit:
-        raise OverLimit(f"{what} is too large: {size:,} bytes, and the limit is {limit:,}")

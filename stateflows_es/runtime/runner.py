@@ -16,6 +16,7 @@ from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import OWN_TOPIC, SCHEDULE_ATTRIBUTES, Envelope
 from stateflows_es.model.events import BUILT_INS, wire_name
 from stateflows_es.model.keys import class_of
+from stateflows_es.model.notifications import is_delivery
 from stateflows_es.model.outcome import HELD, Outcome, Pause, Receipt, problem
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Lifecycle, Status
 from stateflows_es.model.times import LATEST
@@ -63,6 +64,7 @@ class Runner:
         self._mailboxes = mailboxes
         self._driver = driver
         self._recorder = recorder
+        self._inboxes = recorder.notifier.inboxes
         self._outside = outside
         self._missing: set[tuple[str, int]] = set()
 
@@ -76,7 +78,12 @@ class Runner:
         if is_own and occurrences.is_occurrence(envelope) and self._lacks_version(pipeline, key):
             self._leave_pending(key, queued)
             return True
+        if is_own and self._inboxes.is_stale(envelope, now):
+            self._move_on(key, [], queued)
+            return True
         if pipeline is None:
+            if is_delivery(envelope):
+                self._inboxes.end(envelope)
             cause = f"unknown behavior {class_of(key)}; this app has {', '.join(self._pipelines) or 'none'}"
             writes = self._mailboxes.writes_to_finish(key) if queued else []
             self._recorder.turn_away(envelope.arrival, key, envelope.attributes, Status.UNDELIVERED, cause, now, writes)
@@ -167,10 +174,14 @@ class Runner:
     def _follow_policy(self, pipeline: Pipeline, turn: Finished, queued: bool) -> bool:
         envelope, outcome = turn.envelope, turn.outcome
         policy, reacts = pipeline.policy(outcome.version), pipeline.reacts_to(outcome)
+        if is_delivery(envelope) and self._inboxes.postpone(envelope, outcome, policy.retry, self._clock()):
+            self._journal(pipeline, turn)
+            self._move_on(envelope.key, [], queued)
+            return True
         if not queued and (policy.retry or policy.on_failure == "hold" or reacts):
             self._driver.finished.append(turn)
             return False
-        if policy.retry and not overtakes(envelope):
+        if policy.retry and not (overtakes(envelope) or is_delivery(envelope)):
             attempts = self._attempts(envelope.key)
             if (wait := policy.retry._wait_after(attempts, outcome.error)) is not None:
                 self._journal(pipeline, turn)
@@ -305,6 +316,6 @@ def _failed(turn: Finished, error: OverLimit) -> Finished:
 
 def _may_be_held(turn: Finished, now: int) -> bool:
     envelope, status = turn.envelope, turn.outcome.status
-    if envelope.is_awaited(now) or status is Status.CANCELLED or overtakes(envelope):
+    if envelope.is_awaited(now) or status is Status.CANCELLED or overtakes(envelope) or is_delivery(envelope):
         return False
     return status is Status.FAILED or envelope.type not in BUILT_INS

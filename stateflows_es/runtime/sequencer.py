@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.events import Finalize, wire_name
+from stateflows_es.model.notifications import ROLE
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime.alarms import Alarms
@@ -67,6 +68,7 @@ class Sequencer:
         self._mailboxes = mailboxes
         self._driver = driver
         self._recorder = recorder
+        self._notifier = recorder.notifier
         self._runner = runner
         self._timers = timers
         self._alarms = alarms
@@ -79,7 +81,7 @@ class Sequencer:
     @property
     def has_work(self) -> bool:
         waiting = self._mailboxes.ready or (self.congested_since is None and any(map(self._can_go_on, self.fetches)))
-        return bool(self._driver.finished or ((waiting or self.is_due) and self._may_start))
+        return bool(self._driver.finished or ((waiting or self._notifier.has_work or self.is_due) and self._may_start))
 
     @property
     def is_due(self) -> bool:
@@ -114,6 +116,9 @@ class Sequencer:
                 break
             self._runner.run(mailboxes.start(mailboxes.ready.popleft()), now, queued=True)
 
+        if self._notifier.has_work:
+            self._notify()
+
         self._relieve_congestion()
         if self.fetches and self._may_start and self.congested_since is None:
             self._read(self.fetches.popleft())
@@ -126,8 +131,20 @@ class Sequencer:
             if due[1].startswith(PAUSES):
                 self._mailboxes.retry(due[1].removeprefix(PAUSES))
                 continue
-            for arrival in self._timers.occurrences(*due):
-                self._deliver(decode_event(arrival), None, 0, len(arrival.value or b""), now)
+            if not self._notifier.ring(due[1]):
+                for arrival in self._timers.occurrences(*due):
+                    self._deliver_pending(decode_event(arrival), now)
+
+    def _notify(self) -> None:
+        until = self._clock() + _SLICE_MS
+        for _ in range(_SLICE_TURNS):
+            if not (self._notifier.has_work and self._may_start) or (now := self._clock()) >= until:
+                break
+            self._notifier.step(now, self._deliver_pending)
+
+    def _deliver_pending(self, envelope: Envelope, now: int) -> None:
+        """For an event that a stored record stands for, rather than an offset."""
+        self._deliver(envelope, None, 0, len(envelope.arrival.value or b""), now)
 
     def _relieve_congestion(self) -> None:
         fill = self._mailboxes.fill
@@ -192,6 +209,8 @@ class Sequencer:
             recorder.turn_away(arrival, key, envelope.attributes, Status.INVALID, self._too_large(size), now)
         elif key not in self._live and (home := home_of(key.encode(), self._layout.partitions)) != self._partition:
             recorder.forward(key.encode(), arrival, home)
+        elif ROLE in envelope.marks:
+            self._notifier.take(envelope, now, self._deliver_pending)
         else:
             self._deliver(envelope, source, offset, size, now)
 
