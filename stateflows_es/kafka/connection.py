@@ -80,11 +80,11 @@ class Connection:
         node: int = await self.client.coordinator_lookup(CoordinationType.GROUP, group)
         return node
 
-    async def describe(self, names: Iterable[str]) -> dict[str, TopicMetadata]:
+    async def describe(self, names: Iterable[str], *, with_permissions: bool = False) -> dict[str, TopicMetadata]:
         """The topics that exist. Asking never creates one."""
 
         async def attempt() -> dict[str, TopicMetadata]:
-            topics = (await self.ask_any(TopicIdsRequest(list(names)))).topics
+            topics = (await self.ask_any(TopicIdsRequest(list(names), with_permissions))).topics
             existing = [topic for topic in topics if topic.error_code != errors.UnknownTopicOrPartitionError.errno]
             for topic in existing:
                 raise_for(topic.error_code, topic.name)

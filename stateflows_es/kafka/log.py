@@ -48,13 +48,19 @@ class KafkaLog:
             raise NoSuchApp(app, prefix, f"a prefix is {PREFIX_RULE}")
         # A log of its own each time, since the topics may have been made anew, with another catalog.
         other = KafkaLog(self.connection, self.settings, prefix, app)
+        denial = "the ACLs do not let this app use them"
         try:
-            found = await other._describe()
-            return replace(topology.check_neighbour(prefix, app, found, other.catalog), is_neighbour=True)
+            layout = topology.check_neighbour(prefix, app, await other._describe(), other.catalog)
+            # A refused write would fail the whole commit, again and again.
+            inlets = [topic.under(prefix) for topic in (Topic.INTERNAL, Topic.CONTROL)]
+            found = await self.connection.describe(inlets, with_permissions=True)
         except LogError as error:
             if isinstance(error.__cause__, errors.TopicAuthorizationFailedError):
-                raise NoSuchApp(app, prefix, "the ACLs do not let this app use them") from error
+                raise NoSuchApp(app, prefix, denial) from error
             raise
+        if not all(topic.is_writable for topic in found.values()):
+            raise NoSuchApp(app, prefix, f"{denial}: it must write to {' and '.join(inlets)}")
+        return replace(layout, is_neighbour=True)
 
     async def _describe(self) -> dict[Topic, topology.Found]:
         found = await topology.describe_topics(self.connection, self.prefix)

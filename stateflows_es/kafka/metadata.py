@@ -18,6 +18,7 @@ from aiokafka.protocol.types import (
 
 _API_KEY = 3
 _VERSION = 12
+_MAY_WRITE = 1 << 4
 _NO_TAGS = b"\x00"
 _NO_TOPIC_ID = bytes(16)
 _TEXT = CompactString("utf-8")
@@ -30,6 +31,8 @@ class TopicMetadata:
     name: str
     id: str
     leaders: dict[int, int]
+    is_writable: bool
+    """Whether the ACLs let this client write, if the request asked for permissions."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ class TopicIdsRequest:
     API_KEY = _API_KEY
     RESPONSE_TYPE = _Response
 
-    def __init__(self, topics: list[str]) -> None:
+    def __init__(self, topics: list[str], with_permissions: bool = False) -> None:
+        self._with_permissions = with_permissions
         self._topics = topics
 
     def prepare(self, versions: dict[int, tuple[int, int]]) -> "TopicIdsRequest":
@@ -81,7 +85,7 @@ class TopicIdsRequest:
 
     def encode(self) -> bytes:
         topics = (_NO_TOPIC_ID + _TEXT.encode(name) + _NO_TAGS for name in self._topics)
-        create_missing = with_permissions = Boolean.encode(False)
+        create_missing, with_permissions = Boolean.encode(False), Boolean.encode(self._with_permissions)
         return b"".join(
             (
                 UnsignedVarInt32.encode(len(self._topics) + 1),
@@ -102,9 +106,9 @@ def _read_topic(data: BytesIO) -> TopicMetadata:
         _, partition, leader, *_ = _read(data, Int16, Int32, Int32, Int32, _NODES, _NODES, _NODES)
         _skip_tags(data)
         leaders[partition] = leader
-    _read(data, Int32)  # permissions
+    [permissions] = _read(data, Int32)
     _skip_tags(data)
-    return TopicMetadata(error_code, name, topic_id, leaders)
+    return TopicMetadata(error_code, name, topic_id, leaders, bool(permissions & _MAY_WRITE))
 
 
 def _read(data: BytesIO, *types: Any) -> list[Any]:
