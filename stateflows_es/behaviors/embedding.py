@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from stateflows_es.behaviors import errands
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Step, observe
-from stateflows_es.behaviors.sending import sender_of
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.entries import MARK, NO_BUBBLING, NO_FORWARDING, Entry, Errand, errand_of, is_stop, was_taken
 from stateflows_es.model.envelope import FORCED_RESET, Envelope
-from stateflows_es.model.events import BUILT_INS, ChildFinalized, Finalize, Initialize, Reset, wire_name
+from stateflows_es.model.events import BUILT_INS, Finalize, Initialize, Reset, wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import Instance, Outcome, Send
 from stateflows_es.model.statuses import FINALIZED, INITIALIZED, Status
@@ -118,7 +117,7 @@ def _answer_host(turn: Turn, errand: Errand | None, entry: Entry | None, status:
         _bubble(turn, entry)
     has_ended = kind == "start" if entry.child.startswith("Action/") else turn.lifecycle is FINALIZED
     if has_ended and entry.reports:
-        errands.tell(turn, turn.lineage[0], Errand("ended", entry), ChildFinalized(state=entry.state), sender_of(turn))
+        errands.report_end(turn, entry)
 
 
 def _bubble(turn: Turn, entry: Entry | None) -> None:

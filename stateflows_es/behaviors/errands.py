@@ -8,7 +8,7 @@ from stateflows_es.behaviors.sending import sender_of
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.entries import NO_BUBBLING, Entry, Errand
 from stateflows_es.model.envelope import SCHEDULE_ATTRIBUTES
-from stateflows_es.model.events import Event, Finalize
+from stateflows_es.model.events import ChildFinalized, Event, Finalize, wire_name
 from stateflows_es.model.keys import class_of, relative_of
 from stateflows_es.model.outcome import Send
 from stateflows_es.model.times import to_text
@@ -27,6 +27,11 @@ def hand_over(turn: Turn, class_key: str, errand: Errand, *flags: str) -> None:
     if flags := (*flags, *envelope.flags & {NO_BUBBLING}):
         attributes["flags"] = ",".join(flags)
     _stage(turn, class_key, errand, envelope.type, envelope.data, attributes)
+
+
+def report_end(turn: Turn, entry: Entry) -> None:
+    data = ChildFinalized(state=entry.state).model_dump_json().encode()
+    _stage(turn, turn.lineage[0], Errand("ended", entry), wire_name(ChildFinalized), data, sender_of(turn))
 
 
 def stop(turn: Turn, entry: Entry) -> None:

@@ -6,12 +6,15 @@ from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
+from stateflows_es.behaviors.behavior import Behavior
 from stateflows_es.behaviors.machines.vertices import State
 
 _LONGEST_EXPRESSION = 60
 
 
 def name_of(handler: Any) -> str:
+    if isinstance(handler, Behavior):
+        return f"«{handler.kind}» {handler.name}"
     if isinstance(handler, partial):
         return name_of(handler.func)
     name = str(getattr(handler, "__name__", type(handler).__name__))

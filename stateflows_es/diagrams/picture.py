@@ -12,6 +12,7 @@ from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
 from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyState, AnyVertex, Kind, State
 from stateflows_es.diagrams.names import name_of
+from stateflows_es.model.events import ChildFinalized
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,9 @@ class _Painter:
 
 
 def _lines(state: AnyState) -> Iterator[str]:
-    actions = {
+    actions: dict[str, list[Any]] = {
         "entry": state._entry_actions,
+        "do": [child.behavior for child in state._children],
         "init": state._init_hooks,
         "finalize": state._finalize_hooks,
         "exit": state._exit_actions,
@@ -152,6 +154,8 @@ def _label(transition: Transition) -> list[str]:
     trigger = f"«exception» {transition._label}" if transition._catches else transition._label
     if isinstance(timer := transition._trigger, TimeTrigger) and timer.is_computed:
         trigger = f"{timer.kind} {name_of(timer.value)}"
+    elif transition._trigger is ChildFinalized:
+        trigger = "ChildFinalized"
     return _words(trigger, transition._guards, transition._effects, is_else=transition._is_else)
 
 

@@ -12,6 +12,7 @@ from stateflows_es.behaviors.hooks import Step
 from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.edges import Cue, Edge, edges_of
 from stateflows_es.behaviors.machines.geometry import selection_order
+from stateflows_es.behaviors.machines.hosting import Hosting
 from stateflows_es.behaviors.machines.moves import Answer, Move, Question, Unanswered, Walk
 from stateflows_es.behaviors.machines.steps import Handler, Wrap
 from stateflows_es.behaviors.machines.transitions import Deferral
@@ -51,7 +52,8 @@ class Configuration:
         self.certain = {
             cue: edges[0]
             for cue, edges in self.candidates.items()
-            if len(edges) == 1 and not edges[0].guards and cue not in self.deferrers and not chart.is_scxml
+            if len(edges) == 1 and not edges[0].guards and not chart.is_scxml
+            if cue not in self.deferrers and cue not in chart.mediated
         }
         """The cues for which there is nothing to select or defer."""
         cues = dict.fromkeys(edge.cue for vertex in vertices for edge in chart.edges[vertex])
@@ -77,12 +79,15 @@ class Configuration:
 class Chart:
     def __init__(self, machine: Blueprint, wrap: Wrap) -> None:
         self.machine = machine
-        self.wrap = wrap
+        self.hosting = Hosting(machine, wrap)
+        self.wrap: Wrap = self.hosting.wrap
+        self.mediated = frozenset(self.hosting.event_types.values())
+        """The event types in whose selection a child may have a part."""
         self.is_scxml = machine.semantics == "scxml"
         self.vertices = {vertex.name: vertex for vertex in machine.root._walk()}
         self.states = {name: vertex for name, vertex in self.vertices.items() if isinstance(vertex, State)}
-        self.event_types = {wire_name(event): event for _, event in machine.event_uses()}
-        self.edges = edges_of(machine, wrap)
+        self.event_types = self.hosting.event_types | {wire_name(event): event for _, event in machine.event_uses()}
+        self.edges = edges_of(machine, self.wrap)
         self.timers = {name: timers for name, state in self.states.items() if (timers := state._timers)}
         self.deferrers: dict[AnyVertex, list[Deferrer]] = {
             state: [self._deferrer(name, deferral) for deferral in state._deferrals]

@@ -6,14 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from stateflows_es.behaviors.behavior import Behavior
 from stateflows_es.behaviors.hooks import Step
 from stateflows_es.behaviors.machines.blueprint import Blueprint
+from stateflows_es.behaviors.machines.children import is_delegate
 from stateflows_es.behaviors.machines.geometry import scxml_scope, selection_order, uml_scope
 from stateflows_es.behaviors.machines.steps import Handler, Wrap
 from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
 from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyVertex
-from stateflows_es.model.events import Completion, Event, ExceptionEvent
+from stateflows_es.model.events import ChildFinalized, Completion, Event, ExceptionEvent
 
 Cue: TypeAlias = type[Event] | str
 """What edges are looked up by: the event's type, or the name of a timer."""
@@ -40,6 +42,10 @@ class Edge:
     """None for an internal transition."""
     join: Edge | None = None
     """For a join's input: the whole join, which fires once all its inputs are selected."""
+    delegates: tuple[Behavior, ...] = ()
+    """The guards that are behaviors. They are asked once the others have passed."""
+    transition: str = ""
+    """If there are any: a name by which their answers find the transition."""
 
     @property
     def sources(self) -> frozenset[str]:
@@ -94,6 +100,7 @@ class _Builder:
             scope = scxml_scope(source, targets, is_external)
         else:
             scope = uml_scope(source, targets[0], is_external)
+        delegates = tuple(filter(is_delegate, first._guards))
         return Edge(
             _cue(first),
             source.name,
@@ -102,14 +109,15 @@ class _Builder:
             guards=(*_filter(first), *self._handlers("guard", route)),
             legs=(Leg(label, source, tuple(self._handlers("effect", route)), targets),),
             scope=scope,
+            delegates=delegates,
+            transition=_name(first) if delegates else "",
         )
 
     def _handlers(self, kind: Literal["guard", "effect"], route: Sequence[Transition]) -> Iterator[Handler]:
         for transition in route:
-            handlers: Sequence[Handler] = transition._guards if kind == "guard" else transition._effects
-            if transition is not route[0]:
-                handlers = [_without_event(handler) for handler in handlers]
-            yield from self._wrap(Step(kind, _label(transition)), handlers)
+            guards = [guard for guard in transition._guards if not is_delegate(guard)]
+            handlers = self._wrap(Step(kind, _label(transition)), guards if kind == "guard" else transition._effects)
+            yield from handlers if transition is route[0] else map(_without_event, handlers)
 
 
 def _routes(source: AnyVertex) -> Iterator[tuple[Transition, ...]]:
@@ -133,6 +141,13 @@ def _label(transition: Transition) -> str:
     return f"{source} -> {targets}" if targets else source
 
 
+def _name(transition: Transition) -> str:
+    """It survives the addition of other transitions."""
+    ends = transition._trigger, transition._targets
+    alike = [t for t in transition._source._transitions if (t._trigger, t._targets) == ends]
+    return f"{_label(transition)} #{alike.index(transition)}"
+
+
 def _cue(transition: Transition) -> Cue:
     trigger = transition._trigger
     if isinstance(trigger, TimeTrigger):
@@ -145,6 +160,8 @@ def _filter(transition: Transition) -> Iterator[Handler]:
     trigger: Any = transition._trigger
     if transition._catches:
         yield lambda ctx, error: isinstance(error, trigger)
+    elif trigger is ChildFinalized:
+        yield lambda ctx, event: event.state == transition._source.name
     elif pattern := transition._pattern:
         yield lambda ctx, event: pattern.matches(event)
 

@@ -7,9 +7,11 @@ from typing import Any
 import msgspec
 
 from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.customs import Customs
 from stateflows_es.behaviors.hooks import Step, observe
 from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.chart import Chart
+from stateflows_es.behaviors.machines.host_run import HostRun
 from stateflows_es.behaviors.machines.run import Run, ScxmlRun
 from stateflows_es.behaviors.machines.steps import observed, unobserved
 from stateflows_es.behaviors.turn import Turn
@@ -21,10 +23,12 @@ from stateflows_es.model.values import Codec, codec_of
 
 
 class MachineEngine:
+    customs = Customs()
+
     def __init__(self, machine: Blueprint) -> None:
         self._machine = machine
         self._chart = chart = Chart(machine, unobserved)
-        self._run_type = ScxmlRun if chart.is_scxml else Run
+        self._run_type = ScxmlRun if chart.is_scxml else HostRun if chart.mediated else Run
         self._initializers = {initializer.event: initializer.function for initializer in machine.initializers}
         if not self._initializers:
             self._initializers[None] = None

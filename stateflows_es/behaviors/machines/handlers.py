@@ -7,7 +7,7 @@ event types, and awaited from another.
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from stateflows_es.behaviors.behavior import calling_site
+from stateflows_es.behaviors.behavior import Behavior, calling_site
 from stateflows_es.behaviors.context import Context
 
 D = TypeVar("D")
@@ -20,10 +20,10 @@ Action: TypeAlias = Callable[[Context[D]], object]
 Condition: TypeAlias = Callable[[Context[D]], bool | Awaitable[bool]]
 Effect: TypeAlias = Callable[[Context[D], E], object]
 Guard: TypeAlias = Callable[[Context[D], E], bool | Awaitable[bool]]
-Actions: TypeAlias = Action[D] | Sequence[Action[D]]
+Actions: TypeAlias = Action[D] | Behavior | Sequence[Action[D] | Behavior]
 Conditions: TypeAlias = Condition[D] | Sequence[Condition[D]]
-Effects: TypeAlias = Effect[D, E] | Sequence[Effect[D, E]]
-Guards: TypeAlias = Guard[D, E] | Sequence[Guard[D, E]]
+Effects: TypeAlias = Effect[D, E] | Behavior | Sequence[Effect[D, E] | Behavior]
+Guards: TypeAlias = Guard[D, E] | Behavior | Sequence[Guard[D, E] | Behavior]
 Computed: TypeAlias = Callable[[Context[D]], R | Awaitable[R | None] | None]
 Start: TypeAlias = D | bool | Awaitable[D | bool | None] | None
 

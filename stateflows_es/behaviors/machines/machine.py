@@ -1,14 +1,15 @@
 """The definition of a state machine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Literal, TypeVar, Unpack, overload
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
 from stateflows_es.behaviors.behavior import Behavior, Engine, calling_site
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.machines.blueprint import Blueprint, Initializer
+from stateflows_es.behaviors.machines.children import CHILD_KINDS, Child, delegates_of, place_child, place_delegate
 from stateflows_es.behaviors.machines.draft import Draft
 from stateflows_es.behaviors.machines.engine import MachineEngine
 from stateflows_es.behaviors.machines.extension import copy_of
@@ -16,7 +17,7 @@ from stateflows_es.behaviors.machines.handlers import Start, TakesInitializer
 from stateflows_es.behaviors.machines.validation import find_mistakes
 from stateflows_es.behaviors.machines.vertices import HoldsStates, Pseudostate, Region, StandIn, State, Vertex
 from stateflows_es.behaviors.policy import PolicyOptions
-from stateflows_es.model.errors import DefinitionError
+from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import Event
 
 D = TypeVar("D")
@@ -130,8 +131,68 @@ class StateMachine(Behavior[D], HoldsStates[D]):
         """Runs when an instance reaches a final state of the machine itself, or is sent `Finalize`."""
         return self._draft.append(self._blueprint.finalizers, do)
 
+    def child(self, state: State[Any, Any], *deeper: State[Any, Any]) -> Behavior:
+        """What the state hosts, as it runs there: `order.child(packing)["42"]` is the child of `order["42"]`.
+
+        Each of `deeper` is a state of the child before it.
+        """
+        own = self._draft.own(state)
+        child = next((child for host, child in self._children() if host is own), None)
+        if child is None:
+            raise UsageError(f"{state!r} is not a state of {self.name} that hosts a behavior")
+        placed = place_child(self, own.name, child.behavior)
+        if not deeper:
+            return placed
+        if not isinstance(placed, StateMachine):
+            raise UsageError(f"{own.name} hosts {child.behavior!r}, which has no states")
+        return placed.child(*deeper)
+
+    def _children(self) -> Iterator[tuple[State[Any, Any], Child]]:
+        for state in self._blueprint.states():
+            for child in state._children[:1]:
+                if isinstance(child.behavior, Behavior) and child.behavior.kind in CHILD_KINDS:
+                    yield state, child
+
+    def _descendants(self) -> list["StateMachine[Any]"]:
+        """The machines inside it at any depth, each once."""
+        found: list[StateMachine[Any]] = [self]
+        for machine in found:
+            for _, child in machine._children():
+                if isinstance(child.behavior, StateMachine) and child.behavior not in found[1:]:
+                    found.append(child.behavior)
+        return found[1:]
+
+    def _leads_back(self, child: Behavior) -> bool:
+        return isinstance(child, StateMachine) and any(m._root is self._root for m in (child, *child._descendants()))
+
+    def _within(self, parent: Behavior, name: str) -> Self:
+        placed = super()._within(parent, name)
+        placed._blueprint = replace(self._blueprint, name=name, version=placed.version)
+        return placed
+
+    def _dependents(self) -> Iterator[Behavior]:
+        yield from super()._dependents()
+        for state, child in self._children():
+            if not self._leads_back(child.behavior):
+                yield place_child(self, state.name, child.behavior)
+        for delegate in delegates_of(self._blueprint):
+            yield place_delegate(self, delegate)
+
+    def _triggers(self) -> Iterator[type[Event]]:
+        for machine in (self, *self._descendants()):
+            yield from (event for _, event in replace(machine._blueprint, initializers=[]).event_uses())
+            for _, child in machine._children():
+                if not isinstance(child.behavior, StateMachine):
+                    yield from child.behavior._triggers()
+
+    def _starts_on(self, event: type[Event]) -> bool:
+        initializers = self._blueprint.initializers
+        return not initializers or any(initializer.event in (None, event) for initializer in initializers)
+
     def _mistakes(self) -> list[str]:
-        return find_mistakes(self._blueprint)
+        circles = (child for _, child in self._children() if self._leads_back(child.behavior))
+        mistakes = [f"{child.site}: {child.behavior.name} would be embedded in itself" for child in circles]
+        return find_mistakes(self._blueprint) + mistakes
 
     def _compile(self) -> Engine:
         self._draft.closed = True

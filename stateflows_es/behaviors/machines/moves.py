@@ -169,6 +169,7 @@ class Walk:
 
     def _exit(self, vertices: Iterable[AnyVertex]) -> None:
         for vertex in reversed([vertex for vertex in vertices if vertex in self._active]):
+            self._note(self._chart.hosting.before_exit.get(vertex, ()))
             self._step(Step("exit", vertex.name), vertex._exit_actions if isinstance(vertex, State) else ())
             self._active.remove(vertex)
             self._exited.append(vertex)
@@ -229,6 +230,7 @@ class Walk:
         self._active.add(vertex)
         self._entered.append(vertex)
         self._step(Step("entry", vertex.name), vertex._entry_actions if isinstance(vertex, State) else ())
+        self._note(self._chart.hosting.after_entry.get(vertex, ()))
         if isinstance(vertex, State) and vertex._regions and vertex not in self._resumed:
             self._step(Step("init", vertex.name), vertex._init_hooks)
         if vertex._kind == "final":

@@ -54,7 +54,7 @@ async def release(run: Run, event_types: Mapping[str, type[Event]]) -> None:
                 index += 1
                 continue
             del queue[index]
-            if not await run.process(event):
+            if await run.process(event) is Status.NOT_CONSUMED:
                 turn.drop(deferred, Status.NOT_CONSUMED, "no transition took the event once it was released")
         if not always_deferred <= run.configuration.always_deferred:
             settled = 0

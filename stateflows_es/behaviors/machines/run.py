@@ -17,7 +17,7 @@ from stateflows_es.model.events import Completion, Event, ExceptionEvent, TimeEv
 from stateflows_es.model.statuses import Lifecycle, Status
 
 _COMPLETION = Completion()
-_CONSUMED = Status.CONSUMED  # looking up an enum's member is slow
+_CONSUMED, _NOT_CONSUMED = Status.CONSUMED, Status.NOT_CONSUMED  # looking up an enum's member is slow
 
 
 class Run:
@@ -54,9 +54,9 @@ class Run:
             for defer in self._chart.wrap(Step("deferral", state), [lambda ctx: turn.defer()]):
                 await turn.settle(defer(self._ctx))
             status = Status.DEFERRED
-        elif not await self.process(event):
-            status = Status.NOT_CONSUMED
-        if turn.deferred and status is not Status.DEFERRED:
+        else:
+            status = await self.process(event)
+        if turn.deferred and status is not Status.DEFERRED and (status is not Status.FORWARDED or turn.transitions):
             await release(self, self._chart.event_types)
         if self._unarmed:
             await self._arm()
@@ -72,14 +72,14 @@ class Run:
                 return deferrer.state
         return None
 
-    async def process(self, event: Event) -> bool:
-        """Whether the event itself fired a transition."""
+    async def process(self, event: Event) -> Status:
+        """`Consumed` if the event itself fired a transition."""
         cue, arguments = self._cue_and_arguments(event)
         if cue not in self.configuration.candidates or not await self._dispatch(cue, arguments):
-            return False
+            return _NOT_CONSUMED
         if Completion in self.configuration.candidates:
             await self._complete()
-        return True
+        return _CONSUMED
 
     def _cue_and_arguments(self, event: Any) -> tuple[Cue, tuple[Any, ...]]:
         kind = type(event)
@@ -126,7 +126,14 @@ class Run:
                     covered |= edge.covers
         if cue is Completion:
             selected = _with_whole_joins(selected)
+        if len(selected) == 1:  # as in _fire_each, whose call would slow every turn
+            before, edge = self.configuration, selected[0]
+            await self._fire(before.moves.get(edge) or self._chart.plan(before, edge), arguments)
+        elif selected:
+            await self._fire_each(selected, arguments)
+        return bool(selected)
 
+    async def _fire_each(self, selected: Sequence[Edge], arguments: tuple[Any, ...]) -> None:
         exited = NO_STATES
         for edge in selected:
             if exited and not exited.isdisjoint(edge.sources):
@@ -136,7 +143,6 @@ class Run:
             await self._fire(move, arguments)
             if edge is not selected[-1]:
                 exited |= move.exited
-        return bool(selected)
 
     async def _passes(self, guards: Sequence[Handler], arguments: tuple[Any, ...]) -> bool:
         for guard in guards:
@@ -212,11 +218,11 @@ class ScxmlRun(Run):
         self.turn.raised = self._raised
         await super().stop()
 
-    async def process(self, event: Event) -> bool:
+    async def process(self, event: Event) -> Status:
         self.turn.raised = self._raised
         fired = await self._dispatch(*self._cue_and_arguments(event))
         await self._complete()
-        return fired
+        return _CONSUMED if fired else _NOT_CONSUMED
 
     async def _complete(self) -> None:
         turn, rounds = self.turn, 0

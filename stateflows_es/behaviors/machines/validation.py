@@ -5,24 +5,26 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pydantic import BaseModel
-
+from stateflows_es.behaviors.checks import in_data_type, in_event_types
 from stateflows_es.behaviors.hooks import accepts
 from stateflows_es.behaviors.machines.blueprint import Blueprint
+from stateflows_es.behaviors.machines.children import is_delegate
 from stateflows_es.behaviors.machines.geometry import are_orthogonal
 from stateflows_es.behaviors.machines.handlers import Handlers
 from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
+from stateflows_es.behaviors.machines.validation_children import in_children
 from stateflows_es.behaviors.machines.validation_pseudostates import Mistakes, in_pseudostates
 from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyState, AnyVertex, State
 from stateflows_es.model.errors import UsageError
-from stateflows_es.model.events import BUILT_INS, MAX_NAME_LENGTH, Completion, Event, Initialize
+from stateflows_es.model.events import MAX_NAME_LENGTH, Completion, Initialize
 
 
 def find_mistakes(machine: Blueprint) -> list[str]:
     vertices = list(machine.root._walk())
     own, is_scxml = {id(vertex) for vertex in vertices}, machine.semantics == "scxml"
-    mistakes = [*_in_machine(machine), *machine.root._draft.mistakes, *_in_names(vertices), *_in_event_types(machine)]
+    mistakes = [*_in_machine(machine), *machine.root._draft.mistakes, *_in_names(vertices)]
+    mistakes += in_event_types(machine.event_uses(), "a machine cannot handle or defer")
     sound = []
     for vertex in vertices:
         if isinstance(vertex, State):
@@ -36,6 +38,7 @@ def find_mistakes(machine: Blueprint) -> list[str]:
                     mistakes += _in_uml_transition(transition, vertex._transitions[:index])
             mistakes += _in_transition(transition, index)
     mistakes += in_pseudostates(vertices, sound, is_scxml)
+    mistakes += in_children(machine)
     return [f"{site}: {message}" for site, message in mistakes]
 
 
@@ -50,7 +53,7 @@ def _in_machine(machine: Blueprint) -> Mistakes:
     if machine.semantics not in ("uml", "scxml"):
         yield site, f'semantics= takes "uml" or "scxml", not {machine.semantics!r}'
     functions = [initializer.function for initializer in machine.initializers]
-    yield from _in_data_type(site, machine.data_type, needs_defaults=not functions or None in functions)
+    yield from in_data_type(site, machine.data_type, needs_defaults=not functions or None in functions)
     seen = []
     for initializer in machine.initializers:
         if (initializer.event or Initialize) in seen:
@@ -59,17 +62,6 @@ def _in_machine(machine: Blueprint) -> Mistakes:
         if initializer.function is not None:
             parameters = () if initializer.event is None else ("event",)
             yield from _in_handlers(initializer.site, "an initializer", [initializer.function], *parameters)
-
-
-def _in_data_type(site: str, data_type: Any, *, needs_defaults: bool) -> Mistakes:
-    if data_type is None:
-        return
-    if not (isinstance(data_type, type) and issubclass(data_type, BaseModel)):
-        yield site, f"data= takes a pydantic model class, not {data_type!r}"
-    elif needs_defaults:
-        for name, field in data_type.model_fields.items():
-            if field.is_required():
-                yield site, f"{data_type.__name__}.{name} has no default, and no initializer gives it a value"
 
 
 def _in_names(states: list[AnyVertex]) -> Mistakes:
@@ -81,19 +73,6 @@ def _in_names(states: list[AnyVertex]) -> Mistakes:
             yield state._site, f"the state name {state.name} is already used at {first[state.name]}"
         else:
             first[state.name] = state._site
-
-
-def _in_event_types(machine: Blueprint) -> Mistakes:
-    by_name: dict[str, type[Event]] = {}
-    for site, event in machine.event_uses():
-        if not (isinstance(event, type) and issubclass(event, Event)) or event is Event:
-            yield site, f"{event!r} is not a subclass of Event"
-        elif event in BUILT_INS.values():
-            yield site, f"{event.__name__} is a built-in event, which a machine cannot handle or defer"
-        elif (name := event.__markers__.name) in BUILT_INS:
-            yield site, f"{name} is a built-in event; give yours another wire name with name="
-        elif by_name.setdefault(name, event) is not event:
-            yield site, f"two event classes have the wire name {name}; rename one with name="
 
 
 def _in_region(region: AnyRegion) -> Mistakes:
@@ -121,9 +100,9 @@ def _in_state(state: AnyState, is_scxml: bool) -> Mistakes:
     yield from _in_region_names(state)
     for region in state._regions:
         yield from _in_region(region)
-    yield from _in_data_type(state._site, state._data_type, needs_defaults=True)
+    yield from in_data_type(state._site, state._data_type, needs_defaults=True)
     for handlers in (*actions, *hooks):
-        yield from _in_each(f"an action of {name}", handlers, "ctx")
+        yield from _in_each(f"an action of {name}", handlers, "ctx", may_delegate=any(handlers is a for a in actions))
 
 
 def _in_region_names(state: AnyState) -> Mistakes:
@@ -174,8 +153,8 @@ def _in_transition(transition: Transition, index: int) -> Mistakes:
     if isinstance(trigger, TimeTrigger):
         yield from _in_timer(site, trigger)
     parameters = ("ctx", "event") if transition._takes_event else ("ctx",)
-    yield from _in_each("a guard", transition._guards, *parameters)
-    yield from _in_each("an effect", transition._effects, *parameters)
+    yield from _in_each("a guard", transition._guards, *parameters, may_delegate=True)
+    yield from _in_each("an effect", transition._effects, *parameters, may_delegate=True)
 
 
 def _covers(sibling: Transition, transition: Transition) -> bool:
@@ -199,9 +178,10 @@ def _always_fires(transition: Transition) -> bool:
     return not transition._guards and not transition._is_else
 
 
-def _in_each(role: str, handlers: Handlers, *parameters: str) -> Mistakes:
+def _in_each(role: str, handlers: Handlers, *parameters: str, may_delegate: bool = False) -> Mistakes:
     for site, handler in handlers.with_sites():
-        yield from _in_handlers(site, role, [handler], *parameters)
+        if not (may_delegate and is_delegate(handler)):
+            yield from _in_handlers(site, role, [handler], *parameters)
 
 
 def _in_handlers(site: str, role: str, handlers: Iterable[Any], *parameters: str) -> Mistakes:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
 
 from pydantic import BaseModel
 
-from stateflows_es.behaviors.behavior import calling_site
+from stateflows_es.behaviors.behavior import Behavior, calling_site
 from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.machines.children import Child
 from stateflows_es.behaviors.machines.draft import Draft
 from stateflows_es.behaviors.machines.handlers import (
     Actions,
@@ -34,6 +35,7 @@ E = TypeVar("E", bound=Event)
 X = TypeVar("X", bound=Event | Exception)
 M = TypeVar("M", bound=BaseModel)
 R = TypeVar("R")
+B = TypeVar("B", bound=Behavior)
 
 Kind: TypeAlias = Literal["state", "final", "choice", "junction", "fork", "join", "history"]
 
@@ -216,6 +218,7 @@ class State(Vertex[D], HoldsStates[D], Generic[D, S]):
         self._is_initial = initial
         self._data_type = data
         self._deferrals: list[Deferral] = []
+        self._children: list[Child] = []
         self._entry_actions = Handlers()
         self._exit_actions = Handlers()
         self._init_hooks = Handlers()
@@ -317,10 +320,31 @@ class State(Vertex[D], HoldsStates[D], Generic[D, S]):
         else:
             self._draft.report(f"narrow() takes a class and one of its subclasses, not {trigger!r} and {subclass!r}")
 
-    def on_entry(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
+    def embed(
+        self, behavior: Behavior, *, start: Event | Callable[[Context[D]], Event | Awaitable[Event]] | None = None
+    ) -> None:
+        """Runs a state machine or an action, as an instance of its own, for each stay in this state.
+
+        Its first event is `start`, or `Initialize`. A transition on `ChildFinalized` fires when it ends by itself.
+        """
+        self._draft.append(self._children, Child(behavior, start, calling_site()))
+
+    @overload
+    def on_entry(self, do: B) -> B: ...
+
+    @overload
+    def on_entry(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]: ...
+
+    def on_entry(self, do: Any) -> Any:
         return self._draft.append(self._entry_actions, do)
 
-    def on_exit(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
+    @overload
+    def on_exit(self, do: B) -> B: ...
+
+    @overload
+    def on_exit(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]: ...
+
+    def on_exit(self, do: Any) -> Any:
         return self._draft.append(self._exit_actions, do)
 
     def on_init(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
