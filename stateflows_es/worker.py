@@ -19,6 +19,7 @@ from stateflows_es.hosting import open_services, start_default_instances
 from stateflows_es.kafka.admin import write_catalog
 from stateflows_es.kafka.group import join_group
 from stateflows_es.kafka.log import open_log
+from stateflows_es.kafka.sources import begin_sources
 from stateflows_es.runtime.ownership import Owner
 from stateflows_es.runtime.pace import Pace
 from stateflows_es.runtime.partition import Host
@@ -74,7 +75,8 @@ class Worker:
 async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
     require_writable(settings.state_dir)
     async with open_log(settings, app.name) as log:
-        layout = await log.layout()
+        await log.layout()  # nothing is written to topics that are not this app's
+        layout = await begin_sources(log, app._sources)
         await write_catalog(log, [entry for entry in _definitions(app) if entry not in log.catalog])
         versions = [f"{name} v{version}" for name, pipeline in app._pipelines.items() for version in pipeline.engines]
         logger.info(
@@ -86,7 +88,7 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
             layout.partitions,
         )
         async with open_services(app) as services, join_group(settings, layout) as group:
-            host = Host(app._pipelines, settings, log, _system_clock, Pace(), services, app.name)
+            host = Host(app._pipelines, settings, log, _system_clock, Pace(), services, app.name, app._sources)
             on_start = partial(_start_default_instances, app, settings) if app._default_instances else None
             with watch_for_blocking(settings.watchdog_timeout):
                 yield Owner(host, layout, group, partial(open_cache, settings.state_dir), on_start)

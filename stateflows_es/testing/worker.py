@@ -61,6 +61,7 @@ class MemoryWorker:
         log.before_commit = self._before_commit
 
     async def start(self, app: App) -> None:
+        self.log.begin_sources(app._sources)
         count = self.log.topology.partitions
         self.caches = [_CueingCache(self.clock) for _ in range(count)]
         self._group = SoleMember(count)
@@ -137,7 +138,9 @@ class MemoryWorker:
     async def _run(self, app: App) -> None:
         try:
             async with open_services(app) if self._services is None else nullcontext(self._services) as services:
-                host = Host(app._pipelines, self._settings, self.log, self.clock, Pace(), services, app.name)
+                host = Host(
+                    app._pipelines, self._settings, self.log, self.clock, Pace(), services, app.name, app._sources
+                )
                 owner = self._owner = Owner(host, self.log.topology, self._group, self._open_cache)
                 await owner.run(self._stop, until_idle=False)
         except Exception as error:
