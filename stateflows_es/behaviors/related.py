@@ -18,7 +18,7 @@ def entity_of(turn: Turn, related: Any, of: str) -> Target[Any]:
     if of not in ("self", "parent", "root"):
         raise UsageError(f'of= takes "self", "parent" or "root", not {of!r}')
     key = turn.envelope.key
-    above = turn.lineage[:1] if of == "parent" else turn.lineage[-1:]
-    holders = [class_of(key)] if of == "self" else above
-    holder = unquote(holders[0].partition("/")[2]) if holders else f"(no {of})"
+    classes = class_of(key), *turn.lineage
+    found = classes[1:2] if of == "parent" else classes[-1:] if of == "root" else classes
+    holder = unquote(found[0].partition("/")[2]) if found else "no-parent"
     return Target(relative_of(key, class_key(related.kind, related_name(holder, related._own_name))))

@@ -1,5 +1,6 @@
 """The definition of an action."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack, overload
@@ -69,11 +70,12 @@ class Action(Behavior[D]):
         self._seal.check(self.kind)
         if present is not None:
             raise DefinitionError(f"{calling_site()}: {self.name} already has {role}, from {present.site}")
+        self._script.nearby |= {name: value for name, value in sys._getframe(2).f_locals.items() if is_event(value)}
         return Function(function, calling_site())
 
     def _starts_on(self, event: type[Event]) -> bool:
-        body = self._script.body
-        return body is None or bool(self._mistakes()) or issubclass(event, events_taken(body.call))
+        body, nearby = self._script.body, self._script.nearby
+        return body is None or bool(self._mistakes()) or issubclass(event, events_taken(body.call, nearby))
 
     def _mistakes(self) -> list[str]:
         script, site = self._script, self._site
@@ -89,7 +91,7 @@ class Action(Behavior[D]):
                 mistakes += wrong
                 continue
             try:
-                uses += [(function.site, event) for event in events_taken(function.call)]
+                uses += [(function.site, event) for event in events_taken(function.call, script.nearby)]
             except DefinitionError as error:
                 mistakes.append(f"{function.site}: the event annotation of {name_of(function.call)} {error}")
         found = [

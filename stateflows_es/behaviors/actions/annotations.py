@@ -1,6 +1,7 @@
 """Which events an action's function takes, as its annotation says."""
 
 import inspect
+from collections.abc import Mapping
 from functools import partial
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
@@ -8,30 +9,30 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import BUILT_INS, Event
 
+_OURS = "stateflows_es.model."
 
-def events_taken(function: Any) -> tuple[type[Event], ...]:
+
+def events_taken(function: Any, nearby: Mapping[str, Any]) -> tuple[type[Event], ...]:
     """The classes in its second parameter's annotation. `Event`, `Any` or no annotation stands for every event."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:
         return (Event,)
-    return tuple(_classes_in(parameters[1].annotation, _globals_of(function))) if parameters[1:] else (Event,)
+    names = {**_globals_of(function), **nearby}
+    return tuple(_classes_in(parameters[1].annotation, names)) if parameters[1:] else (Event,)
 
 
-def events_in_sight(function: Any) -> list[type[Event]]:
+def events_in_sight(function: Any, nearby: Mapping[str, Any]) -> list[type[Event]]:
     """Those that its module names. They settle which class is meant where several have one wire name."""
     return [
         value
-        for value in _globals_of(function).values()
+        for value in (*_globals_of(function).values(), *nearby.values())
         if is_event(value) and value.__markers__.name not in BUILT_INS and not value.__module__.startswith(_OURS)
     ]
 
 
 def is_event(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Event)
-
-
-_OURS = "stateflows_es.model."
 
 
 def _globals_of(function: Any) -> dict[str, Any]:

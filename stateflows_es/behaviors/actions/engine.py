@@ -1,7 +1,7 @@
 """An action, as the pipeline uses it."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
@@ -30,6 +30,8 @@ class Script:
     produces: Sequence[type] = ()
     body: Function | None = None
     on_failure: Function | None = None
+    nearby: dict[str, Any] = field(default_factory=dict)
+    """The event classes that were local names where those were registered."""
 
 
 class ActionEngine(ChartlessEngine):
@@ -45,10 +47,10 @@ class ActionEngine(ChartlessEngine):
     def __init__(self, name: str, version: int, script: Script, stateless: bool) -> None:
         assert script.body is not None
         self._name, self._script, self._body = name, script, script.body.call
-        self._taken = events_taken(self._body)
+        self._taken = events_taken(self._body, script.nearby)
         self._on_failure = script.on_failure and script.on_failure.call
-        self._taken_on_failure = events_taken(self._on_failure) if self._on_failure else ()
-        in_sight = [event for event in events_in_sight(self._body) if issubclass(event, self._taken)]
+        self._taken_on_failure = events_taken(self._on_failure, script.nearby) if self._on_failure else ()
+        in_sight = [event for event in events_in_sight(self._body, script.nearby) if issubclass(event, self._taken)]
         named = [*self._taken_on_failure, *self._taken, *filter(is_event, script.consumes)]
         events: list[Any] = [TokensInput, *in_sight, *(event for event in named if event not in (Event, Initialize))]
         super().__init__(version, script.data_type, events, script.publish_info and not stateless)
