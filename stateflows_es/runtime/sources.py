@@ -123,6 +123,7 @@ class Sources:
         """In a task of its own, because a function may ignore its cancellation."""
         task = asyncio.create_task(_outcome_of(routing))
         try:
+            await self._make_way()  # the records before this one need not wait for it
             await asyncio.wait([task], timeout=self._timeout)
         finally:
             is_late = task.cancel()

@@ -40,6 +40,7 @@ async def sending_to(stage, *names):
     return desk
 
 
+@pytest.mark.acceptance
 async def test_g1_g5_a_send_reaches_another_app_and_its_deletion_fails_only_the_turns_that_send(bare_stage, caplog):
     stage = bare_stage
     stage.set(transaction_timeout=3)
