@@ -10,11 +10,11 @@ from stateflows_es.model.errors import UsageError, describe
 from stateflows_es.model.events import Event
 from stateflows_es.model.keys import Target
 from stateflows_es.model.outcome import Answer, Send, problem
-from stateflows_es.model.results import Refused, Result, result_of
+from stateflows_es.model.results import Refused, Result, Unanswerable, result_of
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
 from stateflows_es.model.values import event_to_wire
 
-_NOT_TAKEN = FAULTS | REFUSALS | {Status.NOT_CONSUMED}
+_NOT_TAKEN = FAULTS | REFUSALS | {Status.NOT_CONSUMED, Status.FORWARDED}
 _LONGEST_WAIT = 10 * 365 * 86400
 
 
@@ -33,6 +33,10 @@ async def call(turn: Turn, target: Target, event: Event, join: bool, timeout: fl
     turn.answers.append(answer)
     try:
         reply = await turn.port.call(turn, Send(target.key, name, data, attributes, {}, target.app), join, seconds)
+    except Unanswerable as error:
+        status, cause = error.args
+        answer.error = (reason := problem(cause)).message
+        raise Refused(f"the {what}", Result(status, 0, errors=(reason,))) from None
     except Exception as error:
         answer.error = problem(describe(error)).message
         raise

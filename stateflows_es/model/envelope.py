@@ -30,6 +30,8 @@ _OTHERS_RESERVED = ("data_base64", *SCHEDULE_ATTRIBUTES)
 
 # The origin of what a turn has made: a send, an occurrence or an exception event. No outside record can claim it.
 OWN_TOPIC = "journal"
+# The marks of an awaited call, and of the news that its caller no longer needs its receipt.
+CALL, CALLS_ENDED = "call", "callsended"
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -84,7 +86,7 @@ class Envelope(Struct, frozen=True, gc=False):
 
     def is_awaited(self, now: int) -> bool:
         patience = self.reply_timeout_ms
-        return "replyto" in self.attributes and (patience is None or now < self.time + patience)
+        return ("replyto" in self.attributes or CALL in self.marks) and (patience is None or now < self.time + patience)
 
     @property
     def event_id(self) -> str:

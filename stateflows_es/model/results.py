@@ -7,11 +7,13 @@ import msgspec
 
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.events import Event, Request, response_type
-from stateflows_es.model.outcome import Held, Problem
+from stateflows_es.model.outcome import Held, Outcome, Problem
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.values import codec_of
 
 R = TypeVar("R")
+
+_NULL = msgspec.Raw(b"null")
 
 
 class Reply(msgspec.Struct):
@@ -56,6 +58,15 @@ class Refused(StateflowsError):
         reasons = "; ".join(map(str, result.errors)) or otherwise
         super().__init__(f"{what} ended {result.original_status or result.status}: {reasons}")
         self.result = result
+
+
+class Unanswerable(Exception):
+    """Its arguments are a status and why a call could not be made. The caller's handler sees a `Refused`."""
+
+
+def reply_of(outcome: Outcome) -> Reply:
+    response = _NULL if outcome.response is None else msgspec.Raw(outcome.response)
+    return Reply(outcome.status, outcome.revision, response, tuple(outcome.errors), outcome.original_status)
 
 
 def result_of(event: Event, reply: Reply) -> Result:

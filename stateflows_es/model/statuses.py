@@ -45,5 +45,11 @@ LEAVES_RECEIPT = frozenset(
 )
 # The event could not be run.
 FAULTS = frozenset({Status.FAILED, Status.INVALID, Status.UNDELIVERED, Status.ABORTED, Status.CANCELLED})
+# The turn has changed nothing.
+ROLLS_BACK = frozenset(
+    {Status.REJECTED, Status.NOT_INITIALIZED, Status.INVALID, Status.FAILED, Status.ABORTED, Status.UNDELIVERED}
+)
+# A joined call that ends so keeps its transaction from committing, whatever its caller does.
+SPOILS_TRANSACTION = frozenset({Status.FAILED, Status.ABORTED, Status.CANCELLED})
 # The instance turned the event away. That is an answer to a built-in event, and a loss for any other.
 REFUSALS = frozenset({Status.REJECTED, Status.NOT_INITIALIZED})

@@ -29,18 +29,31 @@ class Finished(NamedTuple):
     """For an exception event, the turn that failed. The two commit together."""
 
 
+class Suspended(NamedTuple):
+    task: asyncio.Task[Outcome]
+    deadline: asyncio.TimerHandle
+    envelope: Envelope
+    """For an exception event, the one that failed."""
+    size: int
+
+
 class Driver:
     def __init__(self, turn_timeout: float, wake: Callable[[], None]) -> None:
         self._turn_timeout = turn_timeout
         self._wake = wake
         self._loop = asyncio.get_running_loop()
-        self.suspended: dict[asyncio.Task[Outcome], asyncio.TimerHandle] = {}
+        self.suspended: dict[str, Suspended] = {}
         self.finished: deque[Finished] = deque()
         self._bytes = 0
 
     @property
     def has_room(self) -> bool:
         return len(self.suspended) < MAX_SUSPENDED and self._bytes < MAX_SUSPENDED_BYTES
+
+    @property
+    def has_reserve(self) -> bool:
+        """More room, for what the turns that took the rest may be waiting for."""
+        return len(self.suspended) < 2 * MAX_SUSPENDED and self._bytes < 2 * MAX_SUSPENDED_BYTES
 
     def start(
         self,
@@ -59,23 +72,25 @@ class Driver:
         self._continue_in_task(turn, envelope, before, now, cause)
         return None
 
+    def cancel(self, key: str) -> bool:
+        """The turn never appears in `finished`. Returns whether it was still running."""
+        turn = self.suspended.pop(key)
+        turn.deadline.cancel()
+        self._bytes -= turn.size
+        return turn.task.cancel()
+
     def abandon(self) -> None:
-        for task, deadline in self.suspended.items():
-            deadline.cancel()
-            task.cancel()
-        self.suspended.clear()
+        for key in list(self.suspended):
+            self.cancel(key)
 
     def _continue_in_task(
         self, turn: Coroutine[Any, Any, Outcome], envelope: Envelope, before: Stored, now: int, cause: Finished | None
     ) -> None:
         def finish(task: asyncio.Task[Outcome]) -> None:
-            deadline = self.suspended.pop(task, None)
-            if deadline is None:
+            if (current := self.suspended.get(envelope.key)) is None or current.task is not task:
                 return
-            deadline.cancel()
-            self._bytes -= size
             # A handler may ignore cancellation, so the turn ends now. Whatever it does later is discarded.
-            if task.cancel():
+            if self.cancel(envelope.key):
                 late = Overdue(f"the turn was still running after its deadline of {self._turn_timeout:g} s")
                 outcome = fail(before[0], late)
             elif task.cancelled():
@@ -88,5 +103,6 @@ class Driver:
         size = size_of(None, envelope.arrival.value, envelope.arrival.headers) + len(before[1] or b"")
         self._bytes += size
         task = self._loop.create_task(turn)
-        self.suspended[task] = self._loop.call_later(self._turn_timeout, finish, task)
+        deadline = self._loop.call_later(self._turn_timeout, finish, task)
+        self.suspended[envelope.key] = Suspended(task, deadline, cause.envelope if cause else envelope, size)
         task.add_done_callback(finish)

@@ -3,7 +3,7 @@
 A mailbox is its parked events, which are stored records, followed by those in memory, which are unfinished
 offsets or pending occurrences. Its head stays in it while it runs, so that order holds through parking and through a
 takeover. A mailbox whose head has failed may be paused. It is then parked whole, and only status requests and the
-commands that release it go first.
+commands that release it go first. A locked instance's mailbox is busy as if a turn were running.
 """
 
 from collections import deque
@@ -15,6 +15,7 @@ from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.events import READS, Discard, Resume, wire_name
 from stateflows_es.model.outcome import HELD, Pause
 from stateflows_es.runtime.ledger import Ledger, Write
+from stateflows_es.runtime.open_calls import OpenCalls
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.schedule import Schedule
 from stateflows_es.wire.incoming import decode_event
@@ -27,6 +28,8 @@ MAX_BYTES = 16 << 20
 _OVERTAKING = frozenset(map(wire_name, (*READS, Resume, Discard)))
 # These cannot be parked, so a flood of them takes its place in the queue.
 _MAX_OVERTAKING = 1000
+# Past this many events, a search for a sender's last takes the next to be it.
+_LONGEST_SEARCH = 200
 
 
 class _Waiting(NamedTuple):
@@ -46,10 +49,13 @@ class _Mailbox:
     runs_overtaker: bool = False
     paused_until: int | None = None
     retry_is_due: bool = False
+    is_claimed: bool = False
+    gone: int = 0
 
 
 class Mailboxes:
-    def __init__(self, ledger: Ledger, due: Schedule, max_waiting: int) -> None:
+    def __init__(self, ledger: Ledger, due: Schedule, open_calls: OpenCalls, max_waiting: int) -> None:
+        self._open_calls = open_calls
         self._ledger = ledger
         self._due = due
         self._max_waiting = max_waiting
@@ -67,7 +73,7 @@ class Mailboxes:
         for name, value in ledger.cache.scan(PAUSES):
             self._note_pause(name.removeprefix(PAUSES), decode_pause(value).until)
         for key in list(self.by_key):
-            self._go_on(key)
+            self.go_on(key)
 
     @property
     def fill(self) -> float:
@@ -88,7 +94,7 @@ class Mailboxes:
         if mailbox.paused_until is not None:
             self._park_behind_pause(key)
             if key not in self.busy:
-                self._go_on(key)
+                self.go_on(key)
 
     def start(self, key: str) -> Envelope:
         """The event that a ready mailbox runs next."""
@@ -97,10 +103,49 @@ class Mailboxes:
         return mailbox.overtaking[0].envelope if mailbox.overtaking else self.head(key)
 
     def head(self, key: str) -> Envelope:
+        return self._event_at(key, 0)
+
+    def pin_head(self, key: str) -> bool:
+        """Makes sure that the running event is the first to run after a takeover, unless it has overtaken the head."""
         mailbox = self.by_key[key]
-        if mailbox.first_parked < mailbox.next_parked:
-            return decode_event(decode_arrival(self._ledger.get(_name(key, mailbox.first_parked))))
-        return mailbox.in_memory[0].envelope
+        if not mailbox.runs_overtaker and mailbox.first_parked == mailbox.next_parked:
+            self._park_next(key, mailbox)
+        return not mailbox.runs_overtaker
+
+    def claim(self, key: str) -> None:
+        """A joined call waits for the instance, so its mailbox becomes ready even with no event."""
+        self.by_key.setdefault(key, _Mailbox()).is_claimed = True
+        if key not in self.busy:
+            self.go_on(key)
+
+    def unclaim(self, key: str) -> None:
+        self.by_key[key].is_claimed = False
+
+    def keep_waiting(self, key: str) -> None:
+        """For an instance that a takeover finds locked. Nothing of it runs until `go_on`."""
+        if key in self.busy:
+            self.ready.remove(key)
+        self.busy[key] = self.by_key.setdefault(key, _Mailbox())
+
+    def has_event_to_run(self, key: str) -> bool:
+        mailbox = self.by_key[key]
+        has_events = mailbox.in_memory or mailbox.first_parked < mailbox.next_parked
+        return bool(mailbox.overtaking or (has_events and (mailbox.paused_until is None or mailbox.retry_is_due)))
+
+    def is_paused(self, key: str) -> bool:
+        return self.by_key[key].paused_until is not None
+
+    def events_gone(self, key: str) -> int:
+        """Counted since the mailbox was opened."""
+        return self.by_key[key].gone
+
+    def ticket_behind(self, key: str, sender: str) -> int:
+        """What `events_gone` comes to once the events of `sender` have left."""
+        mailbox = self.by_key[key]
+        length = ahead = mailbox.next_parked - mailbox.first_parked + len(mailbox.in_memory)
+        while ahead > max(length - _LONGEST_SEARCH, 0) and self._event_at(key, ahead - 1).source != sender:
+            ahead -= 1
+        return mailbox.gone + ahead
 
     def writes_to_finish(self, key: str) -> list[Write]:
         """What must be committed with the running event's outcome."""
@@ -112,7 +157,7 @@ class Mailboxes:
             self._release(mailbox.overtaking.pop(0))
         else:
             self.remove_head(key)
-        self._go_on(key)
+        self.go_on(key)
 
     def writes_to_remove_head(self, key: str) -> list[Write]:
         mailbox = self.by_key[key]
@@ -123,6 +168,9 @@ class Mailboxes:
 
     def remove_head(self, key: str) -> None:
         mailbox = self.by_key[key]
+        mailbox.gone += 1
+        if key in self._open_calls.by_key:
+            self._open_calls.end(key)
         if mailbox.first_parked < mailbox.next_parked:
             mailbox.first_parked += 1
             self.unpause(key)
@@ -138,11 +186,13 @@ class Mailboxes:
         """Instead of `finish`: the head stays."""
         if writes := self.writes_to_unpause(key):
             self._ledger.upkeep(writes)
+        if key in self._open_calls.by_key:
+            self._open_calls.note_failure(key)
         self._note_pause(key, pause.until)
         self._park_behind_pause(key)
         retry = [] if pause.until == HELD else [self._due.entry(pause.until, PAUSES + key)]
         self._ledger.upkeep([(PAUSES + key, None, encode_pause(pause)), *retry])
-        self._go_on(key)
+        self.go_on(key)
 
     def writes_to_unpause(self, key: str) -> list[Write]:
         if (until := self.by_key[key].paused_until) is None:
@@ -157,7 +207,7 @@ class Mailboxes:
         """The pause stays, with its count of attempts, until the head has run."""
         self.by_key[key].retry_is_due = True
         if key not in self.busy:
-            self._go_on(key)
+            self.go_on(key)
 
     def park_fullest(self, down_to: float) -> None:
         for key in sorted(self.busy, key=lambda key: -len(self.busy[key].in_memory)):
@@ -171,16 +221,22 @@ class Mailboxes:
             if mailbox.in_memory and mailbox.in_memory[0].since <= time:
                 self._park(key)
 
-    def _go_on(self, key: str) -> None:
+    def go_on(self, key: str) -> None:
+        """For an instance that is neither running nor ready."""
         mailbox = self.by_key[key]
-        has_events = mailbox.in_memory or mailbox.first_parked < mailbox.next_parked
-        if mailbox.overtaking or (has_events and (mailbox.paused_until is None or mailbox.retry_is_due)):
+        if self.has_event_to_run(key) or (mailbox.is_claimed and mailbox.paused_until is None):
             self.busy[key] = mailbox
             self.ready.append(key)
             return
         self.busy.pop(key, None)
-        if not has_events:
+        if mailbox.paused_until is None:
             del self.by_key[key]
+
+    def _event_at(self, key: str, index: int) -> Envelope:
+        mailbox = self.by_key[key]
+        if (number := mailbox.first_parked + index) < mailbox.next_parked:
+            return decode_event(decode_arrival(self._ledger.get(_name(key, number))))
+        return mailbox.in_memory[number - mailbox.next_parked].envelope
 
     def _note_pause(self, key: str, until: int | None) -> None:
         mailbox = self.by_key[key]
@@ -201,10 +257,13 @@ class Mailboxes:
     def _park(self, key: str) -> None:
         mailbox = self.by_key[key]
         while mailbox.in_memory:
-            waiting = mailbox.in_memory.popleft()
-            self._ledger.upkeep([(_name(key, mailbox.next_parked), None, encode_arrival(waiting.envelope.arrival))])
-            mailbox.next_parked += 1
-            self._release(waiting)
+            self._park_next(key, mailbox)
+
+    def _park_next(self, key: str, mailbox: _Mailbox) -> None:
+        waiting = mailbox.in_memory.popleft()
+        self._ledger.upkeep([(_name(key, mailbox.next_parked), None, encode_arrival(waiting.envelope.arrival))])
+        mailbox.next_parked += 1
+        self._release(waiting)
 
     def _release(self, waiting: _Waiting) -> None:
         if waiting.source is not None:

@@ -12,9 +12,12 @@ from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.behaviors.port import Port
 from stateflows_es.behaviors.services import Services
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.outcome import Held
+from stateflows_es.model.outcome import Held, Send
+from stateflows_es.model.results import Reply
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.runtime import instances
+from stateflows_es.runtime.callers import Callers
+from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
@@ -24,8 +27,18 @@ from stateflows_es.runtime.timers import Timers
 
 class Outside(Port):
     def __init__(
-        self, services: Services, clock: Clock, ledger: Ledger, timers: Timers, mailboxes: Mailboxes, post: Post
+        self,
+        services: Services,
+        clock: Clock,
+        ledger: Ledger,
+        timers: Timers,
+        mailboxes: Mailboxes,
+        post: Post,
+        driver: Driver,
+        callers: Callers,
     ) -> None:
+        self._driver = driver
+        self._callers = callers
         self.app = post.app
         self._post = post
         self.services = services
@@ -56,6 +69,13 @@ class Outside(Port):
             if deadline.expired():
                 raise TimeoutError(f"{name_of(function)} did not return within {timeout:g} s") from None
             raise
+
+    async def call(self, turn: Turn, request: Send, join: bool, timeout: float | None) -> Reply:
+        key = turn.envelope.key
+        if self.suspended.get(key) is not turn or key not in self._driver.suspended:
+            raise asyncio.CancelledError  # Its turn has been dropped, and it has not noticed yet.
+        flight = self._callers.flight_of(self._driver.suspended[key].envelope)
+        return await self._callers.call(flight, request, join, timeout)
 
     def has_reached(self, app: str) -> bool:
         return self._post.has_reached(app)

@@ -15,21 +15,33 @@ from stateflows_es.behaviors.sources import Source
 from stateflows_es.model.envelope import OWN_TOPIC, Origin
 from stateflows_es.model.topics import Layout, Place, Topic
 from stateflows_es.runtime.alarms import Alarms
+from stateflows_es.runtime.callees import Callees
+from stateflows_es.runtime.callers import Callers
+from stateflows_es.runtime.claims import Claims
+from stateflows_es.runtime.control import Control
+from stateflows_es.runtime.cycles import Cycles
+from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.driver import Driver
+from stateflows_es.runtime.flights import Flights
 from stateflows_es.runtime.gaps import require_accepted, step_over_gap
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.notifications.notifier import Notifier
+from stateflows_es.runtime.open_calls import OpenCalls
 from stateflows_es.runtime.outside import Outside
 from stateflows_es.runtime.pace import Pace, Signal
+from stateflows_es.runtime.participants import Participants
 from stateflows_es.runtime.ports import Cache, Clock, Log, Mark, Writer
 from stateflows_es.runtime.post import Post
+from stateflows_es.runtime.prepared import Preparations
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.reading import follow
 from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.runtime.recipients import Recipients
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.restore import Restored, restore
+from stateflows_es.runtime.roots import Roots
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.schedule import Schedule
 from stateflows_es.runtime.sequencer import Fetch, Sequencer
@@ -114,19 +126,73 @@ class Partition:
         self._ledger = ledger = Ledger(cache, restored.count)
         self._due = due = Schedule(ledger, _DUE_TIMES)
         self._receipts = receipts = Receipts(ledger, _ms(settings.receipt_period))
-        self._mailboxes = mailboxes = Mailboxes(ledger, due, settings.mailbox_events)
         self._driver = driver = Driver(settings.turn_timeout, self._work.set)
         live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
         timers = Timers(ledger, due, live, Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number))
         self._post = post = Post(host.app, layout, number, host.log, ledger)
         self._notifier = Notifier(host.pipelines, layout, number, ledger, due, live, post, self.wake)
         recorder = Recorder(layout, number, ledger, live, receipts, timers, post, self._notifier)
-        self._outside = outside = Outside(host.services, self._now, ledger, timers, mailboxes, post)
+        open_calls = OpenCalls(ledger, post, timers.origin, self._now)
+        self._mailboxes = mailboxes = Mailboxes(ledger, due, open_calls, settings.mailbox_events)
+        self._deadlines = deadlines = Deadlines()
+        flights, callees, recipients = Flights(post), Callees(ledger, receipts, post), Recipients(ledger, host.app)
+        claims = Claims(self._now, post, deadlines, mailboxes)
+        callers = Callers(
+            settings,
+            self._now,
+            timers.origin,
+            recorder.event_limit,
+            post,
+            deadlines,
+            flights,
+            open_calls,
+            recipients,
+            mailboxes,
+            self._notifier.inboxes,
+            claims.contest,
+            self.wake,
+        )
+        self._outside = outside = Outside(host.services, self._now, ledger, timers, mailboxes, post, driver, callers)
         outside.notices = self._notifier
-        runner = Runner(host.pipelines, self._now, ledger, live, receipts, timers, mailboxes, driver, recorder, outside)
-        alarms = Alarms(due, ends, self._now())
+        runner = Runner(
+            host.pipelines,
+            self._now,
+            ledger,
+            live,
+            receipts,
+            timers,
+            mailboxes,
+            driver,
+            recorder,
+            outside,
+            callees,
+            recipients,
+        )
+        prepared = Preparations(ledger, live, recorder, runner, layout.max_message_bytes(Topic.JOURNAL))
+        resumed_at = {source: source.position for source in restored.progress.inputs}
+        participants = Participants(
+            self._now, resumed_at, deadlines, flights, callees, claims, prepared, mailboxes, runner
+        )
+        cycles = Cycles(self._now, post, deadlines, flights, participants.locks, callees, mailboxes)
+        roots = Roots(post, flights, mailboxes, runner)
+        self._control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)
+        alarms = Alarms(
+            due, {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}, self._now()
+        )
         self._sequencer = Sequencer(
-            layout, number, self._now, live, mailboxes, driver, recorder, runner, timers, alarms
+            layout,
+            number,
+            self._now,
+            live,
+            mailboxes,
+            driver,
+            recorder,
+            runner,
+            timers,
+            alarms,
+            deadlines,
+            control,
+            post,
         )
         self._sources = Sources(host, self._now, restored.progress, ledger, recorder, post, self._make_way)
         self._snapshots = Snapshotter(
@@ -153,15 +219,22 @@ class Partition:
 
     @property
     def is_quiet(self) -> bool:
-        """Everything that has been read or is due has run and is committed, or waits in a paused mailbox."""
-        busy = self._committing or self._mailboxes.busy or self._sequencer.fetches or self._snapshots.is_busy
+        """Everything that has been read or is due has run and is committed, or waits for a pause, a call or a lock."""
+        sequencer = self._sequencer
+        busy = self._committing or sequencer.fetches or sequencer.messages or self._snapshots.is_busy
+        busy = busy or not all(map(self._control.is_waiting, self._mailboxes.busy))
         is_due = self._more_is_due or self._notifier.has_work or self.next_due <= self._now()
         return not (busy or is_due) and self._ledger.has_nothing_to_commit
 
     @property
     def next_due(self) -> float:
-        """No timer, scheduled event or retry is due before this."""
-        return self._due.earliest
+        """No timer, scheduled event, retry or deadline is due before this."""
+        return min(self._due.earliest, self._deadlines.earliest)
+
+    @property
+    def has_waits(self) -> bool:
+        """Whether a call or a lock is under way."""
+        return self._control.has_waits
 
     @property
     def has_retries(self) -> bool:
@@ -180,8 +253,8 @@ class Partition:
 
     def drain(self) -> None:
         """Makes `run` return once the running turns are committed. Waiting events stay for the next owner."""
-        self._sequencer.draining = True
-        self._commit_wanted.set()
+        self._sequencer.drain()
+        self.wake()
 
     async def run(self) -> None:
         jobs = [
@@ -214,12 +287,13 @@ class Partition:
         offset = source.first_unfinished
         consumed = Signal()
         consumed.set()
+        queue = self._sequencer.messages if source.origin.topic == Topic.CONTROL else self._sequencer.fetches
         async with aclosing(follow(self._host.log, source.place, offset)) as fetches:
             async for fetched in fetches:
                 source.note_end(fetched.stable, self._now())
                 if fetched.position > offset:
                     await consumed.wait()
-                    self._sequencer.fetches.append(Fetch(source, fetched.records, fetched.position, consumed.set))
+                    queue.append(Fetch(source, fetched.records, fetched.position, consumed.set))
                     self._work.set()
                     offset = fetched.position
 

@@ -28,9 +28,15 @@ class Receipts:
 
     def keep(self, envelope: Envelope, receipt: Receipt, now: int) -> list[Write]:
         name = _name(envelope)
-        # A receipt stops counting at its exact time. Its removal waits, so that many go in one commit.
-        removal = (max(receipt.expires, now) // self._bucket_ms + 1) * self._bucket_ms
-        return [(name, self._ledger.get(name), encode_receipt(receipt)), self._schedule.entry(removal, name)]
+        return [(name, self._ledger.get(name), encode_receipt(receipt)), self._removal(name, max(receipt.expires, now))]
+
+    def expire_later(self, name: str, now: int) -> Write:
+        """Has a record of another table removed after the receipt period."""
+        return self._removal(name, now + self.period_ms)
+
+    def _removal(self, name: str, time: int) -> Write:
+        """A receipt stops counting at its exact time. Its removal waits, so that many go in one commit."""
+        return self._schedule.entry((time // self._bucket_ms + 1) * self._bucket_ms, name)
 
     def expire(self, until: int, limit: int) -> bool:
         """Returns whether more may be due."""
@@ -39,7 +45,8 @@ class Receipts:
             removal, name = self._schedule.removal(*due), due[1]
             writes[removal[0]] = removal
             # The id may have been used again since.
-            if (value := self._ledger.get(name)) is not None and decode_receipt(value).expires <= until:
+            value = self._ledger.get(name)
+            if value is not None and not (name.startswith(TABLE) and decode_receipt(value).expires > until):
                 writes[name] = name, value, None
         if writes:
             self._ledger.upkeep(list(writes.values()))

@@ -5,12 +5,12 @@ say, the event is dead-lettered, and then it is skipped or held.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from stateflows_es.behaviors import occurrences
-from stateflows_es.behaviors.lifecycle import fail
+from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import OWN_TOPIC, SCHEDULE_ATTRIBUTES, Envelope
@@ -20,13 +20,15 @@ from stateflows_es.model.notifications import is_delivery
 from stateflows_es.model.outcome import HELD, Outcome, Pause, Receipt, problem
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Lifecycle, Status
 from stateflows_es.model.times import LATEST
+from stateflows_es.runtime.callees import Callees
 from stateflows_es.runtime.driver import Driver, Finished
-from stateflows_es.runtime.instances import Instances
+from stateflows_es.runtime.instances import Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.runtime.mailboxes import Mailboxes, overtakes
 from stateflows_es.runtime.outside import Outside
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.runtime.recipients import Recipients
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.timers import OverLimit, Timers
 from stateflows_es.wire.incoming import decode_event, own_event
@@ -54,6 +56,8 @@ class Runner:
         driver: Driver,
         recorder: Recorder,
         outside: Outside,
+        callees: Callees,
+        recipients: Recipients,
     ) -> None:
         self._pipelines = pipelines
         self._clock = clock
@@ -66,11 +70,16 @@ class Runner:
         self._recorder = recorder
         self._inboxes = recorder.notifier.inboxes
         self._outside = outside
+        self._callees = callees
+        self._recipients = recipients
         self._missing: set[tuple[str, int]] = set()
 
     def run(self, envelope: Envelope, now: int, *, queued: bool) -> bool:
         """Returns False if the event has not ended, and so needs a mailbox."""
         key = envelope.key
+        if envelope.marks and self._callees.needs_no_turn(envelope, now):
+            self._move_on(key, [], queued)
+            return True
         if queued and envelope.type in (_RESUME, _DISCARD) and self._release(envelope, now):
             return True
         pipeline = self._pipelines.get(class_of(key))
@@ -84,9 +93,8 @@ class Runner:
         if pipeline is None:
             if is_delivery(envelope):
                 self._inboxes.end(envelope)
-            cause = f"unknown behavior {class_of(key)}; this app has {', '.join(self._pipelines) or 'none'}"
             writes = self._mailboxes.writes_to_finish(key) if queued else []
-            self._recorder.turn_away(envelope.arrival, key, envelope.attributes, Status.UNDELIVERED, cause, now, writes)
+            self.turn_away(envelope, Status.UNDELIVERED, self.cannot_run(key), now, writes)
             if queued:
                 self._mailboxes.finish(key)
             return True
@@ -96,13 +104,60 @@ class Runner:
         outcome = self._driver.start(turn, envelope, before, now)
         return outcome is not None and self._conclude(pipeline, Finished(envelope, before, outcome, now), queued)
 
-    def conclude(self, turn: Finished) -> None:
-        """For a turn that the driver has finished."""
-        pipeline = self._pipelines[class_of(turn.envelope.key)]
+    def cannot_run(self, key: str) -> str:
+        """Why not, or nothing."""
+        if class_of(key) in self._pipelines:
+            return ""
+        return f"unknown behavior {class_of(key)}; this app has {', '.join(self._pipelines) or 'none'}"
+
+    def turn_away(self, envelope: Envelope, status: Status, cause: str, now: int, writes: Sequence[Write] = ()) -> None:
+        self._recorder.turn_away(envelope.arrival, envelope.key, envelope.attributes, status, cause, now, writes)
+        self._callees.answer(envelope, Outcome(status, 0, errors=[problem(cause)]), now)
+
+    def start(self, envelope: Envelope, before: Stored, now: int) -> Finished | None:
+        """Runs a joined call, to which no policy applies. Returns None if the driver has it."""
+        pipeline = self._pipelines[class_of(envelope.key)]
+        outcome = self._driver.start(
+            pipeline.run(before[0], envelope, now, None, 0, self._outside), envelope, before, now
+        )
+        return None if outcome is None else Finished(envelope, before, outcome, now)
+
+    def record_joined(self, turn: Finished, writes: Sequence[Write]) -> None:
+        """It needs no definition: a worker that lacks it still obeys the root."""
+        self._record(turn, writes)
+        self._dead_letter_dropped(self._pipelines.get(class_of(turn.envelope.key)), turn)
+
+    def record_spoiler(self, turn: Finished) -> None:
+        """A joined call that aborts its transaction. Its root is what is retried or dead-lettered."""
+        envelope, cause = turn.envelope, turn.outcome
+        before = self._live.get(envelope.key)
+        outcome = refuse(before[0], cause.status, *cause.errors)
+        outcome.version, outcome.answers = cause.version, cause.answers
+        self._journal(self._pipelines[class_of(envelope.key)], Finished(envelope, before, outcome, turn.began))
+        logger.warning(
+            "the joined call of %s to %s ended %s: %r%s",
+            *(envelope.type, envelope.key, cause.status, "; ".join(map(str, cause.errors))),
+            f"\n{cause.traceback.rstrip()}" if cause.traceback else "",
+        )
+
+    def cancel(self, key: str, *, even_if_done: bool = False) -> bool:
+        """Drops a suspended turn, and records nothing of it."""
+        if (turn := self._driver.suspended.get(key)) is None or (turn.task.done() and not even_if_done):
+            return False
+        self._driver.cancel(key)
+        if working := self._outside.suspended.pop(key, None):
+            working.ended = True
+        return True
+
+    def end_suspension(self, turn: Finished) -> None:
         if working := self._outside.suspended.pop(turn.envelope.key, None):
             # For one that has missed its deadline: what it did outside is journaled, and it may do no more.
             working.ended = True
             turn.outcome.answers = working.answers
+
+    def conclude(self, turn: Finished) -> None:
+        """For a turn that the driver has finished."""
+        pipeline = self._pipelines[class_of(turn.envelope.key)]
         if turn.cause is None:
             self._conclude(pipeline, turn, True)
         else:
@@ -152,10 +207,12 @@ class Runner:
                 writes = self._mailboxes.writes_to_finish(envelope.key) if queued else ()
                 self._recorder.record(envelope, before, outcome, began, writes)
             except OverLimit as error:
-                turn = _failed(turn, error)
+                turn = over_limit(turn, error)
             else:
+                if outcome.sends or outcome.deletes:
+                    self._recipients.note(envelope.key, outcome)
                 if envelope.attributes:
-                    self._recorder.reply(envelope, outcome)
+                    self._reply(envelope, outcome)
                 if outcome.dropped:
                     self._dead_letter_dropped(pipeline, turn)
                 if queued:
@@ -225,7 +282,10 @@ class Runner:
 
         outcome = turn.outcome
         outcome.errors = outcome.errors or [problem("no transition took it")]
-        self._recorder.reply(envelope, outcome)
+        if held:
+            self._recorder.reply(envelope, outcome)  # A call's receipt would answer for it after a resume.
+        else:
+            self._reply(envelope, outcome)
         self._recorder.dead_letter(envelope.arrival, outcome, now, held=held)
         if reaction is not None and reaction.outcome.status in FAULTS:
             self._recorder.dead_letter(reaction.envelope.arrival, reaction.outcome, now)
@@ -238,19 +298,29 @@ class Runner:
         """Gives back the turn, or the failure that it became."""
         turn.outcome.stateless = pipeline.policy(turn.outcome.version).stateless
         try:
-            self._recorder.record(turn.envelope, turn.before, turn.outcome, turn.began, ())
+            self._record(turn, ())
         except OverLimit as error:
             if turn.outcome.status is not Status.FAILED:
-                turn = _failed(turn, error)
+                turn = over_limit(turn, error)
             turn.outcome.answers = ()
-            self._recorder.record(turn.envelope, turn.before, turn.outcome, turn.began, ())
+            self._record(turn, ())
         self._dead_letter_dropped(pipeline, turn)
         return turn
 
-    def _dead_letter_dropped(self, pipeline: Pipeline, turn: Finished) -> None:
+    def _record(self, turn: Finished, writes: Sequence[Write]) -> None:
+        self._recorder.record(turn.envelope, turn.before, turn.outcome, turn.began, writes)
+        if turn.outcome.sends:
+            self._recipients.note(turn.envelope.key, turn.outcome)
+
+    def _reply(self, envelope: Envelope, outcome: Outcome) -> None:
+        self._recorder.reply(envelope, outcome)
+        if envelope.marks:
+            self._callees.answer(envelope, outcome, self._clock())
+
+    def _dead_letter_dropped(self, pipeline: Pipeline | None, turn: Finished) -> None:
         version = turn.outcome.version or turn.before[0].version
         for dropped in turn.outcome.dropped:
-            if dropped.status in FAULTS or pipeline.policy(version).on_unhandled == "dead-letter":
+            if dropped.status in FAULTS or pipeline is None or pipeline.policy(version).on_unhandled == "dead-letter":
                 cause = Outcome(dropped.status, turn.outcome.revision, version=version, errors=[dropped.reason])
                 self._recorder.dead_letter(dropped.envelope.arrival, cause, turn.began)
 
@@ -289,7 +359,7 @@ class Runner:
             receipt = Receipt(now + self._receipts.period_ms, Status.CONSUMED, revision, None)
             writes += self._receipts.keep(command, receipt, now)
         self._recorder.release(command, pause.event_id, now, writes)
-        self._recorder.reply(command, Outcome(Status.CONSUMED, revision))
+        self._reply(command, Outcome(Status.CONSUMED, revision))
         mailboxes.finish(key)
         return True
 
@@ -308,7 +378,9 @@ class Runner:
         occurrences.spend(envelope, outcome, engine, now, self._outside)
 
 
-def _failed(turn: Finished, error: OverLimit) -> Finished:
+def over_limit(turn: Finished, error: OverLimit) -> Finished:
+    """Whoever still has the turn as it was sees that it has failed."""
+    turn.outcome.status = Status.FAILED
     failure = fail(turn.before[0], error.with_traceback(None))
     failure.version, failure.stateless = turn.outcome.version, turn.outcome.stateless
     return turn._replace(outcome=failure)

@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.events import Finalize, wire_name
@@ -16,18 +16,24 @@ from stateflows_es.model.notifications import ROLE
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime.alarms import Alarms
+from stateflows_es.runtime.control import Control
+from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.mailboxes import PAUSES, Mailboxes
 from stateflows_es.runtime.ports import Clock, Record, Unrecoverable
+from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.timers import Timers
 from stateflows_es.wire.avro import UnknownFormat
+from stateflows_es.wire.control import decode_message
 from stateflows_es.wire.incoming import Undecodable, decode_event
 from stateflows_es.wire.records import home_of, size_of
 from stateflows_es.wire.stored import decode_arrival
+
+T = TypeVar("T")
 
 # A slice is what runs between two rounds of the event loop.
 _SLICE_MS = 4
@@ -36,6 +42,8 @@ _SLICE_TURNS = 256
 _CONGESTION = 0.1
 # The wall clock may jump while the partition sleeps.
 _LONGEST_SLEEP = 1.0
+# While draining, turns that wait for calls get this long. Then they are left to the next owner.
+_PATIENCE_WITH_CALLS = 1.0
 _FINALIZE = wire_name(Finalize)
 
 
@@ -60,6 +68,9 @@ class Sequencer:
         runner: Runner,
         timers: Timers,
         alarms: Alarms,
+        deadlines: Deadlines,
+        control: Control,
+        post: Post,
     ) -> None:
         self._layout = layout
         self._partition = partition
@@ -72,16 +83,29 @@ class Sequencer:
         self._runner = runner
         self._timers = timers
         self._alarms = alarms
+        self._deadlines = deadlines
+        self._control = control
+        self._post = post
         self._loop_time = asyncio.get_running_loop().time
         self.fetches: deque[Fetch] = deque()
+        self.messages: deque[Fetch] = deque()
+        """From `control`, which is read whatever the pressure: running turns wait for it."""
         self.congested_since: float | None = None
         self.draining = False
         """Running turns finish, and no other starts."""
+        self._draining_since = math.inf
+
+    def drain(self) -> None:
+        self.draining = True
+        self._draining_since = min(self._draining_since, self._loop_time())
 
     @property
     def has_work(self) -> bool:
-        waiting = self._mailboxes.ready or (self.congested_since is None and any(map(self._can_go_on, self.fetches)))
-        return bool(self._driver.finished or ((waiting or self._notifier.has_work or self.is_due) and self._may_start))
+        if self._driver.finished or self.messages or self._deadlines.earliest <= self._clock():
+            return True
+        can_read = self.congested_since is None and any(map(self._can_go_on, self.fetches))
+        can_start = (self._notifier.has_work or self.is_due) and self._may_start
+        return bool(can_read or can_start or (self._mailboxes.ready and self._may_go_on))
 
     @property
     def is_due(self) -> bool:
@@ -90,8 +114,8 @@ class Sequencer:
     @property
     def longest_rest(self) -> float | None:
         """How many seconds it may be left alone, if nothing wakes it."""
-        rest = math.inf if self.congested_since is None else _CONGESTION
-        if self._may_start and (due := self._alarms.next_time) < math.inf:
+        rest = math.inf if self.congested_since is None and not self.draining else _CONGESTION
+        if (due := min(self._deadlines.earliest, self._alarms.next_time if self._may_start else math.inf)) < math.inf:
             rest = min(rest, (due - self._clock()) / 1000, _LONGEST_SLEEP)
         return None if rest == math.inf else rest
 
@@ -99,29 +123,47 @@ class Sequencer:
     def _may_start(self) -> bool:
         return not self.draining and self._driver.has_room
 
+    @property
+    def _may_go_on(self) -> bool:
+        """Calls come by `internal` and through mailboxes too, so these go on when new events no longer do."""
+        return not self.draining and self._driver.has_reserve
+
+    def _may_read(self, source: Input) -> bool:
+        return self._may_go_on if source.origin.topic == Topic.INTERNAL else self._may_start
+
     def _can_go_on(self, fetch: Fetch) -> bool:
+        if not self._may_read(fetch.source):
+            return False
         return fetch.put_back is None or not self._alarms.holds_back(fetch.put_back.timestamp, self._clock())
 
     def run_slice(self) -> None:
         finished, mailboxes = self._driver.finished, self._mailboxes
         while finished:
-            self._runner.conclude(finished.popleft())
+            self._control.conclude(finished.popleft())
+        if self.messages:
+            self._read_messages(self.messages.popleft())
+        self._deadlines.run_due(self._clock())
+        if self.draining and self._loop_time() - self._draining_since >= _PATIENCE_WITH_CALLS:
+            self._control.abandon_waiting_turns()
 
         if self.is_due:
             self._ring()
 
         until = self._clock() + _SLICE_MS
         for _ in range(_SLICE_TURNS):
-            if not (mailboxes.ready and self._may_start) or (now := self._clock()) >= until:
+            if not (mailboxes.ready and self._may_go_on) or (now := self._clock()) >= until:
                 break
-            self._runner.run(mailboxes.start(mailboxes.ready.popleft()), now, queued=True)
+            key = mailboxes.ready.popleft()
+            if not (key in self._control.claimed and self._control.take_turn(key, now)):
+                self._runner.run(mailboxes.start(key), now, queued=True)
 
         if self._notifier.has_work:
             self._notify()
 
         self._relieve_congestion()
-        if self.fetches and self._may_start and self.congested_since is None:
-            self._read(self.fetches.popleft())
+        if self.fetches and self.congested_since is None:
+            fetch = self.fetches.popleft()
+            (self._read if self._may_read(fetch.source) else self.fetches.append)(fetch)
 
     def _ring(self) -> None:
         until = self._clock() + _SLICE_MS
@@ -174,20 +216,44 @@ class Sequencer:
             offset = record.offset
             if source.take(offset):
                 if is_forwarded:
-                    arrival = self._unwrap(source, record)
+                    arrival = self._unwrap(source, record, decode_arrival)
                 else:
                     arrival = Arrival(source.origin, offset, record.timestamp, record.key, record.value, record.headers)
                 self._route(arrival, source, offset, now)
-            if (now := clock()) >= until or not (turns := turns - 1) or (suspended and not self._driver.has_room):
+            if (now := clock()) >= until or not (turns := turns - 1) or (suspended and not self._may_read(source)):
                 self.fetches.append(fetch)
                 return
         source.position = max(source.position, fetch.position)
         self._alarms.note_read(source, fetch.position)
         fetch.on_consumed()
 
-    def _unwrap(self, source: Input, record: Record) -> Arrival:
+    def _read_messages(self, fetch: Fetch) -> None:
+        source, until = fetch.source, self._clock() + _SLICE_MS
+        for count, record in enumerate(fetch.records, 1):
+            if source.take(record.offset):
+                self._receive(source, record)
+            if count >= _SLICE_TURNS or self._clock() >= until:
+                self.messages.append(fetch)
+                return
+        source.position = max(source.position, fetch.position)
+        fetch.on_consumed()
+
+    def _receive(self, source: Input, record: Record) -> None:
+        message = self._unwrap(source, record, decode_message)
+        if not isinstance(message, Arrival):
+            key = record.key or b""
+            if home_of(key, self._layout.partitions) == self._partition:
+                self._control.receive(key.decode(), message)
+            else:  # Its sender went by the partition count of an earlier deployment.
+                self._post.signal(key.decode(), record.value or b"")
+        elif self.draining:
+            source.unfinished.add(record.offset)
+        else:
+            self._route(message, source, record.offset, self._clock())
+
+    def _unwrap(self, source: Input, record: Record, decode: Callable[[bytes | None], T]) -> T:
         try:
-            return decode_arrival(record.value)
+            return decode(record.value)
         except UnknownFormat as error:
             raise Unrecoverable(
                 f"cannot read {self._layout.describe(source.place)} at offset {record.offset}: {error}. Only workers "
@@ -206,12 +272,12 @@ class Sequencer:
             return
         key = envelope.key
         if size > recorder.event_limit:
-            recorder.turn_away(arrival, key, envelope.attributes, Status.INVALID, self._too_large(size), now)
+            self._runner.turn_away(envelope, Status.INVALID, self._too_large(size), now)
         elif key not in self._live and (home := home_of(key.encode(), self._layout.partitions)) != self._partition:
             recorder.forward(key.encode(), arrival, home)
         elif ROLE in envelope.marks:
             self._notifier.take(envelope, now, self._deliver_pending)
-        else:
+        elif not (envelope.marks and self._control.admit(envelope, source, offset, now)):
             self._deliver(envelope, source, offset, size, now)
 
     def _too_large(self, size: int) -> str:

@@ -1,0 +1,95 @@
+"""Finds instances that wait for each other although no one chain of calls shows it, as when two call each other.
+
+An instance that keeps a call waiting sends a probe after whatever it waits for itself. If the probe comes back by an
+unjoined call, that call is refused. Cycles of joined calls alone are left to wound-wait.
+"""
+
+import secrets
+from collections.abc import Mapping
+from functools import partial
+
+from stateflows_es.model.calls import Party, Probe, Stamp, cycle_of
+from stateflows_es.runtime.callees import Callees
+from stateflows_es.runtime.callers import MAX_DEPTH
+from stateflows_es.runtime.deadlines import Deadlines
+from stateflows_es.runtime.flights import Flights
+from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.participants import Lock
+from stateflows_es.runtime.ports import Clock
+from stateflows_es.runtime.post import Post
+from stateflows_es.wire import control
+
+# A cycle that a joined call has closed is found only by a later probe.
+_PERIOD_MS = 2000
+
+
+class Cycles:
+    def __init__(
+        self,
+        clock: Clock,
+        post: Post,
+        deadlines: Deadlines,
+        flights: Flights,
+        locks: Mapping[str, Lock],
+        callees: Callees,
+        mailboxes: Mailboxes,
+    ) -> None:
+        self._clock = clock
+        self._post = post
+        self._deadlines = deadlines
+        self._flights = flights
+        self._locks = locks
+        self._callees = callees
+        self._mailboxes = mailboxes
+        self._called: set[str] = set()
+        self._watched: set[str] = set()
+
+    def note_waiting_call(self, key: str) -> None:
+        if not self._called:
+            self._deadlines.at(self._clock(), self._probe_the_called)
+        self._called.add(key)
+
+    def follow(self, key: str, probe: Probe) -> None:
+        here = Party(self._post.app, key)
+        if here not in probe.path:
+            if len(probe.path) < MAX_DEPTH:
+                self._pass_on(here, probe.id, probe.path)
+        elif here == probe.path[0] and probe.call is not None and self._keeps_waiting(key, probe.id, probe.call):
+            self._callees.refuse(probe.path[-1], probe.call, cycle_of(probe.path))
+
+    def _keeps_waiting(self, key: str, probe_id: str, stamp: Stamp) -> bool:
+        """Whether what sent the probe is still in the way of this call."""
+        if (flight := self._flights.by_key.get(key)) is None:
+            return key in self._locks
+        return probe_id in flight.probes and (flight.call is None or flight.call.stamp.id != stamp.id)
+
+    def _probe_the_called(self) -> None:
+        """Once for all the calls of one slice."""
+        called, self._called = self._called, set()
+        for key in sorted(called):
+            self._probe(key)
+
+    def _probe(self, key: str) -> None:
+        if key not in self._mailboxes.busy:
+            return
+        self._pass_on(Party(self._post.app, key), secrets.token_hex(8), ())
+        if key not in self._watched:
+            self._watched.add(key)
+            self._deadlines.at(self._clock() + _PERIOD_MS, partial(self._probe_again, key))
+
+    def _probe_again(self, key: str) -> None:
+        self._watched.remove(key)
+        self._probe(key)
+
+    def _pass_on(self, here: Party, probe_id: str, path: tuple[Party, ...]) -> None:
+        flight, lock = self._flights.by_key.get(here.key), self._locks.get(here.key)
+        awaited: list[tuple[Party, Stamp | None]] = []
+        if flight is not None and flight.pending:
+            if probe_id not in flight.probes:
+                flight.probes.add(probe_id)
+                waiting = (item for item in flight.pending.items() if not item[1].answer.done())
+                awaited = [(call.target, None if call.is_joined else stamp) for stamp, call in waiting]
+        elif lock is not None and lock.running is None:
+            awaited = [(lock.attempt.root, None)]
+        for target, stamp in awaited:
+            self._post.signal(target.key, control.encode(Probe(probe_id, (*path, here), stamp)), target.app)

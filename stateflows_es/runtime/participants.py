@@ -1,0 +1,187 @@
+"""Runs joined calls under a lock, and ends the lock as the root decides."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from stateflows_es.model.calls import Attempt, Decision
+from stateflows_es.model.outcome import Outcome, problem
+from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
+from stateflows_es.model.topics import Topic
+from stateflows_es.runtime.callees import Callees, answer_of, refusal
+from stateflows_es.runtime.callers import age_of
+from stateflows_es.runtime.claims import Claim, Claims
+from stateflows_es.runtime.deadlines import Deadline, Deadlines
+from stateflows_es.runtime.driver import Finished
+from stateflows_es.runtime.flights import Flight, Flights
+from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.ports import Clock
+from stateflows_es.runtime.prepared import Preparations
+from stateflows_es.runtime.progress import Input
+from stateflows_es.runtime.roots import judged
+from stateflows_es.runtime.runner import Runner, over_limit
+from stateflows_es.runtime.timers import OverLimit
+from stateflows_es.wire.control import call_of
+
+logger = logging.getLogger("stateflows")
+
+# A root that has crashed sends no decision until it is asked.
+_INQUIRY_MS = 2000
+_WARNING_MS = 60_000
+
+
+@dataclass(slots=True, eq=False)
+class Lock:
+    attempt: Attempt
+    alarm: Deadline | None = None
+    running: Claim | None = None
+    is_wounded: bool = False
+    warned: int = 0
+
+
+class Participants:
+    def __init__(
+        self,
+        clock: Clock,
+        resumed_at: Mapping[Input, int],
+        deadlines: Deadlines,
+        flights: Flights,
+        callees: Callees,
+        claims: Claims,
+        prepared: Preparations,
+        mailboxes: Mailboxes,
+        runner: Runner,
+    ) -> None:
+        self._clock = clock
+        self._resumed_at = resumed_at
+        self._deadlines = deadlines
+        self._flights = flights
+        self._callees = callees
+        self._claims = claims
+        self._prepared = prepared
+        self._mailboxes = mailboxes
+        self._runner = runner
+        self.locks: dict[str, Lock] = {}
+        for key, turns in prepared.by_key.items():
+            call = call_of(turns[0].envelope)
+            assert call is not None and call.attempt is not None
+            mailboxes.keep_waiting(key)
+            self._lock(key, call.attempt)
+
+    def admit(self, claim: Claim, now: int) -> None:
+        key, attempt, call = claim.envelope.key, claim.attempt, claim.call
+        if claim.offset < self._resumed_at[claim.source]:
+            # The last owner may have run it halfway, and joined others that nobody knows of now.
+            self._claims.ask_root(key, attempt, wound=True)
+        elif now >= attempt.deadline:
+            late = Outcome(Status.ABORTED, 0, errors=[problem("it came after its transaction's deadline")])
+            self._callees.answer(claim.envelope, late, now)
+        elif cause := self._runner.cannot_run(key):
+            self._callees.answer(claim.envelope, Outcome(Status.UNDELIVERED, 0, errors=[problem(cause)]), now)
+        elif (pause := self._mailboxes.pause_of(key)) and pause.held:
+            cause = f"the instance is held behind {pause.type}, which ended {pause.status}: {pause.error}"
+            self._callees.tell(call.chain[-1], refusal(call.stamp, cause))
+        else:
+            claim.source.unfinished.add(claim.offset)
+            self._claims.add(claim, is_ordered=claim.source.origin.topic == Topic.INTERNAL)
+            self._meet_holder(key, now)
+
+    def take_turn(self, key: str, now: int) -> bool:
+        """For a ready mailbox that has been claimed. Returns False if its own next event is to run instead."""
+        claim, has_event = self._claims.oldest(key), self._mailboxes.has_event_to_run(key)
+        if claim and not (has_event and age_of(self._mailboxes.start(key), now) < claim.attempt.age):
+            self._run_claims(key, self._lock(key, claim.attempt), now)
+            return True
+        self._claims.tidy(key)
+        if not has_event:
+            self._mailboxes.go_on(key)
+        return not has_event
+
+    def conclude(self, turn: Finished, flight: Flight | None) -> None:
+        """For a joined call that the driver has finished."""
+        key = turn.envelope.key
+        self._answer(self.locks[key], turn, flight)
+        if lock := self.locks.get(key):
+            self._run_claims(key, lock, self._clock())
+
+    def obey(self, key: str, decision: Decision) -> None:
+        for claim in self._claims.of_attempt(key, decision.attempt):
+            self._claims.drop(claim)
+        lock = self.locks.get(key)
+        if lock is None or lock.attempt.id != decision.attempt:
+            return
+        if lock.running is not None:
+            self._runner.cancel(key, even_if_done=True)
+            lock.running.end()
+            if flight := self._flights.land(key):
+                self._flights.doom(flight, "its root has given up")
+        (self._prepared.commit if decision.commit else self._prepared.discard)(key)
+        self._unlock(key)
+
+    def give_up(self, key: str) -> None:
+        """For a joined call that is still running, so that its attempt cannot have committed."""
+        attempt = self.locks[key].attempt
+        self._claims.ask_root(key, attempt, wound=True)
+        self.obey(key, Decision(attempt.id, commit=False))
+
+    def _meet_holder(self, key: str, now: int) -> None:
+        if lock := self.locks.get(key):
+            self._run_claims(key, lock, now)
+            if not lock.is_wounded and key in self.locks:
+                lock.is_wounded = self._claims.contest(key, lock.attempt)
+        elif (flight := self._flights.by_key.get(key)) and flight.attempt:
+            self._claims.contest(key, flight.attempt)
+
+    def _run_claims(self, key: str, lock: Lock, now: int) -> None:
+        """The lock is re-entrant: all of its attempt's calls run, one at a time."""
+        for claim in self._claims.of_attempt(key, lock.attempt.id):
+            if lock.running is not None or key not in self.locks:
+                return
+            self._claims.serve(claim)
+            lock.running = claim
+            if turn := self._runner.start(claim.envelope, self._prepared.state_of(key), now):
+                self._answer(lock, turn, None)
+
+    def _answer(self, lock: Lock, turn: Finished, flight: Flight | None) -> None:
+        claim, key, lock.running = lock.running, turn.envelope.key, None
+        assert claim is not None
+        claim.end()
+        status = turn.outcome.status
+        if flight is not None:
+            if flight.participants and status in ROLLS_BACK:
+                self._flights.doom(flight, f"{key} ended {status} after it had joined others")
+            turn = judged(turn, flight)
+        if turn.outcome.status not in SPOILS_TRANSACTION:
+            try:
+                self._prepared.add(turn)
+            except OverLimit as error:
+                turn = over_limit(turn, error)
+        participants = tuple(flight.participants) if flight else ()
+        self._callees.tell(claim.call.chain[-1], answer_of(claim.call.stamp, turn.outcome, participants))
+        if turn.outcome.status in SPOILS_TRANSACTION:
+            self._prepared.discard(key)
+            self._runner.record_spoiler(turn)
+            self.obey(key, Decision(lock.attempt.id, commit=False))
+
+    def _lock(self, key: str, attempt: Attempt) -> Lock:
+        lock = self.locks[key] = Lock(attempt, warned=attempt.deadline)
+        self._inquire_later(key, lock)
+        return lock
+
+    def _unlock(self, key: str) -> None:
+        if alarm := self.locks.pop(key).alarm:
+            alarm.cancel()
+        self._claims.tidy(key)
+        self._mailboxes.go_on(key)
+
+    def _inquire_later(self, key: str, lock: Lock) -> None:
+        lock.alarm = self._deadlines.at(self._clock() + _INQUIRY_MS, partial(self._inquire, key, lock))
+
+    def _inquire(self, key: str, lock: Lock) -> None:
+        """The lock may never end on its own: the root may have committed."""
+        if (now := self._clock()) >= lock.warned + _WARNING_MS:
+            lock.warned, root = now, lock.attempt.root
+            logger.warning("%s stays locked until a worker of %s decides for %s", key, root.app, root.key)
+        self._claims.ask_root(key, lock.attempt, wound=lock.is_wounded)
+        self._inquire_later(key, lock)

@@ -1,0 +1,63 @@
+"""Decides joined transactions. The decision is in the Kafka transaction that has the root's own turn."""
+
+from stateflows_es.behaviors.lifecycle import fail
+from stateflows_es.model.calls import Aborted, Decision, Inquiry
+from stateflows_es.model.errors import OutcomeUnknown
+from stateflows_es.model.results import Refused
+from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
+from stateflows_es.runtime.driver import Finished
+from stateflows_es.runtime.flights import Flight, Flights, aborted
+from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.post import Post
+from stateflows_es.runtime.runner import Runner
+from stateflows_es.wire import control
+
+
+class Roots:
+    def __init__(self, post: Post, flights: Flights, mailboxes: Mailboxes, runner: Runner) -> None:
+        self._post = post
+        self._flights = flights
+        self._mailboxes = mailboxes
+        self._runner = runner
+
+    def conclude(self, turn: Finished, flight: Flight) -> None:
+        turn = judged(turn, flight)
+        self._runner.conclude(turn)
+        # The status is read afterwards, since a turn that cannot be recorded turns into a failure.
+        if not flight.doom:
+            self._flights.decide(flight, commit=turn.outcome.status not in ROLLS_BACK)
+
+    def answer(self, key: str, inquiry: Inquiry) -> None:
+        """If the attempt has committed, that decision is ahead of this abort in the asker's log."""
+        flight = self._flights.by_key.get(key)
+        is_running = flight and flight.attempt and flight.attempt.id == inquiry.attempt and not flight.doom
+        if not is_running or (inquiry.wound and self.start_over(key)):
+            self._post.signal(inquiry.asker.key, control.encode(Decision(inquiry.attempt, False)), inquiry.asker.app)
+
+    def start_over(self, key: str) -> bool:
+        """Drops a running turn as a crash would. Returns False if it has ended already, and so needs no one."""
+        if not self._runner.cancel(key):
+            return False
+        if flight := self._flights.land(key):
+            self._flights.doom(flight, "its root runs again")
+        self._mailboxes.go_on(key)
+        return True
+
+
+def judged(turn: Finished, flight: Flight) -> Finished:
+    """A turn whose transaction cannot commit is Aborted, unless it has failed for a reason of its own."""
+    outcome = turn.outcome
+    if not flight.doom or (outcome.status is Status.FAILED and not _follows_from_abort(outcome.error)):
+        return turn
+    abort = fail(turn.before[0], aborted(flight))
+    abort.status, abort.answers = Status.ABORTED, outcome.answers
+    abort.version, abort.stateless = outcome.version, outcome.stateless
+    return turn._replace(outcome=abort)
+
+
+def _follows_from_abort(error: BaseException | None) -> bool:
+    if isinstance(error, ExceptionGroup):
+        return all(map(_follows_from_abort, error.exceptions))
+    if isinstance(error, Refused):
+        return error.result.status in SPOILS_TRANSACTION
+    return isinstance(error, Aborted | OutcomeUnknown)

@@ -1,0 +1,128 @@
+"""Calls that would wait for each other for ever."""
+
+import asyncio
+
+import pytest
+
+from stateflows_es import Refused, Status
+from tests.calls.support import Deposit, Do, Office, leftovers
+from tests.hosted.support import SECOND, START
+
+
+def keys(*names):
+    return " -> ".join(f"host/StateMachine/Clerk/{name}" for name in names)
+
+
+@pytest.mark.parametrize("join", [False, True])
+@pytest.mark.parametrize("length", [1, 2, 5])
+async def test_a_chain_that_comes_back_fails_at_once_and_names_the_cycle(length, join):
+    office = Office()
+
+    @office.script
+    async def relay(ctx, event):
+        try:
+            await ctx.call(office.clerk[str((int(ctx.instance) + 1) % length)], event, join=join)
+        except Refused as refused:
+            office.seen.append(str(refused))
+
+    async with office.host() as host:
+        assert (await host.client[office.clerk["0"]].send(relay)).status is Status.CONSUMED
+        (message,) = office.seen
+        assert message.endswith(f"a call cycle: {keys(*range(length), 0)}")
+        assert host.now == START
+
+
+async def test_calls_nest_only_so_deep():
+    office = Office()
+
+    @office.script
+    async def descend(ctx, event):
+        result = await ctx.call(office.clerk[str(int(ctx.instance) + 1)], event)
+        office.seen += result.errors
+
+    async with office.host() as host:
+        await host.client[office.clerk["0"]].send(descend)
+        assert office.runs["descend"] == 65
+        assert "nested 64 deep already" in office.seen[0].message
+
+
+@pytest.mark.parametrize("length", [2, 4])
+async def test_instances_whose_own_events_call_each_other_are_told_at_once_and_the_refused_call_never_runs(length):
+    office, all_running = Office(), asyncio.Barrier(length)
+
+    @office.script
+    async def call_the_next(ctx, event):
+        await all_running.wait()
+        try:
+            await ctx.call(office.clerk[str((int(ctx.instance) + 1) % length)], Do(script="nothing"))
+        except Refused as refused:
+            office.seen.append(str(refused))
+
+    async with office.host() as host:
+        for n in range(length):
+            await host.client[office.clerk[str(n)]].post(call_the_next)
+        await host.settle()
+        assert office.seen
+        assert all("a call cycle" in message and message.count(" -> ") == length for message in office.seen)
+        assert office.runs == {"call_the_next": length} | (
+            {"nothing": ran} if (ran := length - len(office.seen)) else {}
+        )
+        assert not leftovers(host)
+
+
+async def test_calls_that_only_queue_are_no_cycle():
+    office = Office()
+
+    @office.script
+    async def pass_on(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=1))
+
+    @office.script
+    async def call_the_hub(ctx, event):
+        assert (await ctx.call(office.clerk["hub"], pass_on)).status is Status.CONSUMED
+
+    async with office.host() as host:
+        await asyncio.gather(*(host.client[office.clerk[str(n)]].send(call_the_hub) for n in range(30)))
+        assert (await office.balances(host, "a"), host.dead_letters()) == ([30], [])
+
+
+@pytest.mark.parametrize("through", [False, True], ids=["directly", "through another"])
+async def test_an_unjoined_call_to_what_the_transaction_has_locked_is_refused(through):
+    office = Office()
+
+    @office.script
+    async def unjoined(ctx, event):
+        with pytest.raises(Refused, match="locked by the transaction that waits for this call; give it join=True"):
+            await ctx.call(office.account["a"], Deposit(cents=1))
+        office.seen.append("refused")
+
+    @office.script
+    async def both(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=5), join=True)
+        await (ctx.call(office.clerk["2"], unjoined) if through else office.scripts["unjoined"](ctx, event))
+
+    async with office.host() as host:
+        await host.client[office.clerk["1"]].send(both)
+        assert (await office.balances(host, "a"), office.seen, host.now) == ([5], ["refused"], START)
+
+
+async def test_a_cycle_through_a_lock_refuses_its_unjoined_call():
+    office, is_locked = Office(), asyncio.Event()
+
+    @office.script
+    async def call_the_locked(ctx, event):
+        await is_locked.wait()
+        with pytest.raises(Refused, match="a call cycle"):
+            await ctx.call(office.account["a"], Deposit(cents=1))
+
+    @office.script
+    async def lock_and_join(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=5), join=True)
+        is_locked.set()
+        await ctx.call(office.clerk["2"], Do(script="nothing"), join=True)
+
+    async with office.host() as host:
+        await host.client[office.clerk["2"]].post(call_the_locked)
+        assert (await host.client[office.clerk["1"]].send(lock_and_join)).status is Status.CONSUMED
+        assert (await office.balances(host, "a"), host.dead_letters()) == ([5], [])
+        assert host.now - START <= 2 * SECOND
