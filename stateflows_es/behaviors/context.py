@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, Type
 from uuid import UUID
 
 from pydantic_core import to_json
+from typing_extensions import TypeForm
 
 from stateflows_es.behaviors import calling, publishing
 from stateflows_es.behaviors.hooks import Step, name_of, plain_result
@@ -278,7 +279,13 @@ class Context(Generic[D_co]):
         return read.value_in(await self.call(target, read.request, join=join, timeout=timeout))
 
     async def get_field(
-        self, target: Target, name: str, kind: type[R], *, join: bool = False, timeout: float | timedelta | None = None
+        self,
+        target: Target,
+        name: str,
+        kind: TypeForm[R],
+        *,
+        join: bool = False,
+        timeout: float | timedelta | None = None,
     ) -> R:
         """A readable field of an entity, or raises `Refused`."""
         read = Read(kind, name)

@@ -1,9 +1,10 @@
 """The messages that read and write an entity's fields and projections."""
 
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 import msgspec
 from pydantic_core import from_json, to_json
+from typing_extensions import TypeForm
 
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event, Request
@@ -42,12 +43,13 @@ class WrittenField(msgspec.Struct):
 class Read(Generic[T]):
     """A request, and how to take a value of the type asked for from its result."""
 
-    def __init__(self, kind: type[T], field: str | None = None) -> None:
-        if field is None and not isinstance(kind, type):
-            raise UsageError(f"a projection is named by its class, not by {kind!r}")
+    def __init__(self, kind: TypeForm[T], field: str | None = None) -> None:
         self._kind: Any = kind
-        self._what = f"reading {type_name(kind) if field is None else field}"
-        self.request = ProjectionRequest(type=type_name(kind)) if field is None else FieldStateRequest(name=field)
+        if field is None and not isinstance(self._kind, type):
+            raise UsageError(f"a projection is named by its class, not by {kind!r}")
+        name = type_name(cast(type, kind)) if field is None else field
+        self._what = f"reading {name}"
+        self.request = ProjectionRequest(type=name) if field is None else FieldStateRequest(name=field)
 
     def value_in(self, result: Result) -> T:
         response = result.response

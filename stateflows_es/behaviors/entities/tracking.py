@@ -74,9 +74,6 @@ def _subclass(model: Any, **members: Any) -> type:
         return copy
 
     members |= {copier: plain(copier) for copier in ("__copy__", "__deepcopy__")}
-    # Not by pydantic's metaclass: this is the same model, with the same validator and serializer.
-    shared = {name: vars(model)[name] for name in ("__pydantic_validator__", "__pydantic_serializer__")}
-    watching: type = ABCMeta.__new__(
-        type(model), f"Watched{model.__name__}", (model,), members | shared | {"__slots__": ()}
-    )
+    # Not by pydantic's metaclass: this is the same model, and inherits its validator.
+    watching: type = ABCMeta.__new__(type(model), f"Watched{model.__name__}", (model,), members | {"__slots__": ()})
     return watching
