@@ -5,8 +5,8 @@ import gzip
 
 import pytest
 
-from tests.fines.crew import Crew
 from tests.fines.logs import COLUMNS, assert_exact, made_up_log, real_log
+from tests.support.crew import Crew
 from tests.support.waiting import until
 
 WHOLE = pytest.param(None, id="whole", marks=[pytest.mark.acceptance, pytest.mark.timeout(900)])
@@ -36,7 +36,7 @@ async def test_the_real_log_while_workers_are_killed_frozen_and_wiped(stage):
 async def survive(stage, log):
     """The load grows by a portion for each fault, so that the workers cannot finish before the last one."""
     stage.set(session_timeout=2, transaction_timeout=5, snapshot_turns=2000)
-    crew = Crew(stage)
+    crew = Crew(stage, partitions=4)
     faults = [crew.kill, crew.kill, crew.freeze, crew.kill_and_wipe, crew.kill_both_and_wipe, crew.kill, crew.kill]
     with (gzip.open if log.file.suffix == ".gz" else open)(log.file, "rb") as source:
         lines = source.readlines()

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 
+from stateflows_es.wire.records import home_of
 from tests.support.faults import stop_in_a_transaction
 from tests.support.waiting import until
 
@@ -15,8 +16,11 @@ def assigned(worker):
 
 
 class Crew:
-    def __init__(self, stage):
+    """Runs the stage's app. Its settings are read when a worker starts, so `stage.set` comes first."""
+
+    def __init__(self, stage, partitions):
         self._stage = stage
+        self._partitions = partitions
         self._workers = [self._start(seat) for seat in range(2)]
         self.kills = 0
 
@@ -29,11 +33,16 @@ class Crew:
     def shares_the_partitions(self):
         assert [worker.poll() for worker in self._workers] == [None, None]
         first, second = map(assigned, self._workers)
-        return len(first) == 2 and sorted(first + second) == [0, 1, 2, 3]
+        return len(first) == self._partitions // 2 and sorted(first + second) == list(range(self._partitions))
 
-    async def stop_in_a_transaction(self, seat):
+    def seat_of(self, key):
+        """Of the worker that has this instance."""
+        return int(home_of(key.encode(), self._partitions) in assigned(self._workers[1]))
+
+    async def stop_in_a_transaction(self, seat, partitions=None):
+        """Proves that work is in flight: uncommitted journal records, on any of its partitions or on these."""
         worker = self._workers[seat]
-        await stop_in_a_transaction(self._stage, worker, "journal", lambda: assigned(worker))
+        await stop_in_a_transaction(self._stage, worker, "journal", lambda: partitions or assigned(worker))
         return seat
 
     async def kill(self, *seats, wipe=False):
