@@ -37,7 +37,7 @@ class Topic(StrEnum):
         return f"{prefix}.{self.value}"
 
 
-INPUTS = (Topic.EVENTS, Topic.INTERNAL)
+INPUTS = (Topic.EVENTS, Topic.INTERNAL, Topic.CONTROL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +137,7 @@ class Layout:
     def inputs_of(self, partition: int) -> list[Place]:
         """Partitions that were added to `events` are shared out, so that nothing on them is stranded."""
         events = range(partition, self.topics[Topic.EVENTS].partitions, self.partitions)
-        return [*((Topic.EVENTS, number) for number in events), (Topic.INTERNAL, partition)]
+        return [*((Topic.EVENTS, number) for number in events), (Topic.INTERNAL, partition), (Topic.CONTROL, partition)]
 
     def describe(self, place: Place) -> str:
         return f"{place[0].under(self.prefix)}[{place[1]}]"

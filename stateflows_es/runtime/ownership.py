@@ -204,6 +204,8 @@ class Owner:
 
     def _quiet_positions(self) -> dict[Place, int] | None:
         partitions = [seat.partition for seat in self._seats.values() if not seat.stopped_by]
-        if self._assignment is None or not all(p and p.is_quiet and not p.has_retries for p in partitions):
+        if self._assignment is None or not all(
+            p and p.is_quiet and not (p.has_retries or p.has_waits) for p in partitions
+        ):
             return None
         return {place: offset for partition in partitions if partition for place, offset in partition.positions.items()}

@@ -106,7 +106,11 @@ class MemoryWorker:
         )
 
     def will_retry(self, key: str) -> bool:
-        return any(partition.is_retrying(key) for partition in self._partitions)
+        """Or will stop waiting, for a call or a lock."""
+        waits = (partition.has_waits for peer in self.peers.values() for partition in peer._partitions)
+        return any(partition.is_retrying(key) for partition in self._partitions) or (
+            any(waits) and not self.is_held(key)
+        )
 
     def is_held(self, key: str) -> bool:
         return any(partition.is_held(key) for partition in self._partitions)
