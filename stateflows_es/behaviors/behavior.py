@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, Unpack
 
+from stateflows_es.behaviors.customs import Customs
 from stateflows_es.behaviors.hooks import Hooked
 from stateflows_es.behaviors.policy import Policy, PolicyOptions
 from stateflows_es.behaviors.related import related_name
@@ -25,6 +26,7 @@ class Engine(Protocol):
     """A checked definition, ready to run. The pipeline decides which of these steps an event takes."""
 
     version: int
+    customs: Customs
     event_types: Mapping[str, type[Event]]
     state_names: tuple[str, ...]
     data_codec: Codec[Any] | None

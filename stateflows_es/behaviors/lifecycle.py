@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from stateflows_es.behaviors.behavior import Engine
-from stateflows_es.behaviors.customs import customs_of
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import events
@@ -29,23 +28,23 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
         return _obey(engine, stored, turn)
     if turn.lifecycle is NOT_INITIALIZED:
         if event_type is events.Finalize:
-            return _turn_away(turn, customs_of(engine).early_finalize, _NOT_STARTED)
-        if event_type is events.ExceptionEvent and event_type not in customs_of(engine).ordinary:
+            return _turn_away(turn, engine.customs.early_finalize, _NOT_STARTED)
+        if event_type is events.ExceptionEvent and event_type not in engine.customs.ordinary:
             return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
         implicit = event_type.__markers__.implicit_initialization
         status = await engine.initialize(turn, implicit and NO_IMPLICIT_INITIALIZATION not in turn.envelope.flags)
         if turn.lifecycle is NOT_INITIALIZED:
             return _turn_away(turn, status, turn.refusal or f"{turn.envelope.type} did not initialize the instance")
-    elif event_type is events.Initialize and event_type not in customs_of(engine).ordinary:
+    elif event_type is events.Initialize and event_type not in engine.customs.ordinary:
         return _turn_away(turn, Status.NOT_INITIALIZED, f"the instance is already {turn.lifecycle.lower()}")
     elif turn.lifecycle is FINALIZED:
-        return customs_of(engine).late_finalize if event_type is events.Finalize else Status.NOT_CONSUMED
-    elif event_type is events.Finalize and event_type not in customs_of(engine).ordinary:
+        return engine.customs.late_finalize if event_type is events.Finalize else Status.NOT_CONSUMED
+    elif event_type is events.Finalize and event_type not in engine.customs.ordinary:
         await engine.finalize(turn)
         return Status.CONSUMED
     else:
         status = await engine.handle(turn)
-    if turn.is_interrupted and turn.lifecycle is INITIALIZED and customs_of(engine).ends_when_interrupted:
+    if turn.is_interrupted and turn.lifecycle is INITIALIZED and engine.customs.ends_when_interrupted:
         await engine.finalize(turn)
         return Status.CANCELLED
     return status
@@ -79,7 +78,7 @@ def conclude(
     if not (has_effects or always_journal) and _may_be_read(type(event)) and _same(stored, after):
         return Outcome(status, stored.revision, response=turn.response)
     info = engine.announce(turn.envelope.key, after) if turn.moved else None
-    if info is not None and (name := customs_of(engine).second_info):
+    if info is not None and (name := engine.customs.second_info):
         turn.publications.append(replace(info, type=name))
     outcome = Outcome(status, revision, after, version, turn.transitions, turn.publications, info, turn.response)
     if turn.sends or turn.schedules or turn.dropped:
@@ -135,7 +134,7 @@ def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
     command, key = turn.trigger, turn.envelope.key
     if isinstance(command, events.Reset):
         if turn.lifecycle is NOT_INITIALIZED:
-            return _turn_away(turn, customs_of(engine).early_reset, _NOT_STARTED)
+            return _turn_away(turn, engine.customs.early_reset, _NOT_STARTED)
         _reset(turn)
     elif isinstance(command, events.Unschedule):
         if turn.port.scheduled(key, command.id) is None:

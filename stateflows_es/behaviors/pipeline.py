@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from stateflows_es.behaviors import embedding, lifecycle, occurrences
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.context import Context
-from stateflows_es.behaviors.customs import customs_of
 from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
 from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.policy import Policy
@@ -179,7 +178,7 @@ class Pipeline:
         assert instance is not None and error is not None
         event, handled = _failed_event(envelope, engine), False
         own, shared = hooks.exception_handlers, self._app_hooks.exception_handlers
-        for handler in shared + own if customs_of(engine).tells_app_first else own + shared:
+        for handler in shared + own if engine.customs.tells_app_first else own + shared:
             turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self._app_hooks)
             turn.ended, turn.lineage, turn.failed_steps = True, lineage, vars(error).get(_FAILED_STEPS, ())
             ctx: Context[Any] = Context(turn)
