@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.policy import Policy
+from stateflows_es.behaviors.publishing import answer_query
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import events
 from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION, Envelope
@@ -143,6 +144,8 @@ def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
     elif isinstance(command, events.ContextValuesRequest):
         state_data = {name: msgspec.Raw(data) for name, data in stored.state_data.items()}
         turn.response = msgspec.json.encode({"data": msgspec.Raw(stored.data), "state_data": state_data})
+    elif isinstance(command, events.NotificationsRequest):
+        turn.response = answer_query(turn, command.names, command.since, command.after)
     elif isinstance(command, events.Resume | events.Discard):
         return Status.NOT_CONSUMED  # The runtime takes those that find a paused mailbox.
     else:

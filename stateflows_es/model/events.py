@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.times import from_timedelta
@@ -160,7 +160,15 @@ class ContextValuesRequest(Event, deduplicate=False):
     pass
 
 
-READS = (BehaviorInfoRequest, StateMachineInfoRequest, EntityInfoRequest, ContextValuesRequest)
+class NotificationsRequest(Event, deduplicate=False):
+    """Asks for the retained values and, with `since`, the history. No names stand for all."""
+
+    names: tuple[str, ...] = ()
+    since: datetime | None = None
+    after: NonNegativeInt = 0
+
+
+READS = (BehaviorInfoRequest, StateMachineInfoRequest, EntityInfoRequest, ContextValuesRequest, NotificationsRequest)
 RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent, ChildFinalized)
 BUILT_INS: dict[str, type[Event]] = {
     event.__markers__.name: event
