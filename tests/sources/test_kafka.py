@@ -13,11 +13,11 @@ from stateflows_es.model.topics import ForeignTopic
 from stateflows_es.runtime.ports import OutOfRange
 from stateflows_es.settings import Settings
 from stateflows_es.worker import open_owner
-from tests.fines.crew import assigned
 from tests.sources.till import till
 from tests.support import bank
 from tests.support.cluster import headers_of
 from tests.support.compaction import compact, has_empty_control_batch, leave_aborted
+from tests.support.crew import assigned
 from tests.support.faults import freeze, stop_in_a_transaction
 from tests.support.stage import deposit
 from tests.support.waiting import until
