@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack
 from uuid import uuid4
 
 import msgspec
+from typing_extensions import TypeForm
 
 from stateflows_es.app import App
 from stateflows_es.behaviors.hooks import name_of
@@ -139,7 +140,7 @@ class Handle:
         read = Read(result)
         return read.value_in(await self.send(read.request))
 
-    async def get_field(self, name: str, kind: type[R]) -> R:
+    async def get_field(self, name: str, kind: TypeForm[R]) -> R:
         """A readable field of an entity, or raises `Refused`."""
         read = Read(kind, name)
         return read.value_in(await self.send(read.request))
