@@ -3,13 +3,14 @@
 from typing import Any, Generic, Self, TypeVar, cast
 
 import msgspec
+from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 from typing_extensions import TypeForm
 
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event, Request
 from stateflows_es.model.results import Refused, Result
-from stateflows_es.model.values import codec_of, type_name, value_to_wire
+from stateflows_es.model.values import codec_of, problems_of, type_name, value_to_wire
 
 T = TypeVar("T")
 
@@ -55,7 +56,11 @@ class Read(Generic[T]):
         response = result.response
         if response is None:
             raise Refused(self._what, result, "there is nothing of that name")
-        value: T = codec_of(self._kind).from_wire(to_json(response.value if type(response) is FieldState else response))
+        data = to_json(response.value if type(response) is FieldState else response)
+        try:
+            value: T = codec_of(self._kind).from_wire(data)
+        except ValidationError as error:
+            raise UsageError(f"{self._what} gave a value that is no {error.title}: {problems_of(error)[0]}") from None
         return value
 
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict
 
 from stateflows_es import Entity, Event, Status
-from tests.kinds.support import errors, host_of
+from tests.kinds.support import errors, host_of, notifications
 
 
 class Sums(BaseModel):
@@ -114,6 +114,20 @@ async def test_a_published_projection_may_be_the_data_itself(whole):
     async with host_of(entity) as host:
         assert (await host.client[entity["1"]].send(Put(values={"a": 4}))).status is Status.CONSUMED
         assert await host.client[entity["1"]].projection(Sums) == Sums(a=4, x=4)
+        await host.client[entity["1"]].send(Put(values={"b": 1}))
+        published = [Sums.model_validate_json(data) for _, name, data in notifications(host) if name == "Sums"]
+        assert published == [Sums(a=4, x=4), Sums(a=4, b=1, x=4)]
+
+
+async def test_a_published_projection_that_holds_the_data_follows_every_field():
+    class Changed(Event):
+        now: Sums
+
+    entity = sums([])
+    entity.projection(Changed, publish=True, do=lambda data: Changed(now=data))
+    async with host_of(entity) as host:
+        await host.client[entity["1"]].send(Add(item=1))
+        assert host.published(Changed) == [Changed(now=Sums(items=[1]))]
 
 
 async def test_en5_fields_change_by_value_and_edits_in_place_count():

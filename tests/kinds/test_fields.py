@@ -1,11 +1,13 @@
 """Outside reads and writes of an entity's fields (EN-1, EN-16 to EN-18)."""
 
+from datetime import date
 from decimal import Decimal
 
 import pytest
-from pydantic import field_validator, model_validator
+from pydantic import BaseModel, field_validator, model_validator
 
 from stateflows_es import App, Entity, FieldState, Refused, Status
+from stateflows_es.model.errors import UsageError
 from tests.hosted.support import Note, letters
 from tests.kinds.support import Bin, Free, Shelf, Stock, errors, host_of, shelves
 
@@ -34,8 +36,30 @@ async def test_en16_a_write_is_followed_by_recalculation_and_reads_are_typed():
         await handle.set_field("bins", [Bin(name="a")])
         assert await handle.get_field("bins", list[Bin]) == [Bin(name="a")]
         assert await handle.get_field("label", str | None) is None
+        with pytest.raises(UsageError, match="reading bins gave a value that is no int"):
+            await handle.get_field("bins", int)
         await host.post_raw(handle.key, '{"type":"FieldState","data":{"name":"price","value":0.10000000000000000001}}')
         assert await handle.get_field("price", Decimal) == Decimal("0.10000000000000000001")
+
+
+class Early(BaseModel, strict=True, alias_generator=str.upper):
+    late: "Late | None" = None
+    prices: dict[int, Decimal] = {}
+    tags: set[str] = set()
+
+
+class Late(BaseModel):
+    due: date
+
+
+async def test_en16_fields_of_any_type_come_back_as_they_were_written():
+    values = {"late": Late(due=date(2030, 1, 2)), "prices": {1: Decimal("1.10")}, "tags": {"a", "b"}}
+    entity = Entity("Early", data=Early, readable=list(values), writable=list(values))
+    async with host_of(entity) as host:
+        handle = host.client[entity["1"]]
+        for name, value in values.items():
+            assert (await handle.set_field(name, value)).status is Status.CONSUMED
+            assert await handle.get_field(name, Early.model_fields[name].annotation) == value
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,11 @@ What each read in its latest evaluation is kept in the instance's `history`, and
 """
 
 from collections.abc import Set
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from stateflows_es.behaviors.chartless import publish_value
 from stateflows_es.behaviors.entities.blueprint import Blueprint, Computed, Projection
@@ -27,13 +29,18 @@ class View:
         self.name, self.codec = type_name(self.type), codec_of(self.type)
         self.step = Step("projection", self.name, publish=frozenset(projection.scopes))
 
-    def checked(self, value: object) -> object:
+    def evaluate(self, data: object) -> object:
+        value = self.function(data)
         if not isinstance(plain_result(value, self.function), self.type):
             raise UsageError(f"the projection {name_of(self.function)} must return a {self.name}, not {value!r}")
         return value
 
-    def evaluate(self, data: object) -> object:
-        return self.checked(self.function(data))
+    def evaluate_whole(self, data: object) -> object:
+        """A value that holds the data itself depends on all of it, which shows only when it is written out."""
+        value = self.evaluate(data)
+        with suppress(ValueError):  # storing it says what is wrong
+            to_json(value)
+        return value
 
     def is_stored_as(self, value: object, stored: bytes | None) -> bool:
         try:
@@ -98,7 +105,7 @@ class Derivation:
         return plain_result(self._tracked(turn, f"field {part.field}", part.function.call), part.function.call)
 
     def _project(self, turn: Turn, view: View) -> object:
-        return view.checked(self._tracked(turn, f"projection {view.name}", view.function))
+        return self._tracked(turn, f"projection {view.name}", view.evaluate_whole)
 
     def _tracked(self, turn: Turn, name: str, function: Any) -> object:
         value, fields = self.tracker.read(function, turn.data)

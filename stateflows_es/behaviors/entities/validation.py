@@ -23,6 +23,8 @@ def find_mistakes(entity: Blueprint, site: str) -> Iterator[str]:
         yield f"{site}: an entity needs data=, a pydantic model class"
     elif wrong := list(in_data_type(site, entity.data_type, needs_defaults=False)):
         yield ": ".join(wrong[0])
+    elif entity.data_type.model_rebuild(raise_errors=False) is False:
+        yield f"{site}: {entity.data_type.__name__} names a type that is not defined yet"
     else:
         yield from (f"{site}: {mistake}" for mistake in _in_fields(entity))
         for name, function in entity.computed:
