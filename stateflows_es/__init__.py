@@ -10,6 +10,7 @@ from stateflows_es.behaviors.machines.vertices import State
 from stateflows_es.behaviors.policy import Retry
 from stateflows_es.behaviors.sources import Record
 from stateflows_es.client.client import Client
+from stateflows_es.model.calls import Aborted
 from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
 from stateflows_es.model.events import ChildFinalized, Event, Request, Startup
 from stateflows_es.model.fields import FieldState
@@ -20,6 +21,7 @@ from stateflows_es.model.tokens import TokensInput
 from stateflows_es.worker import Worker
 
 __all__ = [
+    "Aborted",
     "Action",
     "App",
     "ChildFinalized",

@@ -15,11 +15,10 @@ from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION, Envelope
 from stateflows_es.model.errors import describe
 from stateflows_es.model.events import Event, Request, wire_name
 from stateflows_es.model.outcome import Deferred, Instance, Outcome, Problem, problem
-from stateflows_es.model.statuses import FINALIZED, INITIALIZED, NOT_INITIALIZED, Status
+from stateflows_es.model.statuses import FINALIZED, INITIALIZED, NOT_INITIALIZED, ROLLS_BACK, Status
 from stateflows_es.model.times import from_timedelta
 
 _NEVER_INITIALIZE = frozenset({*events.READS, events.Reset, events.Unschedule, events.Resume, events.Discard})
-_ROLL_BACK = frozenset({Status.REJECTED, Status.NOT_INITIALIZED, Status.INVALID, Status.FAILED})
 _NOT_STARTED = "the instance is not initialized"
 
 
@@ -54,7 +53,7 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
 def conclude(
     engine: Engine, policy: Policy, stored: Instance, turn: Turn, status: Status, always_journal: bool
 ) -> Outcome:
-    if status in _ROLL_BACK:
+    if status in ROLLS_BACK:
         return refuse(stored, status, problem(turn.refusal), *turn.problems)
     event, version = turn.trigger, engine.version
     if turn.lifecycle is not INITIALIZED:
