@@ -1,0 +1,1 @@
+"""A bank: transfers between accounts as joined transactions."""
