@@ -12,6 +12,11 @@ def related_name(parent: str, entity: str) -> str:
     return f"{parent}.entity.{entity}"
 
 
+def is_related(key: str) -> bool:
+    kind, _, name = class_of(key).partition("/")
+    return kind == "Entity" and related_name("", "") in name
+
+
 def entity_of(turn: Turn, related: Any, of: str) -> Target[Any]:
     if getattr(related, "kind", None) != "Entity":
         raise UsageError(f"entity() takes an Entity, not {related!r}")
