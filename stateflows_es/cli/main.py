@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from stateflows_es.cli import demo, diagram, held, load, local, reading, sending, topics, worker
+from stateflows_es.cli import demo, diagram, held, load, local, reading, sending, topics, watching, worker
 from stateflows_es.cli.options import AppOption, PrefixOption, ServersOption, given_before_command
 from stateflows_es.model.errors import StateflowsError, UsageError
 
@@ -21,6 +21,7 @@ commands.command()(demo.demo)
 commands.command()(worker.worker)
 commands.command()(sending.send)
 commands.command()(sending.status)
+commands.command()(watching.watch)
 commands.command()(held.resume)
 commands.command()(load.load)
 commands.command()(reading.export)

@@ -13,7 +13,7 @@ from stateflows_es.kafka.producers import Poster
 from stateflows_es.model.errors import OutcomeUnknown, UsageError
 from stateflows_es.model.results import Reply
 from stateflows_es.model.topics import Layout, Topic
-from stateflows_es.runtime.ports import LogError
+from stateflows_es.runtime.ports import Log, LogError
 from stateflows_es.settings import Settings
 from stateflows_es.wire.incoming import MAX_ATTRIBUTE_LENGTH, encode_event
 from stateflows_es.wire.outgoing import decode_reply
@@ -30,8 +30,9 @@ class Inlet(Protocol):
 
 
 class Channel(ABC):
-    def __init__(self, layout: Layout, inlet: Inlet, replies: Replies, timeout: float) -> None:
-        self._layout = layout
+    def __init__(self, log: Log, layout: Layout, inlet: Inlet, replies: Replies, timeout: float) -> None:
+        self.log = log
+        self.layout = layout
         self._inlet = inlet
         self._replies = replies
         self._timeout = timeout
@@ -61,7 +62,7 @@ class Channel(ABC):
             if not isinstance(text, str) or not 0 < len(text) <= MAX_ATTRIBUTE_LENGTH:
                 raise UsageError(f"{name} must be text of 1 to {MAX_ATTRIBUTE_LENGTH} characters")
         value = encode_event(type_name, data, attributes)
-        if (size := size_of(key.encode(), value, ())) > (limit := self._layout.max_event_bytes):
+        if (size := size_of(key.encode(), value, ())) > (limit := self.layout.max_event_bytes):
             raise UsageError(f"{type_name} is too large: {size:,} bytes, and the limit is {limit:,}")
         return value
 
@@ -80,13 +81,13 @@ class Channel(ABC):
             raise OutcomeUnknown(f"{error}, so the event may or may not run") from error
 
     def _home_of(self, key: str) -> int:
-        return home_of(key.encode(), self._layout.partitions)
+        return home_of(key.encode(), self.layout.partitions)
 
 
 class KafkaChannel(Channel):
     def __init__(self, log: KafkaLog, layout: Layout, inlet: Inlet, replies: Replies) -> None:
-        super().__init__(layout, inlet, replies, log.settings.send_timeout)
-        self._log = log
+        super().__init__(log, layout, inlet, replies, log.settings.send_timeout)
+        self._connection = log.connection
 
     async def _await_reply(self, key: str, reply: asyncio.Future[bytes], deadline: float) -> bytes:
         with suppress(TimeoutError):
@@ -97,7 +98,7 @@ class KafkaChannel(Channel):
     async def _diagnose(self, key: str) -> str:
         try:
             async with asyncio.timeout(_DIAGNOSIS_TIMEOUT):
-                workers = await count_workers(self._log.connection, self._layout.prefix)
+                workers = await count_workers(self._connection, self.layout.prefix)
         except (LogError, TimeoutError):
             return "Kafka has the event, and has since stopped answering"
         if not workers:

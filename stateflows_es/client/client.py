@@ -1,12 +1,13 @@
 """The typed client."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from datetime import timedelta
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from datetime import datetime, timedelta
 from inspect import isawaitable
 from typing import Any, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack
 from uuid import uuid4
+from weakref import WeakSet
 
 import msgspec
 from typing_extensions import TypeForm
@@ -14,6 +15,9 @@ from typing_extensions import TypeForm
 from stateflows_es.app import App
 from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.client.channel import Channel, open_channel
+from stateflows_es.client.cursors import Cursor
+from stateflows_es.client.feed import Feed, Selection, Step, query
+from stateflows_es.client.watch import E, Types, Watch, read_since
 from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import STREAM, TRACE_ATTRIBUTES, check_headers
 from stateflows_es.model.errors import UsageError
@@ -65,6 +69,7 @@ class Client:
         self._channel: Channel | None = None
         self._neighbours: dict[str, Channel] = {}
         self._connecting = asyncio.Lock()
+        self._watches: WeakSet[Watch[Any]] = WeakSet()
 
     async def __aenter__(self) -> Self:
         self._channel = await self._exit_stack.enter_async_context(self._connect())
@@ -72,6 +77,8 @@ class Client:
 
     async def __aexit__(self, *exception: object) -> None:
         self._channel, self._neighbours = None, {}
+        for watch in list(self._watches):
+            await watch.aclose()
         await self._exit_stack.aclose()
 
     def __getitem__(self, target: Target) -> "Handle":
@@ -173,10 +180,24 @@ class Handle:
     async def status(self) -> Info:
         """Never initializes the instance."""
         request = events.BehaviorInfoRequest()
-        reply = await self._exchange(*await self._encode(request))
+        reply = await self._ask(request)
         if reply.status is not Status.CONSUMED:
             raise Refused("the status request", result_of(request, reply))
         return msgspec.json.decode(reply.response, type=Info)
+
+    async def notifications(self, *types: type[E], since: datetime | None = None) -> list[E]:
+        """The retained values of these types and, with `since`, their history from then on, in the order published."""
+        wanted = Types(types, "notifications()")
+        found = await query(self._ask, wanted.names, read_since(since))
+        return [wanted.read(item.type, item.id, bytes(item.data)) for item in found]
+
+    def watch(self, *types: type[E], since: datetime | None = None, cursor: str | None = None) -> Watch[E]:
+        """What `notifications` gives, and then each new one. With `cursor`, it goes on from an earlier watch."""
+        wanted = Types(types, "watch()")
+        selection = Selection(self.key, wanted.names, read_since(since))
+        watch = Watch(wanted, self._steps(selection, None if cursor is None else Cursor.parse(cursor)), cursor)
+        self._client._watches.add(watch)
+        return watch
 
     async def initialize(self) -> Result:
         return await self.send(events.Initialize())
@@ -201,6 +222,15 @@ class Handle:
         if result.status not in (Status.CONSUMED, Status.NOT_CONSUMED):
             raise Refused(command.__markers__.name, result)
         return result.status is Status.CONSUMED
+
+    async def _ask(self, request: Event) -> Reply:
+        return await self._exchange(*await self._encode(request))
+
+    async def _steps(self, selection: Selection, cursor: Cursor | None) -> AsyncGenerator[list[Step], None]:
+        channel = await self._client._channel_to(self._app)
+        async with aclosing(Feed(channel.log, channel.layout, selection, self._ask).steps(cursor)) as batches:
+            async for steps in batches:
+                yield steps
 
     async def _exchange(self, name: str, data: bytes, attributes: Mapping[str, str]) -> Reply:
         channel = await self._client._channel_to(self._app)

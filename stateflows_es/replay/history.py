@@ -39,25 +39,25 @@ def _describe(key: str, turn: dict[str, Any]) -> dict[str, Any]:
         "revision": turn["revision"],
         "time": to_text(turn["time"]),
         "type": turn["type"],
-        "data": _as_json(turn["data"]),
+        "data": read_json(turn["data"]),
         "attributes": turn["attributes"],
         "status": turn["status"],
         "version": turn["version"],
         "transitions": turn["transitions"],
         "states": turn["states"],
-        "published": [{"type": item["type"], "data": _as_json(item["data"])} for item in turn["published"]],
+        "published": [{"type": item["type"], "data": read_json(item["data"])} for item in turn["published"]],
         "sent": [_describe_send(**item) for item in turn["sent"]],
-        "answers": [item | {"value": _as_json(item["value"] or b"null")} for item in turn["answers"]],
-        "response": _as_json(turn["response"] or b"null"),
+        "answers": [item | {"value": read_json(item["value"] or b"null")} for item in turn["answers"]],
+        "response": read_json(turn["response"] or b"null"),
         "errors": turn["errors"],
     }
 
 
 def _describe_send(key: str, type: str, data: bytes, app: str) -> dict[str, Any]:
-    return {"key": key, "type": type, "data": _as_json(data)} | ({"app": app} if app else {})
+    return {"key": key, "type": type, "data": read_json(data)} | ({"app": app} if app else {})
 
 
-def _as_json(data: bytes) -> msgspec.Raw | str:
+def read_json(data: bytes) -> msgspec.Raw | str:
     """On one line, with its numbers untouched. An invalid event's data may be anything, and is shown as text."""
     try:
         return msgspec.Raw(msgspec.json.format(data.decode(), indent=-1))

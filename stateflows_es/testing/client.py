@@ -21,7 +21,7 @@ class MemoryChannel(Channel):
     """A send has no deadline. It gives up once the worker is at rest, unless it may move the clock to a retry."""
 
     def __init__(self, worker: MemoryWorker, replies: Replies, moves_clock: bool) -> None:
-        super().__init__(worker.log.topology, MemoryPoster(worker.log), replies, math.inf)
+        super().__init__(worker.log, worker.log.topology, MemoryPoster(worker.log), replies, math.inf)
         self._worker = worker
         self._moves_clock = moves_clock
         self.is_closed = False

@@ -6,10 +6,11 @@ import re
 import pytest
 
 from stateflows_es import App, Event, StateMachine
-from stateflows_es.model.events import BUILT_INS
+from stateflows_es.model.events import BUILT_INS, Initialize, NotificationsRequest, Startup
 from stateflows_es.model.keys import Key, canonical
 from stateflows_es.model.outcome import Instance
-from stateflows_es.model.times import to_text
+from stateflows_es.model.times import to_datetime, to_text
+from stateflows_es.testing import TestHost
 from stateflows_es.wire import outgoing
 from stateflows_es.wire.incoming import decode_event
 from tests.wire.support import KEY, NOW, ROOT, arrival, headers_of, schema_names
@@ -59,6 +60,7 @@ def test_no_example_goes_unchecked():
         "Scheduling": 1,
         "Notifications": 1,
         "Status of an instance": 1,
+        "Queries": 1,
         "Replies": 2,
         "Dead letters": 1,
     }
@@ -98,6 +100,15 @@ async def test_the_notification_and_the_reply(turn):
 async def test_the_status(turn, request_type):
     _, outcome = await turn(arrival({"type": request_type}))
     assert json.loads(outcome.response) == EXAMPLES["Status of an instance"][0]
+
+
+async def test_the_query():
+    order = StateMachine("Order", publish_info=False)
+    order.state("Open", initial=True).on(Pay, do=lambda ctx, pay: ctx.publish(Paid(cents=pay.cents), retain=True))
+    async with TestHost(App("shop", [order]), now=to_datetime(NOW)) as host:
+        for event in Initialize(), Startup(), Pay(cents=1200):
+            await host.client[order["42"]].send(event)
+        assert (await host.client[order["42"]].send(NotificationsRequest())).response == EXAMPLES["Queries"][0]
 
 
 async def test_the_dead_letter_and_the_reply_with_errors(turn):
