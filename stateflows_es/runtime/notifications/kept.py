@@ -7,7 +7,6 @@ from operator import attrgetter
 from msgspec import Raw
 
 from stateflows_es.behaviors.behavior import Engine
-from stateflows_es.behaviors.customs import customs_of
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.notifications import INFO_SEQUENCE, Found, Notice, Page
@@ -88,7 +87,8 @@ class Kept:
 
     def info_names(self, key: str, version: int, info: Publication) -> list[str]:
         """All the names that an instance's info goes out under."""
-        second = customs_of(self._engine(key, version)).second_info
+        engine = self._engine(key, version)
+        second = engine.customs.second_info if engine else ""
         return [second, info.type] if second else [info.type]
 
     def _infos(self, key: str, now: int) -> Iterator[Notice]:
