@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 
+from stateflows_es.model.entries import is_stop
 from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.notifications import ROLE, is_delivery
 from stateflows_es.model.outcome import Outcome, problem
@@ -78,7 +79,7 @@ class Recorder:
                 notifier.take_send(key, send, now)
             else:
                 self._post.send(arrival, send.app)
-        if outcome.instance.lifecycle is NOT_INITIALIZED:
+        if outcome.instance.lifecycle is NOT_INITIALIZED or (envelope.marks and is_stop(envelope)):
             notifier.note_reset(envelope, before[0], outcome, now)
         self._ledger.journal(key.encode(), turn, writes)
         if new is None:
