@@ -11,8 +11,8 @@ from stateflows_es.wire.records import home_of
 from stateflows_es.wire.stored import decode_arrival
 from tests.embedding import line as lines
 from tests.embedding.line import line, running, working
-from tests.fines.crew import assigned
 from tests.support.cluster import headers_of
+from tests.support.crew import assigned
 from tests.support.faults import freeze, stop_in_a_transaction
 from tests.support.waiting import until
 
