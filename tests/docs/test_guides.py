@@ -10,11 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 MODULES = {
     page: "\n\n".join(re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / f"{page}.md").read_text(), re.S | re.M))
-<<<<<<< Updated upstream
-    for page in ("testing", "time", "failure", "lifecycle", "hooks", "actions", "entities", "sources")
-=======
-    for page in ("testing", "time", "failure", "lifecycle", "hooks", "actions", "embedding")
->>>>>>> Stashed changes
+    for page in ("testing", "time", "failure", "lifecycle", "hooks", "actions", "entities", "sources", "embedding")
 }
 TYPES = """
 from typing import assert_type
