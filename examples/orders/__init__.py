@@ -1,1 +1,1 @@
-"""Orders: timers, deferral, history and an outside service, with tests that need no broker."""
+"""A shop: orders, stock, payments and mail, with tests that need no broker."""

@@ -1,5 +1,6 @@
 """Days of an order's life, in milliseconds and without a broker."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 
@@ -8,13 +9,14 @@ import pytest
 from stateflows_es import Event, Status
 from stateflows_es.testing import TestHost
 
-from .app import (
+from .app import app
+from .mail import MailFailed
+from .order import (
     Approve,
     Cancel,
     Packed,
     Paid,
     Pay,
-    PaymentReminder,
     Picked,
     Place,
     RefundDue,
@@ -22,9 +24,10 @@ from .app import (
     RunningLate,
     Shipped,
     Suspend,
-    app,
     order,
 )
+from .payment import Received, payment
+from .stock import Restock, Shelf, StockLevel, stock
 
 START = datetime(2030, 3, 4, 9, tzinfo=UTC)
 DELIVER_BY = START + timedelta(days=10)
@@ -50,19 +53,58 @@ class FakeCarrier:
         self.pickups[key] = tracking
 
 
+class FakeMailer:
+    def __init__(self) -> None:
+        self.calls = 0
+        self.calls_to_refuse = 0
+        self._sent: dict[str, str] = {}
+
+    async def send(self, to: str, text: str, key: str) -> None:
+        self.calls += 1
+        if self.calls <= self.calls_to_refuse:
+            raise ConnectionError("the mail server is down")
+        self._sent[key] = text
+
+    @property
+    def texts(self) -> list[str]:
+        return list(self._sent.values())
+
+
+@pytest.fixture
+def mailer() -> FakeMailer:
+    return FakeMailer()
+
+
 @pytest.fixture
 def carrier() -> FakeCarrier:
     return FakeCarrier()
 
 
 @pytest.fixture
-async def host(carrier: FakeCarrier) -> AsyncIterator[TestHost]:
-    async with TestHost(app, services=[carrier], now=START) as host:
+async def host(carrier: FakeCarrier, mailer: FakeMailer) -> AsyncIterator[TestHost]:
+    async with TestHost(app, services=[carrier, mailer], now=START) as host:
+        await fill_shelves(host)
         yield host
 
 
-def place(cents: int = 1200) -> Place:
-    return Place(cents=cents, address="1 High Street", deliver_by=DELIVER_BY)
+async def fill_shelves(host: TestHost) -> None:
+    await host.client[stock["pen"]].send(Restock(count=10))
+    await host.client[stock["ink"]].send(Restock(count=3))
+
+
+async def shelves(host: TestHost) -> list[Shelf]:
+    await host.settle()
+    return [host.data(stock["pen"]), host.data(stock["ink"])]
+
+
+def place(cents: int = 1200, lines: dict[str, int] | None = None) -> Place:
+    lines = lines or {"pen": 2, "ink": 1}
+    return Place(lines=lines, cents=cents, email="ann@example.com", address="1 High Street", deliver_by=DELIVER_BY)
+
+
+async def receive(host: TestHost, payment_id: str, cents: int) -> None:
+    await host.feed("payments", Received(id=payment_id, order="42", cents=cents).model_dump_json())
+    await host.settle()
 
 
 async def send(host: TestHost, *events: Event) -> list[Status]:
@@ -73,40 +115,109 @@ async def states(host: TestHost) -> list[str]:
     return (await host.client[ORDER].status()).states
 
 
-async def test_an_order_is_paid_in_parts_and_shipped(host: TestHost) -> None:
+async def test_an_order_is_paid_in_parts_and_shipped(host: TestHost, mailer: FakeMailer) -> None:
     await send(host, place(), Pay(cents=200), Pay(cents=1000), Picked(), Packed())
     await host.advance(30 * DAY)
     assert await states(host) == ["Shipped"]
     assert host.data(ORDER).tracking == "T1"
     assert host.published(Paid) == [Paid(cents=1200)]
     assert host.published(Shipped) == [Shipped(tracking="T1")]
-    assert not host.published(PaymentReminder)
+    assert await shelves(host) == [Shelf(free=8), Shelf(free=2)]
+    assert mailer.texts == ["Order 42 is reserved for you.", "Order 42 is on its way."]
     assert not host.published(RunningLate)
 
 
-async def test_an_unpaid_order_gets_a_reminder_and_then_lapses(host: TestHost) -> None:
+async def test_an_unpaid_order_gets_a_reminder_and_then_lapses(host: TestHost, mailer: FakeMailer) -> None:
     await send(host, place(), Pay(cents=200))
     await host.advance(3 * DAY - INSTANT)
-    assert host.published(PaymentReminder) == [PaymentReminder(due=1000)]
+    assert mailer.texts[1:] == ["Order 42 still has 1000 cents to pay."]
     assert await states(host) == ["Unpaid"]
 
     await host.advance(INSTANT)
     assert await states(host) == ["Cancelled"]
     assert host.published(RefundDue) == [RefundDue(cents=200)]
+    assert await shelves(host) == [Shelf(free=10), Shelf(free=3)]
 
 
-async def test_the_deadline_holds_while_no_worker_runs(host: TestHost) -> None:
+async def test_the_deadline_holds_while_no_worker_runs(host: TestHost, mailer: FakeMailer) -> None:
     await send(host, place())
     await host.restart(after=7 * DAY)
     assert await states(host) == ["Cancelled"]
-    assert len(host.published(PaymentReminder)) == 1
+    await host.settle()
+    assert mailer.texts[1:] == ["Order 42 still has 1200 cents to pay.", "Order 42 is cancelled."]
 
 
-async def test_a_payment_that_is_sent_twice_counts_once(host: TestHost) -> None:
+async def test_stock_is_reserved_once_despite_a_crash_and_freed_by_a_cancellation(host: TestHost) -> None:
+    host.crash_before_commit()
     await send(host, place())
-    for _ in range(2):
-        await host.client[ORDER].send(Pay(cents=600), id="transfer-1")
+    assert await shelves(host) == [Shelf(free=8, reserved=2), Shelf(free=2, reserved=1)]
+    await send(host, Cancel())
+    assert await shelves(host) == [Shelf(free=10), Shelf(free=3)]
+    assert [level.free for level in host.published(StockLevel, by=stock["pen"])] == [10, 8, 10]
+
+
+async def test_nothing_is_reserved_if_one_line_is_short(host: TestHost, mailer: FakeMailer) -> None:
+    await send(host, place(lines={"pen": 2, "ink": 4, "quill": 1}))
+    assert await states(host) == ["SoldOut"]
+    assert await shelves(host) == [Shelf(free=10), Shelf(free=3)]
+    assert mailer.texts == ["Order 42 cannot be filled: we are short of ink, quill."]
+    assert not host.dead_letters()
+
+
+async def test_rival_orders_never_get_more_than_there_is(host: TestHost) -> None:
+    rivals = [host.client[order[str(number)]] for number in range(8)]
+    places = [place(lines={"pen": 1, "ink": 1}), place(lines={"ink": 1, "pen": 1})] * 4
+    await asyncio.gather(*(rival.send(event) for rival, event in zip(rivals, places, strict=True)))
+    assert sorted([(await rival.status()).states for rival in rivals]) == [["SoldOut"]] * 5 + [["Unpaid"]] * 3
+    assert await shelves(host) == [Shelf(free=7, reserved=3), Shelf(free=0, reserved=3)]
+
+
+async def test_a_payment_that_the_provider_writes_twice_counts_once(host: TestHost) -> None:
+    await send(host, place())
+    host.crash_before_commit()
+    await receive(host, "p1", 600)
+    await receive(host, "p1", 600)
     assert host.data(ORDER).paid == 600
+    await receive(host, "p2", 600)
+    assert await states(host) == ["InWarehouse", "Picking"]
+
+
+@pytest.mark.parametrize("events", [[], [place(), Cancel()], [place(), Pay(cents=1200)]])
+async def test_a_payment_that_no_order_waits_for_is_due_back(host: TestHost, events: list[Event]) -> None:
+    await send(host, *events)
+    await receive(host, "p1", 700)
+    assert host.published(RefundDue, by=payment["p1"]) == [RefundDue(cents=700)]
+
+
+async def test_an_early_payment_does_not_block_its_order(host: TestHost) -> None:
+    await receive(host, "p1", 700)
+    assert await send(host, place()) == [Status.INITIALIZED]
+
+
+async def test_a_malformed_payment_is_a_dead_letter_and_the_next_is_booked(host: TestHost) -> None:
+    await send(host, place())
+    await host.feed("payments", '{"id": "p1", "order": "42"}')
+    await receive(host, "p2", 700)
+    [letter] = host.dead_letters()
+    assert "cents" in letter.error
+    assert host.data(ORDER).paid == 700
+
+
+async def test_mail_waits_out_an_outage_in_order_while_the_order_goes_on(host: TestHost, mailer: FakeMailer) -> None:
+    mailer.calls_to_refuse = 2
+    await send(host, place(), Pay(cents=1200), Picked(), Packed())
+    assert (await states(host), mailer.texts, host.now) == (["Shipped"], [], START)
+    await host.advance(timedelta(minutes=1 + 2))
+    assert mailer.texts == ["Order 42 is reserved for you.", "Order 42 is on its way."]
+
+
+async def test_a_mail_is_given_up_after_five_attempts(host: TestHost, mailer: FakeMailer) -> None:
+    mailer.calls_to_refuse = 5
+    await send(host, place(), Cancel())
+    await host.advance(DAY)
+    [failed] = host.published(MailFailed)
+    assert (failed.text, failed.cause) == ("Order 42 is reserved for you.", "the mail server is down")
+    assert mailer.texts == ["Order 42 is cancelled."]
 
 
 async def test_a_large_order_waits_for_approval(host: TestHost) -> None:
@@ -187,5 +298,12 @@ async def test_a_long_outage_holds_the_order_until_it_is_resumed(host: TestHost,
 
 async def test_without_fakes_the_apps_own_services_run(capsys: pytest.CaptureFixture[str]) -> None:
     async with TestHost(app, now=START) as host:
+        await fill_shelves(host)
         await send(host, place(), Pay(cents=1200), Picked(), Packed())
-    assert capsys.readouterr().out == f"a label for 1 High Street\na pickup of {host.data(ORDER).tracking}\n"
+        await host.settle()
+    assert sorted(capsys.readouterr().out.splitlines()) == [
+        "a label for 1 High Street",
+        "a mail to ann@example.com: Order 42 is on its way.",
+        "a mail to ann@example.com: Order 42 is reserved for you.",
+        f"a pickup of {host.data(ORDER).tracking}",
+    ]

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from examples.fines.app import fine
-from examples.orders.app import order
+from examples.orders.order import order
 from stateflows_es.diagrams.mermaid import to_mermaid
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.diagrams.plantuml import to_plantuml

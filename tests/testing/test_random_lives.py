@@ -5,8 +5,10 @@ from random import Random
 
 import pytest
 
-from examples.orders import app as orders
-from examples.orders.app import order
+from examples.orders import order as orders
+from examples.orders.app import app
+from examples.orders.order import order
+from examples.orders.stock import Restock, stock
 from stateflows_es.testing import TestHost
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -18,7 +20,7 @@ STEPS = [
     orders.Suspend(),
     orders.Release(),
 ]
-NOTICES = orders.PaymentReminder, orders.Paid, orders.RunningLate, orders.RefundDue, orders.Shipped
+NOTICES = orders.Paid, orders.RunningLate, orders.RefundDue, orders.Shipped
 
 
 class Carrier:
@@ -29,14 +31,23 @@ class Carrier:
         pass
 
 
+class Mailer:
+    def __init__(self):
+        self.sent = {}
+
+    async def send(self, to, text, key):
+        self.sent[key] = text
+
+
 async def live(seed, partitions, trouble):
-    story, luck = Random(seed), Random(seed)
+    story, luck, mailer = Random(seed), Random(seed), Mailer()
     targets = [order[str(number)] for number in range(4)]
-    async with TestHost(orders.app, services=[Carrier()], now=START, partitions=partitions) as host:
+    async with TestHost(app, services=[Carrier(), mailer], now=START, partitions=partitions) as host:
+        await host.client[stock["pen"]].send(Restock(count=len(targets)))
         for target in targets:
-            cents, days = story.choice([500, 100_000]), story.randint(1, 9)
+            cents, deadline = story.choice([500, 100_000]), START + timedelta(story.randint(1, 9))
             await host.client[target].post(
-                orders.Place(cents=cents, address="here", deliver_by=START + timedelta(days))
+                orders.Place(lines={"pen": 1}, cents=cents, email="ann", address="here", deliver_by=deadline)
             )
         seen = []
         for _ in range(60):
@@ -50,7 +61,7 @@ async def live(seed, partitions, trouble):
         for target in targets:
             notices = [host.published(notice, by=target) for notice in NOTICES]
             seen.append((await host.client[target].status(), host.data(target), notices))
-        return seen, host.dead_letters(), host.now
+        return seen, host.data(stock["pen"]), sorted(mailer.sent.values()), host.dead_letters(), host.now
 
 
 @pytest.mark.parametrize("seed", range(5))
