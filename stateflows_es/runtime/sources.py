@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger("stateflows")
 
 _SLICE = 0.004
-# How many events a source may run ahead of the turns, about.
-_LEAD = 5000
+# A source stays a few times this many events ahead of the turns at most.
+_LEAD = 1000
 _LEAD_PAUSE = 0.005
 
 
@@ -60,6 +60,7 @@ class Sources:
         self._post = post
         self._make_way = make_way
         self._lead = self._awaited = 0
+        self._batch = ledger.batch
 
     async def follow(self, partition: Input) -> None:
         topic, number = partition.place[0].under(""), partition.origin.partition
@@ -79,15 +80,16 @@ class Sources:
                 await self._make_way()
 
     async def _rest(self) -> None:
-        """A backlog is better off in its own topic than on `internal`, where every other send would wait behind it.
+        """A backlog is better off in its own topic than on `internal`, where every send and call would wait behind it.
 
         This partition's `internal` stands for all. The goal is fixed beforehand, so no traffic can starve a source.
         """
         await self._make_way()
-        if self._lead >= _LEAD:
-            while self._internal.position < self._awaited:
+        while self._lead >= _LEAD:
+            if self._ledger.batch is self._batch or self._internal.position < self._awaited:
                 await asyncio.sleep(_LEAD_PAUSE)
-            self._lead, self._awaited = 0, self._internal.end
+            else:
+                self._lead, self._awaited, self._batch = 0, self._internal.end, self._ledger.batch
         await self._pace.breathe()
 
     async def _take(self, source: Source, partition: Input, record: Record) -> bool:

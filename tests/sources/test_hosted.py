@@ -10,7 +10,7 @@ import pytest
 from stateflows_es import App, DefinitionError, Record, StateflowsError, Target
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.topics import ForeignTopic, Topic, TopicFacts
-from stateflows_es.runtime import sources
+from stateflows_es.runtime import driver, sources
 from stateflows_es.testing import TestHost
 from stateflows_es.testing.worker import _Crash
 from stateflows_es.watchdog import watch_for_blocking
@@ -250,12 +250,12 @@ async def test_an_event_that_its_instance_refuses_is_a_dead_letter_with_the_reco
 async def test_a_backlog_stays_in_its_own_topic(monkeypatch):
     monkeypatch.setattr(sources, "_LEAD", 50)
     monkeypatch.setattr(sources, "_SLICE", 0)
-    monkeypatch.setattr("stateflows_es.runtime.driver.MAX_SUSPENDED", 1)
+    monkeypatch.setattr(driver, "MAX_SUSPENDED", 1)
     desk, routed = Desk(), []
 
     def route(record):
         routed.append(record.offset)
-        return [(desk.machine[str(record.offset)], Note(text="x") if record.offset else Slow())]
+        return [(desk.machine[str(record.offset)], Note(text="x") if record.offset > 1 else Slow())]
 
     async with desk.host(app_with(desk, route)) as host:
         for _ in range(1000):
@@ -267,6 +267,18 @@ async def test_a_backlog_stays_in_its_own_topic(monkeypatch):
         desk.gate.set()
         await host.settle()
     assert len(texts(host)) == 1000
+
+
+async def test_g5_a_backlog_of_events_that_make_calls_leaves_room_for_the_callees(monkeypatch):
+    monkeypatch.setattr(sources, "_LEAD", sources._LEAD // 50)
+    monkeypatch.setattr(sources, "_SLICE", 0)
+    monkeypatch.setattr(driver, "MAX_SUSPENDED", driver.MAX_SUSPENDED // 50)
+    desk = Desk()
+    desk.act = lambda ctx: ctx.call(desk.machine[f"callee-{ctx.instance}"], Note())
+    async with desk.host(app_with(desk, lambda record: [(desk.machine[str(record.offset)], Act())])) as host:
+        for _ in range(600):
+            await host.feed("notes", "")
+        await until(lambda: len(texts(host)) == 600, 20)
 
 
 @pytest.mark.parametrize("loss", ["retention removed offsets 1 to 1 of notes", r"notes\[0\] was deleted and created"])
