@@ -20,6 +20,7 @@ from stateflows_es.behaviors.sending import reach_other_apps
 from stateflows_es.behaviors.turn import Failure, begin_turn, expiry_of
 from stateflows_es.model import envelope as flags
 from stateflows_es.model import events, scheduling
+from stateflows_es.model.entries import MARK
 from stateflows_es.model.envelope import OWN_TOPIC, Envelope
 from stateflows_es.model.errors import describe
 from stateflows_es.model.events import BUILT_INS, Event, defined_as
@@ -80,7 +81,7 @@ class Pipeline:
         is_scheduling = bool(envelope.attributes) and scheduling.is_asked_for(envelope)
         afresh = bool(envelope.flags) and not is_scheduling and _starts_afresh(envelope)
         version = 0 if afresh else instance.version
-        if is_own and (hosts_version := embedding.version_to_start(failed or envelope)):
+        if self._newest.lineage and (hosts_version := embedding.version_to_start(failed or envelope)):
             afresh, version = True, hosts_version
         definition = self._definitions.get(version) if version else self._newest
         if is_own and lifecycle.ends_keeping(instance, envelope):
@@ -119,7 +120,7 @@ class Pipeline:
             if app_hooks.observers or hooks.observers:
                 turn.observers = app_hooks.observers + hooks.observers
             handle = occurrences.store_schedule if is_scheduling else lifecycle.handle
-            if lineage or instance.entries or envelope.marks:
+            if lineage or instance.entries or (is_own and MARK in envelope.marks):
                 chain, rest = app_hooks.interceptors + hooks.interceptors, partial(handle, engine, instance, turn)
                 status = await embedding.mediate(instance, turn, partial(intercept, turn, Context(turn), chain, rest))
             elif app_hooks.interceptors or hooks.interceptors:
