@@ -7,7 +7,7 @@ import msgspec
 from stateflows_es.model.envelope import TRACE_ATTRIBUTES, Arrival, Envelope
 from stateflows_es.model.keys import MAX_KEY_BYTES
 from stateflows_es.model.outcome import Outcome, Publication
-from stateflows_es.model.results import Reply
+from stateflows_es.model.results import Reply, reply_of
 from stateflows_es.model.times import to_seconds_text, to_text
 from stateflows_es.model.topics import Topic, source_in
 from stateflows_es.wire.journal import digest_of
@@ -15,7 +15,6 @@ from stateflows_es.wire.records import Outgoing
 
 _SPEC_VERSION = ("ce_specversion", b"1.0")
 _JSON = ("content-type", b"application/json")
-_NULL = msgspec.Raw(b"null")
 _OPTIONAL_HEADERS = ("dl_size", "dl_sha256", "dl_held")
 
 
@@ -64,9 +63,7 @@ def reply(arrival: Arrival, key: str | None, attributes: Mapping[str, str], outc
         *([] if key is None else [("ce_subject", key.encode())]),
         *_trace_headers(attributes),
     ]
-    response = _NULL if outcome.response is None else msgspec.Raw(outcome.response)
-    body = Reply(outcome.status, outcome.revision, response, tuple(outcome.errors), outcome.original_status)
-    return attributes["replyto"].encode(), msgspec.json.encode(body), headers
+    return attributes["replyto"].encode(), msgspec.json.encode(reply_of(outcome)), headers
 
 
 def decode_reply(value: bytes) -> Reply:
