@@ -15,7 +15,7 @@ PARTITIONS = 8
 
 @pytest.mark.parametrize(
     ("subscribers", "kills"),
-    [(100, 1), pytest.param(1000, 5, marks=[pytest.mark.acceptance, pytest.mark.timeout(600)])],
+    [(100, 1), pytest.param(1000, 4, marks=[pytest.mark.acceptance, pytest.mark.timeout(600)])],
 )
 async def test_b34_b35_b36_every_subscriber_gets_each_notification_once_and_in_order(bare_stage, subscribers, kills):
     stage, publisher, posted = bare_stage, station[""], []

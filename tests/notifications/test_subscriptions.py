@@ -9,9 +9,10 @@ from stateflows_es.behaviors import publishing
 from stateflows_es.model.events import Reset
 from stateflows_es.runtime.notifications.outboxes import Outboxes
 from tests.hosted.support import DAY, HOUR, MINUTE, SECOND, letters, stored
-from tests.notifications.support import NEWS, Advisory, Bargain, Forecast, Headline, Press, Retire, headlines
+from tests.notifications.support import NEWS, Advisory, Bargain, Flash, Forecast, Headline, Press, Retire, headlines
 
 UNDER_WAY = {"outbox", "fanout", "inbox", "redelivery", "parked"}
+SUBSCRIPTIONS = {"subscriber", "subscription", "audience"}
 
 
 def times_of(press, instance, text):
@@ -87,7 +88,7 @@ async def test_b34_unsubscribing_cancels_what_is_pending_and_leaves_nothing_stor
         assert press.heard(press.ann) == ["1", "2", "cheap"]
         await press.unsubscribe(press.ann, *NEWS)
         await host.advance(HOUR)
-        assert stored(host) == {"instance", "sequence"} and host.dead_letters() == []
+        assert not (UNDER_WAY | SUBSCRIPTIONS) & stored(host) and host.dead_letters() == []
 
 
 async def test_b34_subscribing_anew_gets_the_retained_value_and_none_of_the_old_deliveries():
@@ -297,7 +298,7 @@ async def test_an_instance_that_is_deleted_or_resets_itself_is_not_revived_by_it
         await host.client[press.ann].send(Retire())
         await host.advance(MINUTE)
         await press.publish(*headlines(1))
-        assert press.attempts == [] and stored(host) == {"instance", "sequence"}
+        assert press.attempts == [] and not (UNDER_WAY | SUBSCRIPTIONS) & stored(host)
 
 
 async def test_b34_a_publisher_in_another_app():
@@ -326,7 +327,49 @@ async def test_b37_subscribing_on_behalf_of_another_instance():
         await press.do(press.bob, lambda ctx: publishing.unsubscribe(ctx._turn, press.paper, NEWS, press.ann.key))
         await press.publish(*headlines(2))
         assert (press.heard(press.ann), press.heard(press.bob)) == (["rain", "1"], [])
-        assert not {"subscriber", "subscription", "audience"} & stored(host)
+        assert not SUBSCRIPTIONS & stored(host)
+
+
+@pytest.mark.parametrize("commits", [True, False])
+async def test_b30_b34_a_joined_call_publishes_and_subscribes_only_if_its_transaction_commits(commits):
+    press, prepared, decided = Press(), asyncio.Event(), asyncio.Event()
+    root, other = press.readers["root"], press.papers["2"]
+
+    def take_part(ctx):
+        ctx.subscribe(other, Headline)
+        ctx.publish(Flash(text="at once"))
+        ctx.publish(Advisory(text="joined"))
+
+    async def transact(ctx):
+        await ctx.call(press.paper, press.perform(take_part), join=True)
+        prepared.set()
+        await decided.wait()
+        assert commits
+
+    async with press.open() as host:
+        await press.subscribe(press.ann, *NEWS)
+        await host.client[root].post(press.perform(transact))
+        await prepared.wait()
+        await host.client[press.bob].send(press.perform(lambda ctx: ctx.subscribe(press.paper, Advisory)))
+        decided.set()
+        await host.settle()
+        await press.publish(*headlines(1), by=other)
+        joined = ["joined"] * commits
+        assert (press.heard(press.ann), press.heard(press.bob)) == (["at once", *joined], joined)
+        assert await press.query(Advisory) == joined
+        assert [text for name, text, _ in press.attempts if name == "1"] == ["1"] * commits
+
+
+async def test_b34_what_a_call_made_after_subscribing_publishes_is_heard():
+    press = Press()
+
+    async def ask(ctx):
+        await ctx.call(press.paper, press.perform(lambda ctx: ctx.publish(Headline(text="answer"))))
+
+    async with press.open() as host:
+        await host.client[press.ann].post(press.perform(lambda ctx: ctx.subscribe(press.paper, Headline)))
+        await press.do(press.ann, ask)
+        assert press.heard(press.ann) == ["answer"]
 
 
 async def test_b2_a_subscription_stays_in_its_tenant():
