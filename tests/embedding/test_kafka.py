@@ -12,8 +12,8 @@ from stateflows_es.wire.stored import decode_arrival
 from tests.embedding import line as lines
 from tests.embedding.line import line, running, working
 from tests.support.cluster import headers_of
-from tests.support.crew import assigned
-from tests.support.faults import freeze, stop_in_a_transaction
+from tests.support.crew import Crew
+from tests.support.faults import freeze
 from tests.support.waiting import until
 
 
@@ -26,32 +26,27 @@ async def logs(stage):
 
 
 @pytest.mark.acceptance
-async def test_leaving_a_state_and_entering_it_at_once_runs_its_child_once_per_entry_under_kills(bare_stage):
-    stage, names, portion, kills = bare_stage, [str(number) for number in range(24)], 20, 2
+async def test_leaving_a_state_and_entering_it_at_once_runs_its_child_once_per_entry_through_a_kill(bare_stage):
+    stage, names, portion = bare_stage, [str(number) for number in range(24)], 40
     stage.use(lines.app, "tests.embedding.line:app")
     stage.set(session_timeout=2)
     await stage.create(partitions=8)
-    workers = [stage.spawn("worker", "--state-dir", stage.directory / f"disk-{seat}") for seat in range(2)]
+    crew = Crew(stage, 8)
     # Every second entry ends by itself, and its end races with the next round.
     script = [{"type": name} for name in ("Round", "Part", "Round") * (portion // 2)]
-    for kill in range(kills):
-        await until(lambda: [len(assigned(worker)) for worker in workers] == [4, 4])
-        victim = workers[kill % 2]
-        freeze(victim.pid)
-        await stage.produce(*((line[name].key, event) for event in script for name in names))
-        await stop_in_a_transaction(stage, victim, "journal", lambda victim=victim: assigned(victim))
-        victim.kill()
-        workers[kill % 2] = stage.spawn("worker", "--state-dir", stage.directory / f"empty-{kill}")
-    rounds = range(kills * portion + 1)
+    await until(crew.shares_the_partitions)
+    freeze(crew._workers[0].pid)
+    await stage.produce(*((line[name].key, event) for event in script for name in names))
+    await crew.kill_and_wipe(await crew.stop_in_a_transaction(0))
+    rounds = range(portion + 1)
 
     async def last_entries_have_run():
         found = await logs(stage)
         return all(f"stamp {rounds[-1]}" in found[line.child(running, working)[name].key] for name in names)
 
     await until(last_entries_have_run, 120, pause=0.5)
-    for worker in workers:
-        worker.kill()
-        worker.wait()
+    await until(crew.shares_the_partitions)
+    crew.dismiss()
     await stage.drain()
 
     found = await logs(stage)

@@ -102,12 +102,12 @@ class Chart:
         )
         """The states that keep their data when they are exited (SM-27)."""
         self._order = {vertex: index for index, vertex in enumerate(self.vertices.values())}
-        self._configurations: dict[tuple[str, ...], Configuration] = {}
+        self.configurations: dict[tuple[str, ...], Configuration] = {}
         self._plans = 0
         self.start = self._plan(self.configuration(()), Walk.start)
 
     def configuration(self, names: tuple[str, ...]) -> Configuration:
-        if (known := self._configurations.get(names)) is not None:
+        if (known := self.configurations.get(names)) is not None:
             return known
         if missing := [name for name in names if name not in self.vertices]:
             raise DefinitionError(
@@ -115,7 +115,7 @@ class Chart:
             )
         self._count_plan()
         created = Configuration(self.in_document_order(self.vertices[name] for name in names), self)
-        self._configurations[names] = created
+        self.configurations[names] = created
         return created
 
     def plan(self, before: Configuration, edge: Edge) -> Move:
@@ -158,7 +158,7 @@ class Chart:
     def _count_plan(self) -> None:
         self._plans += 1
         if self._plans > MAX_PLANS:
-            for old in self._configurations.values():
+            for old in self.configurations.values():
                 old.moves.clear()
-            self._configurations.clear()
+            self.configurations.clear()
             self._plans = 0

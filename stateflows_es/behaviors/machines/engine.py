@@ -70,7 +70,8 @@ class MachineEngine:
             event = self._sent_event(timer.name)
             if event is not None:
                 return self._handle_sent(turn, event)
-        return self._run(turn).handle()
+        # As in _run, whose call would slow every turn.
+        return self._run_type(self._observed_chart if turn.observers else self._chart, turn).handle()
 
     async def finalize(self, turn: Turn) -> None:
         await self._run(turn).stop()

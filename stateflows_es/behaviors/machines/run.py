@@ -28,7 +28,7 @@ class Run:
         self.turn = turn
         self._ctx = ctx = ChartContext(turn)
         ctx._vertices = chart.vertices
-        self.configuration = chart.configuration(turn.states)
+        self.configuration = chart.configurations.get(turn.states) or chart.configuration(turn.states)
         self._unarmed = NO_STATES
         if chart.remembered:
             turn.remembered = chart.remembered
@@ -45,8 +45,9 @@ class Run:
 
     async def handle(self) -> Status:
         turn, before = self.turn, self.configuration
-        event, status = turn.trigger, _CONSUMED
+        event = turn.trigger
         if edge := before.certain.get(type(event)):
+            status = _CONSUMED
             await self._fire(before.moves.get(edge) or self._chart.plan(before, edge), (self._ctx, event))
             if Completion in self.configuration.candidates:
                 await self._complete()
