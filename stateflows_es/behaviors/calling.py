@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import msgspec
 
+from stateflows_es.behaviors.related import is_related
 from stateflows_es.behaviors.sending import resolve, sender_of
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import UsageError, describe
@@ -36,7 +37,10 @@ async def call(turn: Turn, target: Target, event: Event, join: bool, timeout: fl
     except Unanswerable as error:
         status, cause = error.args
         answer.error = (reason := problem(cause)).message
-        raise Refused(f"the {what}", Result(status, 0, errors=(reason,))) from None
+        result = Result(status, 0, errors=(reason,))
+        if status is Status.UNDELIVERED and not join and is_related(target.key):  # EN-26
+            return result
+        raise Refused(f"the {what}", result) from None
     except Exception as error:
         answer.error = problem(describe(error)).message
         raise
