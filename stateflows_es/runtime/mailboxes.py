@@ -4,13 +4,17 @@ A mailbox is its parked events, which are stored records, followed by those in m
 offsets or pending occurrences. Its head stays in it while it runs, so that order holds through parking and through a
 takeover. A mailbox whose head has failed may be paused. It is then parked whole, and only status requests and the
 commands that release it go first. A locked instance's mailbox is busy as if a turn were running.
+An embedded behavior's pause ends when its host leaves the state.
 """
 
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from stateflows_es.model import scheduling
+from stateflows_es.model.entries import MARK, is_stop
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.events import READS, Discard, Resume, wire_name
 from stateflows_es.model.outcome import HELD, Pause
@@ -51,6 +55,12 @@ class _Mailbox:
     retry_is_due: bool = False
     is_claimed: bool = False
     gone: int = 0
+    last_stop: int = -1
+    """The number of the last parked event by which a host ends this instance."""
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self.paused_until is not None and self.last_stop > self.first_parked
 
 
 class Mailboxes:
@@ -65,11 +75,13 @@ class Mailboxes:
         """Those that are ready or running. Only they have events in memory."""
         self.ready: deque[str] = deque()
         self.retrying: set[str] = set()
-        for name, _ in ledger.cache.scan(TABLE):
+        for name, value in ledger.cache.scan(TABLE):
             key, _, number = name.removeprefix(TABLE).rpartition("/")
             if key not in self.by_key:
                 self.by_key[key] = _Mailbox(int(number))
             self.by_key[key].next_parked = int(number) + 1
+            if MARK.encode() in value and is_stop(decode_event(decode_arrival(value))):
+                self.by_key[key].last_stop = int(number)
         for name, value in ledger.cache.scan(PAUSES):
             self._note_pause(name.removeprefix(PAUSES), decode_pause(value).until)
         for key in list(self.by_key):
@@ -130,7 +142,8 @@ class Mailboxes:
     def has_event_to_run(self, key: str) -> bool:
         mailbox = self.by_key[key]
         has_events = mailbox.in_memory or mailbox.first_parked < mailbox.next_parked
-        return bool(mailbox.overtaking or (has_events and (mailbox.paused_until is None or mailbox.retry_is_due)))
+        may_run = mailbox.paused_until is None or mailbox.retry_is_due or mailbox.is_abandoned
+        return bool(mailbox.overtaking or (has_events and may_run))
 
     def is_paused(self, key: str) -> bool:
         return self.by_key[key].paused_until is not None
@@ -176,6 +189,20 @@ class Mailboxes:
             self.unpause(key)
         else:
             self._release(mailbox.in_memory.popleft())
+
+    def is_abandoned(self, key: str) -> bool:
+        """Whether the event that was started is paused, and its host's `Finalize` waits behind it."""
+        mailbox = self.by_key[key]
+        return mailbox.is_abandoned and not mailbox.runs_overtaker
+
+    def abandon_head(self, head: Envelope, pause: Pause) -> None:
+        """Instead of `finish`: what waited behind a failed event must not run without it, up to that `Finalize`."""
+        key = head.key
+        self.remove_head(key)
+        if is_stop(head) or is_stop(self.head(key)):
+            self.go_on(key)
+        else:
+            self.pause(key, replace(pause, until=HELD, attempts=0))
 
     def pause_of(self, key: str) -> Pause | None:
         mailbox = self.by_key.get(key)
@@ -262,6 +289,8 @@ class Mailboxes:
     def _park_next(self, key: str, mailbox: _Mailbox) -> None:
         waiting = mailbox.in_memory.popleft()
         self._ledger.upkeep([(_name(key, mailbox.next_parked), None, encode_arrival(waiting.envelope.arrival))])
+        if is_stop(waiting.envelope):
+            mailbox.last_stop = mailbox.next_parked
         mailbox.next_parked += 1
         self._release(waiting)
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from stateflows_es.behaviors import occurrences
+from stateflows_es.behaviors import embedding, occurrences
 from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model import events, scheduling
@@ -77,6 +77,9 @@ class Runner:
     def run(self, envelope: Envelope, now: int, *, queued: bool) -> bool:
         """Returns False if the event has not ended, and so needs a mailbox."""
         key = envelope.key
+        if queued and self._mailboxes.is_abandoned(key):
+            self._abandon(envelope, now)
+            return True
         if envelope.marks and self._callees.needs_no_turn(envelope, now):
             self._move_on(key, [], queued)
             return True
@@ -170,7 +173,7 @@ class Runner:
         except ValueError:
             return
         if mode == "Immediate" and (running := self._outside.suspended.get(finalize.key)):
-            running.is_interrupted |= self._would_run(finalize, now)
+            running.is_interrupted |= self._would_run(finalize, now) and not embedding.is_embedded(running)
 
     def _would_run(self, command: Envelope, now: int) -> bool:
         """For the commands that act ahead of the pipeline."""
@@ -226,6 +229,8 @@ class Runner:
             return status in FAULTS or envelope.type not in _COMMANDS
         if pipeline.policy(turn.outcome.version).on_unhandled == "ignore" or envelope.type in BUILT_INS:
             return False
+        if embedding.is_accounted_for(envelope, turn.outcome):
+            return False
         return not (envelope.is_own and occurrences.is_stale(turn.before[0], envelope, self._outside))
 
     def _follow_policy(self, pipeline: Pipeline, turn: Finished, queued: bool) -> bool:
@@ -274,6 +279,8 @@ class Runner:
         held = pipeline.policy(turn.outcome.version).on_failure == "hold" and _may_be_held(turn, now)
         if held:
             turn.outcome.receipt = None  # or it would come back from a resume as a duplicate
+        if reset := embedding.after_last_failure(envelope):
+            turn.outcome.sends = reset
         turn = self._journal(pipeline, turn)
         if reaction is not None and reaction.outcome.instance is not None:
             reaction = self._journal(pipeline, reaction._replace(before=self._live.get(key)))
@@ -363,6 +370,24 @@ class Runner:
         mailboxes.finish(key)
         return True
 
+    def _abandon(self, envelope: Envelope, now: int) -> None:
+        """For an embedded behavior that is paused when its host leaves the state."""
+        key, mailboxes = envelope.key, self._mailboxes
+        pause = mailboxes.pause_of(key)
+        assert pause is not None
+        writes = self._writes_to_skip(envelope, now) + mailboxes.writes_to_remove_head(key)
+        if is_delivery(envelope):
+            self._inboxes.end(envelope)
+        # A held event has its dead letter already, and the instance's end cancels its timers and deliveries anyway.
+        is_the_failed_one, is_timer = pause.attempts > 0, envelope.type == wire_name(events.TimeEvent)
+        needs_no_letter = pause.held if is_the_failed_one else is_timer or is_delivery(envelope)
+        if needs_no_letter or self._callees.needs_no_turn(envelope, now):
+            self._ledger.upkeep(writes)
+        else:
+            cause = f"the host left the state while the instance was paused by a failed {pause.type}: {pause.error}"
+            self.turn_away(envelope, Status.CANCELLED, cause, now, writes)
+        mailboxes.abandon_head(envelope, pause)
+
     def _writes_to_skip(self, envelope: Envelope, now: int) -> list[Write]:
         """An occurrence that is given up is spent all the same."""
         if not envelope.is_own:
@@ -390,4 +415,4 @@ def _may_be_held(turn: Finished, now: int) -> bool:
     envelope, status = turn.envelope, turn.outcome.status
     if envelope.is_awaited(now) or status is Status.CANCELLED or overtakes(envelope) or is_delivery(envelope):
         return False
-    return status is Status.FAILED or envelope.type not in BUILT_INS
+    return embedding.may_be_held(envelope, status) and (status is Status.FAILED or envelope.type not in BUILT_INS)
