@@ -274,8 +274,20 @@ async def test_g5_a_backlog_of_events_that_make_calls_leaves_room_for_the_callee
     monkeypatch.setattr(sources, "_SLICE", 0)
     monkeypatch.setattr(driver, "MAX_SUSPENDED", driver.MAX_SUSPENDED // 50)
     desk = Desk()
-    desk.act = lambda ctx: ctx.call(desk.machine[f"callee-{ctx.instance}"], Note())
-    async with desk.host(app_with(desk, lambda record: [(desk.machine[str(record.offset)], Act())])) as host:
+
+    def send_or_call(ctx):
+        """A call that follows a send must not overtake it, and so queues behind the source's events."""
+        callee = desk.machine[f"callee-{ctx.instance}"]
+        return ctx.send(callee, Act()) if ctx.event_id.endswith(":0") else ctx.call(callee, Note())
+
+    desk.act = lambda ctx: None if ctx.instance.startswith("callee") else send_or_call(ctx)
+
+    async def commit_slowly(records):
+        for _ in range(600):
+            await asyncio.sleep(0)
+
+    async with desk.host(app_with(desk, lambda record: [(desk.machine[str(record.offset)], Act())] * 2)) as host:
+        host._log.before_commit = commit_slowly
         for _ in range(600):
             await host.feed("notes", "")
         await until(lambda: len(texts(host)) == 600, 20)
