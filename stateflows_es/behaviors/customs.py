@@ -21,11 +21,3 @@ class Customs:
     """Another name under which the info notification goes out."""
     tells_app_first: bool = False
     """Whether the app's exception handlers come before the behavior's."""
-
-
-_OF_MACHINES = Customs()
-
-
-def customs_of(engine: object) -> Customs:
-    customs: Customs = getattr(engine, "customs", _OF_MACHINES)
-    return customs
