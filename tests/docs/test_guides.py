@@ -10,7 +10,18 @@ import pytest
 ROOT = Path(__file__).parents[2]
 MODULES = {
     page: "\n\n".join(re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / f"{page}.md").read_text(), re.S | re.M))
-    for page in ("testing", "time", "failure", "lifecycle", "hooks", "actions", "entities", "sources", "embedding")
+    for page in (
+        "testing",
+        "time",
+        "failure",
+        "lifecycle",
+        "hooks",
+        "notifications",
+        "actions",
+        "entities",
+        "sources",
+        "embedding",
+    )
 }
 TYPES = """
 from typing import assert_type
