@@ -63,7 +63,7 @@ async def run(client: Client, accounts: int, transfers: int) -> bool:
 async def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m examples.bank", description=__doc__)
     parser.add_argument("--accounts", type=int, default=20)
-    parser.add_argument("--transfers", type=int, default=2000)
+    parser.add_argument("--transfers", type=int, default=500)
     options = parser.parse_args()
     if options.accounts < 2:
         parser.error("a transfer needs two accounts")

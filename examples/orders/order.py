@@ -47,7 +47,7 @@ class Release(Event): ...
 class Cancel(Event): ...
 
 
-class Paid(Event):
+class Paid(Event, retain=True):
     cents: int
 
 

@@ -9,9 +9,13 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 
 async def write(servers: str, values: list[str]) -> None:
-    async with AIOKafkaAdminClient(bootstrap_servers=servers) as admin:
+    admin = AIOKafkaAdminClient(bootstrap_servers=servers)
+    await admin.start()
+    try:
         if "payments" not in await admin.list_topics():
             await admin.create_topics([NewTopic("payments", num_partitions=3, replication_factor=1)])
+    finally:
+        await admin.close()
     async with AIOKafkaProducer(bootstrap_servers=servers) as producer:
         for value in values:
             await producer.send_and_wait("payments", value.encode())
