@@ -19,7 +19,8 @@ class Booking(BaseModel):
     is_settled: bool = False
 
 
-payment = Action("Payment", data=Booking, retry=Retry(attempts=5, on=Aborted), on_failure="hold")
+# A payment may come before its order, or while that is held. After eight minutes it waits for `stateflows resume`.
+payment = Action("Payment", data=Booking, retry=Retry(attempts=10, on=(Aborted, Refused)), on_failure="hold")
 
 
 @payment.run
@@ -30,7 +31,6 @@ async def book(ctx: Context[Booking], received: Received) -> None:
     try:
         await ctx.call(order[received.order], Pay(cents=received.cents), join=True)
     except Refused as refused:
-        # The order is past paying, or was never placed.
-        if refused.result.status not in (Status.NOT_CONSUMED, Status.REJECTED):
+        if refused.result.status is not Status.NOT_CONSUMED:
             raise
-        ctx.publish(RefundDue(cents=received.cents))
+        ctx.publish(RefundDue(cents=received.cents))  # The order is paid or has ended.

@@ -182,16 +182,29 @@ async def test_a_payment_that_the_provider_writes_twice_counts_once(host: TestHo
     assert await states(host) == ["InWarehouse", "Picking"]
 
 
-@pytest.mark.parametrize("events", [[], [place(), Cancel()], [place(), Pay(cents=1200)]])
-async def test_a_payment_that_no_order_waits_for_is_due_back(host: TestHost, events: list[Event]) -> None:
+@pytest.mark.parametrize("events", [[place(), Cancel()], [place(), Pay(cents=1200)]])
+async def test_a_payment_that_comes_too_late_is_due_back(host: TestHost, events: list[Event]) -> None:
     await send(host, *events)
     await receive(host, "p1", 700)
     assert host.published(RefundDue, by=payment["p1"]) == [RefundDue(cents=700)]
 
 
-async def test_an_early_payment_does_not_block_its_order(host: TestHost) -> None:
+async def test_an_early_payment_waits_for_its_order(host: TestHost) -> None:
     await receive(host, "p1", 700)
-    assert await send(host, place()) == [Status.INITIALIZED]
+    await send(host, place())
+    await host.advance(timedelta(seconds=1))
+    assert (host.data(ORDER).paid, host.published(RefundDue), host.dead_letters()) == (700, [], [])
+
+
+async def test_a_payment_for_no_order_is_held_until_it_is_resumed(host: TestHost) -> None:
+    await receive(host, "p1", 700)
+    await host.advance(timedelta(minutes=9))
+    assert [(letter.key, letter.held) for letter in host.dead_letters()] == [(payment["p1"].key, True)]
+
+    await send(host, place())
+    await host.client[payment["p1"]].resume()
+    await host.settle()
+    assert host.data(ORDER).paid == 700
 
 
 async def test_a_malformed_payment_is_a_dead_letter_and_the_next_is_booked(host: TestHost) -> None:

@@ -15,6 +15,8 @@ from tests.support.stage import REPOSITORY
 
 README, REFERENCE = REPOSITORY / "README.md", REPOSITORY / "docs" / "reference.md"
 BIN = Path(sys.executable).parent
+EXAMPLE_OF = {"shop.md": "orders", "bank.md": "bank"}
+TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z"
 
 
 def blocks(page, *languages):
@@ -42,23 +44,45 @@ def test_those_programs_pass_mypy_strict(project):
     assert checked.returncode == 0, checked.stdout
 
 
-@pytest.mark.acceptance
-@pytest.mark.usefixtures("private_cache")
-def test_the_readmes_commands_print_what_it_says(project):
-    script, expected = ["set -e", "trap 'kill %1' EXIT"], []
-    for language, block in blocks(README, "sh", "console")[1:]:
-        if "kcat" in block:
-            # A reader takes longer to type the next command than the event takes to run.
-            block += "until stateflows history host/StateMachine/Order/42 | grep '\"cents\": *500'; do :; done"
+def assert_commands_print_what_is_shown(shown, directory):
+    """Runs the blocks in one shell. In the output that a `console` block shows, `...` stands for any lines."""
+    script, expected = ["set -e", "trap 'kill $(jobs -p) || true' EXIT"], []
+    for language, block in shown:
         if language == "sh":
             script.append(f"{{ {block}\n}} >&2")
         else:
             script += [line.removeprefix("$ ") for line in block.splitlines() if line.startswith("$ ")]
             expected += [line for line in block.splitlines() if not line.startswith("$ ")]
     environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    shell = subprocess.run(["bash", "-c", "\n".join(script)], cwd=project, env=environment, capture_output=True)
-    assert shell.returncode == 0, shell.stderr.decode()
-    assert shell.stdout.decode().splitlines() == expected
+    command = ["bash", "-c", "\n".join(script)]
+    shell = subprocess.run(command, cwd=directory, env=environment, capture_output=True, text=True)
+    assert shell.returncode == 0, shell.stdout + shell.stderr
+    printed, wanted = (re.sub(TIME, "TIME", text) for text in (shell.stdout, "\n".join(expected) + "\n"))
+    assert re.fullmatch(r"(?:.*\n)*".join(map(re.escape, wanted.split("...\n"))), printed), printed
+
+
+@pytest.mark.acceptance
+@pytest.mark.usefixtures("private_cache")
+def test_the_readmes_commands_print_what_it_says(project):
+    # A reader takes longer to type the next command than kcat's event takes to run.
+    wait = "until stateflows history host/StateMachine/Order/42 | grep '\"cents\": *500'; do :; done"
+    shown = [(language, block + wait * ("kcat" in block)) for language, block in blocks(README, "sh", "console")[1:]]
+    assert_commands_print_what_is_shown(shown, project)
+
+
+@pytest.mark.acceptance
+@pytest.mark.usefixtures("private_cache")
+@pytest.mark.parametrize("guide", EXAMPLE_OF)
+def test_a_guides_commands_print_what_it_says(guide):
+    assert_commands_print_what_is_shown(blocks(REFERENCE.with_name(guide), "sh", "console"), REPOSITORY)
+
+
+@pytest.mark.parametrize("guide", EXAMPLE_OF)
+def test_a_guides_code_is_its_examples(guide):
+    files = [path.read_text() for path in (REPOSITORY / "examples" / EXAMPLE_OF[guide]).glob("*.py")]
+    excerpts = [block for _, block in blocks(REFERENCE.with_name(guide), "python")]
+    assert excerpts
+    assert [excerpt for excerpt in excerpts if not any(excerpt in text for text in files)] == []
 
 
 def test_the_reference_lists_every_setting_with_its_default():
