@@ -46,18 +46,15 @@ async def run(client: Client, accounts: int, transfers: int) -> bool:
             await insist(client, transfer[f"{branch}-{number}"], event)
             answered += 1
 
-    queue = iter(range(transfers))
-    tellers = asyncio.gather(*(serve(queue) for _ in range(TELLERS)))
-    while True:
-        finished, _ = await asyncio.wait([tellers], timeout=1)
-        total: Balance = (await insist(client, audit[branch], Audit(accounts=names))).response
-        print(f"audit after {answered} transfers: {total.cents} cents", flush=True)
-        if total.cents != accounts * OPENING_CENTS:
-            tellers.cancel()
-            return False
-        if finished:
-            await tellers
-            return True
+    queue, totals = iter(range(transfers)), set()
+    async with asyncio.TaskGroup() as group:
+        tellers = {group.create_task(serve(queue)) for _ in range(TELLERS)}
+        while tellers:
+            _, tellers = await asyncio.wait(tellers, timeout=1)
+            total: Balance = (await insist(client, audit[branch], Audit(accounts=names))).response
+            print(f"audit after {answered} transfers: {total.cents} cents", flush=True)
+            totals.add(total.cents)
+    return totals == {accounts * OPENING_CENTS}
 
 
 async def main() -> int:
@@ -78,3 +75,5 @@ if __name__ == "__main__":
         sys.exit(asyncio.run(main()))
     except StateflowsError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

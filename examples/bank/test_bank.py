@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import pytest
 
-from stateflows_es import Status
+from stateflows_es import Action, App, Context, Status
 from stateflows_es.testing import TestHost
 
 from .__main__ import run
@@ -67,3 +67,14 @@ async def test_opposing_transfers_all_commit_and_no_audit_sees_half_of_one(host:
 async def test_the_program_makes_each_transfer_once(host: TestHost) -> None:
     assert await run(host.client, accounts=3, transfers=30)
     assert len(host.published(Transferred)) + len(host.published(Declined)) == 30
+
+
+async def test_the_program_notices_money_from_nowhere() -> None:
+    forgery = Action("Transfer")
+
+    @forgery.run
+    async def only_deposit(ctx: Context[None], event: Transfer) -> None:
+        await ctx.call(account[event.to], Deposit(cents=event.cents))
+
+    async with TestHost(App("bank", [account, forgery, audit])) as host:
+        assert not await run(host.client, accounts=2, transfers=1)
