@@ -9,7 +9,7 @@ from stateflows_es.model.calls import Attempt, Decision
 from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
 from stateflows_es.model.topics import Topic
-from stateflows_es.runtime.callees import Callees, answer_of, refusal
+from stateflows_es.runtime.callees import Callees, answer_of
 from stateflows_es.runtime.callers import age_of
 from stateflows_es.runtime.claims import Claim, Claims
 from stateflows_es.runtime.deadlines import Deadline, Deadlines
@@ -70,18 +70,17 @@ class Participants:
             self._lock(key, call.attempt)
 
     def admit(self, claim: Claim, now: int) -> None:
-        key, attempt, call = claim.envelope.key, claim.attempt, claim.call
+        key, attempt = claim.envelope.key, claim.attempt
         if claim.offset < self._resumed_at[claim.source]:
             # The last owner may have run it halfway, and joined others that nobody knows of now.
             self._claims.ask_root(key, attempt, wound=True)
         elif now >= attempt.deadline:
-            late = Outcome(Status.ABORTED, 0, errors=[problem("it came after its transaction's deadline")])
-            self._callees.answer(claim.envelope, late, now)
+            self._turn_away(claim, Status.ABORTED, "it came after its transaction's deadline")
         elif cause := self._runner.cannot_run(key):
-            self._callees.answer(claim.envelope, Outcome(Status.UNDELIVERED, 0, errors=[problem(cause)]), now)
+            self._turn_away(claim, Status.UNDELIVERED, cause)
         elif (pause := self._mailboxes.pause_of(key)) and pause.held:
             cause = f"the instance is held behind {pause.type}, which ended {pause.status}: {pause.error}"
-            self._callees.tell(call.chain[-1], refusal(call.stamp, cause))
+            self._turn_away(claim, Status.ABORTED, cause)
         else:
             claim.source.unfinished.add(claim.offset)
             self._claims.add(claim, is_ordered=claim.source.origin.topic == Topic.INTERNAL)
@@ -124,6 +123,9 @@ class Participants:
         attempt = self.locks[key].attempt
         self._claims.ask_root(key, attempt, wound=True)
         self.obey(key, Decision(attempt.id, commit=False))
+
+    def _turn_away(self, claim: Claim, status: Status, cause: str) -> None:
+        self._callees.answer(claim.envelope, Outcome(status, 0, errors=[problem(cause)]), self._clock())
 
     def _meet_holder(self, key: str, now: int) -> None:
         if lock := self.locks.get(key):

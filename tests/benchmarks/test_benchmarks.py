@@ -25,3 +25,8 @@ def test_every_engine_runs_the_fine_chart_to_an_exact_result():
 def test_the_timer_benchmark_measures_cost_and_lateness_with_and_without_pending_timers():
     cells = first_cells("timers.py", "--pending", 2000, "--turns", 1000, "--rounds", 1, "--rings", 5)
     assert cells == ["Other timers pending", "0", "2,000"] * 2
+
+
+def test_the_call_benchmark_measures_calls_against_bare_round_trips_and_turns_beside_waiting_ones():
+    cells = first_cells("calls.py", "--calls", 20, "--waiters", 50, "--turns", 500, "--rounds", 1)
+    assert (cells[3:6], len(cells)) == (["Call", "Joined call", "50 others waiting"], 9)

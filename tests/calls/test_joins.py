@@ -212,7 +212,7 @@ async def test_B_53_joining_with_no_transaction_is_an_explicit_error():
         assert "the sender has no transaction to join" in letter.error
 
 
-async def test_a_held_instance_refuses_to_join_at_once():
+async def test_a_held_instance_aborts_a_transaction_at_once():
     office = Office(account_options={"on_failure": "hold"})
 
     @office.script
@@ -224,7 +224,7 @@ async def test_a_held_instance_refuses_to_join_at_once():
         await host.settle()
         result = await host.client[office.clerk["1"]].send(root)
         assert "the instance is held behind Break" in result.errors[0].message
-        assert host.now == START
+        assert (result.status, host.now) == (Status.ABORTED, START)
 
 
 async def test_opposing_transfers_both_commit_and_the_younger_gives_way_without_spending_an_attempt():
