@@ -446,6 +446,7 @@ async def test_an_unjoined_call_from_a_participant_runs_once_however_often_the_r
         assert (await office.balances(host, "a"), office.runs["nested"]) == ([5], 3)
         for _ in range(3):  # It also waits until the inputs are known to have caught up.
             await host.advance(DAY)
+            await office.balances(host, "a")
         assert not leftovers(host)
 
 
