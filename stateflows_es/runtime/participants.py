@@ -17,12 +17,11 @@ from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.flights import Flight, Flights
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
-from stateflows_es.runtime.prepared import Preparations
+from stateflows_es.runtime.prepared import Preparations, attempt_of
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.roots import judged
 from stateflows_es.runtime.runner import Runner, over_limit
 from stateflows_es.runtime.timers import OverLimit
-from stateflows_es.wire.control import call_of
 
 logger = logging.getLogger("stateflows")
 
@@ -64,10 +63,8 @@ class Participants:
         self._runner = runner
         self.locks: dict[str, Lock] = {}
         for key, turns in prepared.by_key.items():
-            call = call_of(turns[0].envelope)
-            assert call is not None and call.attempt is not None
             mailboxes.keep_waiting(key)
-            self._lock(key, call.attempt)
+            self._lock(key, attempt_of(turns[0].envelope))
 
     def admit(self, claim: Claim, now: int) -> None:
         key, attempt = claim.envelope.key, claim.attempt

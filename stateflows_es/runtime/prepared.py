@@ -2,13 +2,15 @@
 
 from msgspec.structs import replace
 
+from stateflows_es.model.calls import Attempt
+from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.instances import Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.runtime.limits import check_size
-from stateflows_es.runtime.ports import Unrecoverable
+from stateflows_es.runtime.ports import Cache, Unrecoverable
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.timers import OverLimit
@@ -82,7 +84,7 @@ class Preparations:
         return replace(outcome, schedules={**schedules, **outcome.schedules})
 
     def _restore(self, prepared: Prepared) -> None:
-        envelope = decode_event(decode_arrival(prepared.arrival))
+        envelope = _envelope_in(prepared)
         before, new, outcome = self.state_of(envelope.key), prepared.instance, control.decode_outcome(prepared.outcome)
         if new is not None:
             new = apply_patch(before[1] or b"", new) if prepared.is_patch else new
@@ -94,6 +96,22 @@ class Preparations:
         self.by_key.setdefault(key, []).append(turn)
         if outcome.instance is not None and not outcome.stateless:
             self._tentative[key] = outcome.instance, new
+
+
+def locked_by(cache: Cache, key: str) -> str | None:
+    """The key of the root whose decision an instance waits for."""
+    value = cache.get(_name(key, 0))
+    return None if value is None else attempt_of(_envelope_in(control.decode(Prepared, value))).root.key
+
+
+def attempt_of(joined: Envelope) -> Attempt:
+    call = control.call_of(joined)
+    assert call is not None and call.attempt is not None
+    return call.attempt
+
+
+def _envelope_in(prepared: Prepared) -> Envelope:
+    return decode_event(decode_arrival(prepared.arrival))
 
 
 def _name(key: str, number: int) -> str:

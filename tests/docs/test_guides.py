@@ -21,6 +21,7 @@ MODULES = {
         "entities",
         "sources",
         "embedding",
+        "calls",
     )
 }
 TYPES = """
