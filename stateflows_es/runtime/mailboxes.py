@@ -18,8 +18,8 @@ from stateflows_es.model.entries import MARK, is_stop
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.events import READS, Discard, Resume, wire_name
 from stateflows_es.model.outcome import HELD, Pause
+from stateflows_es.runtime.calls.open_calls import OpenCalls
 from stateflows_es.runtime.ledger import Ledger, Write
-from stateflows_es.runtime.open_calls import OpenCalls
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.schedule import Schedule
 from stateflows_es.wire.incoming import decode_event

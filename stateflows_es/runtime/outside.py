@@ -16,7 +16,7 @@ from stateflows_es.model.outcome import Held, Send
 from stateflows_es.model.results import Reply
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.runtime import instances
-from stateflows_es.runtime.callers import Callers
+from stateflows_es.runtime.calls.callers import Callers
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes

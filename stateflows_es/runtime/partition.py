@@ -12,42 +12,18 @@ from dataclasses import dataclass, field
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.behaviors.services import Services
 from stateflows_es.behaviors.sources import Source
-from stateflows_es.model.envelope import OWN_TOPIC, Origin
 from stateflows_es.model.topics import Layout, Place, Topic
-from stateflows_es.runtime.alarms import Alarms
-from stateflows_es.runtime.callees import Callees
-from stateflows_es.runtime.callers import Callers
-from stateflows_es.runtime.claims import Claims
-from stateflows_es.runtime.control import Control
-from stateflows_es.runtime.cycles import Cycles
-from stateflows_es.runtime.deadlines import Deadlines
-from stateflows_es.runtime.driver import Driver
-from stateflows_es.runtime.flights import Flights
 from stateflows_es.runtime.gaps import require_accepted, step_over_gap
-from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger
-from stateflows_es.runtime.mailboxes import Mailboxes
-from stateflows_es.runtime.notifications.notifier import Notifier
-from stateflows_es.runtime.open_calls import OpenCalls
-from stateflows_es.runtime.outside import Outside
 from stateflows_es.runtime.pace import Pace, Signal
-from stateflows_es.runtime.participants import Participants
+from stateflows_es.runtime.parts import Parts, in_ms
 from stateflows_es.runtime.ports import Cache, Clock, Log, Mark, Writer
-from stateflows_es.runtime.post import Post
-from stateflows_es.runtime.prepared import Preparations
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.reading import follow
-from stateflows_es.runtime.receipts import Receipts
-from stateflows_es.runtime.recipients import Recipients
-from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.restore import Restored, restore
-from stateflows_es.runtime.roots import Roots
-from stateflows_es.runtime.runner import Runner
-from stateflows_es.runtime.schedule import Schedule
-from stateflows_es.runtime.sequencer import Fetch, Sequencer
+from stateflows_es.runtime.sequencer import Fetch
 from stateflows_es.runtime.snapshots import Snapshotter
 from stateflows_es.runtime.sources import Sources
-from stateflows_es.runtime.timers import Timers
 from stateflows_es.settings import Settings
 from stateflows_es.wire.journal import GAP, origin_fields
 
@@ -56,7 +32,6 @@ logger = logging.getLogger("stateflows")
 # How often an idle partition looks for upkeep, and commits a position that moved without a turn.
 _TICK_MS = 1000
 _EXPIRIES_PER_COMMIT = 2000
-_DUE_TIMES = "due/"
 
 
 @dataclass(frozen=True)
@@ -124,83 +99,22 @@ class Partition:
         self._work, self._room, self._commit_wanted = Signal(), Signal(), Signal()
 
         self._ledger = ledger = Ledger(cache, restored.count)
-        self._due = due = Schedule(ledger, _DUE_TIMES)
-        self._receipts = receipts = Receipts(ledger, _ms(settings.receipt_period))
-        self._driver = driver = Driver(settings.turn_timeout, self._work.set)
-        live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
-        timers = Timers(ledger, due, live, Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number))
-        self._post = post = Post(host.app, layout, number, host.log, ledger)
-        self._notifier = Notifier(host.pipelines, layout, number, ledger, due, live, post, self.wake)
-        recorder = Recorder(layout, number, ledger, live, receipts, timers, post, self._notifier)
-        open_calls = OpenCalls(ledger, post, timers.origin, self._now)
-        self._mailboxes = mailboxes = Mailboxes(ledger, due, open_calls, settings.mailbox_events)
-        self._deadlines = deadlines = Deadlines()
-        flights, callees, recipients = Flights(post), Callees(ledger, receipts, post), Recipients(ledger, host.app)
-        claims = Claims(self._now, post, deadlines, mailboxes)
-        callers = Callers(
-            settings,
-            self._now,
-            timers.origin,
-            recorder.event_limit,
-            post,
-            deadlines,
-            flights,
-            open_calls,
-            recipients,
-            mailboxes,
-            self._notifier.inboxes,
-            claims.contest,
-            self.wake,
+        parts = Parts(host, layout, number, ledger, ends, self._now, self.wake, self._work.set)
+        self._due, self._deadlines, self._receipts = parts.due, parts.deadlines, parts.receipts
+        self._driver, self._mailboxes, self._sequencer = parts.driver, parts.mailboxes, parts.sequencer
+        self._post, self._notifier, self._control, self._outside = (
+            parts.post,
+            parts.notifier,
+            parts.control,
+            parts.outside,
         )
-        self._outside = outside = Outside(host.services, self._now, ledger, timers, mailboxes, post, driver, callers)
-        outside.notices = self._notifier
-        runner = Runner(
-            host.pipelines,
-            self._now,
-            ledger,
-            live,
-            receipts,
-            timers,
-            mailboxes,
-            driver,
-            recorder,
-            outside,
-            callees,
-            recipients,
-        )
-        prepared = Preparations(ledger, live, recorder, runner, layout.max_message_bytes(Topic.JOURNAL))
-        resumed_at = {source: source.position for source in restored.progress.inputs}
-        participants = Participants(
-            self._now, resumed_at, deadlines, flights, callees, claims, prepared, mailboxes, runner
-        )
-        cycles = Cycles(self._now, post, deadlines, flights, participants.locks, callees, mailboxes)
-        roots = Roots(post, flights, mailboxes, runner)
-        self._control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)
-        alarms = Alarms(
-            due, {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}, self._now()
-        )
-        self._sequencer = Sequencer(
-            layout,
-            number,
-            self._now,
-            live,
-            mailboxes,
-            driver,
-            recorder,
-            runner,
-            timers,
-            alarms,
-            deadlines,
-            control,
-            post,
-        )
-        self._sources = Sources(host, self._now, restored.progress, ledger, recorder, post, self._make_way)
+        self._sources = Sources(host, self._now, restored.progress, ledger, parts.recorder, parts.post, self._make_way)
         self._snapshots = Snapshotter(
             cache,
             restored.changed,
             restored.mark.covered,
             settings.snapshot_turns,
-            _ms(settings.snapshot_period),
+            in_ms(settings.snapshot_period),
             self._now(),
         )
         self.committed_positions = self._first_unfinished()
@@ -330,7 +244,7 @@ class Partition:
             is_tick = is_last or not 0 <= self._host.clock() - self._ticked < _TICK_MS
             if is_tick:
                 self._ticked = self._host.clock()
-                self._mailboxes.park_older_than(now - _ms(self._host.settings.mailbox_wait))
+                self._mailboxes.park_older_than(now - in_ms(self._host.settings.mailbox_wait))
             self._expire_receipts(now)
             if not self._ledger.batch.is_empty or (is_tick and self._progress.has_moved):
                 self._progress.save(self._ledger, now)
@@ -363,7 +277,3 @@ class Partition:
         self._snapshots.changed.note_commit(batch)
         self.committed_positions = positions
         self._committing = False
-
-
-def _ms(seconds: float) -> int:
-    return max(1, round(seconds * 1000))

@@ -16,9 +16,10 @@ from stateflows_es.model.notifications import ROLE
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime.alarms import Alarms
-from stateflows_es.runtime.control import Control
+from stateflows_es.runtime.calls.control import Control
 from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.driver import Driver
+from stateflows_es.runtime.endings import Endings
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.mailboxes import PAUSES, Mailboxes
 from stateflows_es.runtime.ports import Clock, Record, Unrecoverable
@@ -66,6 +67,7 @@ class Sequencer:
         driver: Driver,
         recorder: Recorder,
         runner: Runner,
+        endings: Endings,
         timers: Timers,
         alarms: Alarms,
         deadlines: Deadlines,
@@ -81,6 +83,7 @@ class Sequencer:
         self._recorder = recorder
         self._notifier = recorder.notifier
         self._runner = runner
+        self._endings = endings
         self._timers = timers
         self._alarms = alarms
         self._deadlines = deadlines
@@ -272,7 +275,7 @@ class Sequencer:
             return
         key = envelope.key
         if size > recorder.event_limit:
-            self._runner.turn_away(envelope, Status.INVALID, self._too_large(size), now)
+            self._endings.turn_away(envelope, Status.INVALID, self._too_large(size), now)
         elif key not in self._live and (home := home_of(key.encode(), self._layout.partitions)) != self._partition:
             recorder.forward(key.encode(), arrival, home)
         elif ROLE in envelope.marks:

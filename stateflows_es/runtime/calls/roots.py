@@ -5,8 +5,8 @@ from stateflows_es.model.calls import Aborted, Decision, Inquiry
 from stateflows_es.model.errors import OutcomeUnknown
 from stateflows_es.model.results import Refused
 from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
+from stateflows_es.runtime.calls.flights import Flight, Flights, aborted
 from stateflows_es.runtime.driver import Finished
-from stateflows_es.runtime.flights import Flight, Flights, aborted
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.runner import Runner

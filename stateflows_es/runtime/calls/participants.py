@@ -9,18 +9,19 @@ from stateflows_es.model.calls import Attempt, Decision
 from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
 from stateflows_es.model.topics import Topic
-from stateflows_es.runtime.callees import Callees, answer_of
-from stateflows_es.runtime.callers import age_of
-from stateflows_es.runtime.claims import Claim, Claims
+from stateflows_es.runtime.calls.callees import Callees, answer_of
+from stateflows_es.runtime.calls.callers import age_of
+from stateflows_es.runtime.calls.claims import Claim, Claims
+from stateflows_es.runtime.calls.flights import Flight, Flights
+from stateflows_es.runtime.calls.prepared import Preparations, attempt_of
+from stateflows_es.runtime.calls.roots import judged
 from stateflows_es.runtime.deadlines import Deadline, Deadlines
 from stateflows_es.runtime.driver import Finished
-from stateflows_es.runtime.flights import Flight, Flights
+from stateflows_es.runtime.endings import Endings, over_limit
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
-from stateflows_es.runtime.prepared import Preparations, attempt_of
 from stateflows_es.runtime.progress import Input
-from stateflows_es.runtime.roots import judged
-from stateflows_es.runtime.runner import Runner, over_limit
+from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.timers import OverLimit
 
 logger = logging.getLogger("stateflows")
@@ -51,6 +52,7 @@ class Participants:
         prepared: Preparations,
         mailboxes: Mailboxes,
         runner: Runner,
+        endings: Endings,
     ) -> None:
         self._clock = clock
         self._resumed_at = resumed_at
@@ -61,6 +63,7 @@ class Participants:
         self._prepared = prepared
         self._mailboxes = mailboxes
         self._runner = runner
+        self._endings = endings
         self.locks: dict[str, Lock] = {}
         for key, turns in prepared.by_key.items():
             mailboxes.keep_waiting(key)
@@ -160,7 +163,7 @@ class Participants:
         self._callees.tell(claim.call.chain[-1], answer_of(claim.call.stamp, turn.outcome, participants))
         if turn.outcome.status in SPOILS_TRANSACTION:
             self._prepared.discard(key)
-            self._runner.record_spoiler(turn)
+            self._endings.record_spoiler(turn)
             self.obey(key, Decision(lock.attempt.id, commit=False))
 
     def _lock(self, key: str, attempt: Attempt) -> Lock:

@@ -2,15 +2,15 @@
 
 from stateflows_es.model.calls import CallAnswer, Decision, Inquiry, Message
 from stateflows_es.model.envelope import Envelope
-from stateflows_es.runtime.callees import Callees
-from stateflows_es.runtime.claims import Claim, Claims
-from stateflows_es.runtime.cycles import Cycles
+from stateflows_es.runtime.calls.callees import Callees
+from stateflows_es.runtime.calls.claims import Claim, Claims
+from stateflows_es.runtime.calls.cycles import Cycles
+from stateflows_es.runtime.calls.flights import Flights
+from stateflows_es.runtime.calls.participants import Participants
+from stateflows_es.runtime.calls.roots import Roots
 from stateflows_es.runtime.driver import Finished
-from stateflows_es.runtime.flights import Flights
 from stateflows_es.runtime.mailboxes import Mailboxes
-from stateflows_es.runtime.participants import Participants
 from stateflows_es.runtime.progress import Input
-from stateflows_es.runtime.roots import Roots
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.wire.control import call_of
 

@@ -7,12 +7,12 @@ from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.runtime.driver import Finished
+from stateflows_es.runtime.endings import Endings
 from stateflows_es.runtime.instances import Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.runtime.limits import check_size
 from stateflows_es.runtime.ports import Cache, Unrecoverable
 from stateflows_es.runtime.recorder import Recorder
-from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.timers import OverLimit
 from stateflows_es.wire import control
 from stateflows_es.wire.control import Prepared
@@ -26,11 +26,11 @@ _WRAPPING_BYTES = 16 * 1024
 
 
 class Preparations:
-    def __init__(self, ledger: Ledger, live: Instances, recorder: Recorder, runner: Runner, limit: int) -> None:
+    def __init__(self, ledger: Ledger, live: Instances, recorder: Recorder, endings: Endings, limit: int) -> None:
         self._ledger = ledger
         self._live = live
         self._recorder = recorder
-        self._runner = runner
+        self._endings = endings
         self._limit = limit - _WRAPPING_BYTES
         self.by_key: dict[str, list[Finished]] = {}
         self._tentative: dict[str, Stored] = {}
@@ -58,7 +58,7 @@ class Preparations:
     def commit(self, key: str) -> None:
         for turn, removal in self._take(key):
             try:
-                self._runner.record_joined(turn._replace(before=self._live.get(key)), [removal])
+                self._endings.record_joined(turn._replace(before=self._live.get(key)), [removal])
             except OverLimit as error:
                 raise Unrecoverable(
                     f"a joined call to {key} has committed, and no longer fits: {error}. Give the topics back the "

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from functools import partial
 
 from stateflows_es.model.calls import Party, Probe, Stamp, cycle_of
-from stateflows_es.runtime.callees import Callees
-from stateflows_es.runtime.callers import MAX_DEPTH
+from stateflows_es.runtime.calls.callees import Callees
+from stateflows_es.runtime.calls.callers import MAX_DEPTH
+from stateflows_es.runtime.calls.flights import Flights
+from stateflows_es.runtime.calls.participants import Lock
 from stateflows_es.runtime.deadlines import Deadlines
-from stateflows_es.runtime.flights import Flights
 from stateflows_es.runtime.mailboxes import Mailboxes
-from stateflows_es.runtime.participants import Lock
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.post import Post
 from stateflows_es.wire import control

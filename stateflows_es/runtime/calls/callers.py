@@ -16,16 +16,16 @@ from stateflows_es.model.outcome import Send
 from stateflows_es.model.results import Reply, Unanswerable
 from stateflows_es.model.statuses import SPOILS_TRANSACTION, Status
 from stateflows_es.model.times import LATEST, to_seconds_text
+from stateflows_es.runtime.calls.flights import Flight, Flights, Pending, aborted
+from stateflows_es.runtime.calls.open_calls import OpenCalls, topic_for
+from stateflows_es.runtime.calls.recipients import Recipients
 from stateflows_es.runtime.deadlines import Deadlines
-from stateflows_es.runtime.flights import Flight, Flights, Pending, aborted
 from stateflows_es.runtime.limits import check_size
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.notifications.inboxes import Inboxes
 from stateflows_es.runtime.notifications.subscriptions import pair_of
-from stateflows_es.runtime.open_calls import OpenCalls, topic_for
 from stateflows_es.runtime.ports import Clock, NoSuchApp
 from stateflows_es.runtime.post import Post
-from stateflows_es.runtime.recipients import Recipients
 from stateflows_es.runtime.timers import OverLimit
 from stateflows_es.settings import Settings
 from stateflows_es.wire import control

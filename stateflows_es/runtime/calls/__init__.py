@@ -1,0 +1,1 @@
+"""Awaited calls and joined transactions."""

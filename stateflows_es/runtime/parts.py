@@ -1,0 +1,110 @@
+"""Builds the parts of one tenure on its restored records, each after those that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from stateflows_es.model.envelope import OWN_TOPIC, Origin
+from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.runtime.alarms import Alarms
+from stateflows_es.runtime.calls.callees import Callees
+from stateflows_es.runtime.calls.callers import Callers
+from stateflows_es.runtime.calls.claims import Claims
+from stateflows_es.runtime.calls.control import Control
+from stateflows_es.runtime.calls.cycles import Cycles
+from stateflows_es.runtime.calls.flights import Flights
+from stateflows_es.runtime.calls.open_calls import OpenCalls
+from stateflows_es.runtime.calls.participants import Participants
+from stateflows_es.runtime.calls.prepared import Preparations
+from stateflows_es.runtime.calls.recipients import Recipients
+from stateflows_es.runtime.calls.roots import Roots
+from stateflows_es.runtime.deadlines import Deadlines
+from stateflows_es.runtime.driver import Driver
+from stateflows_es.runtime.endings import Endings
+from stateflows_es.runtime.failures import Failures
+from stateflows_es.runtime.instances import Instances
+from stateflows_es.runtime.ledger import Ledger
+from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.notifications.notifier import Notifier
+from stateflows_es.runtime.outside import Outside
+from stateflows_es.runtime.ports import Clock
+from stateflows_es.runtime.post import Post
+from stateflows_es.runtime.progress import Input
+from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.runtime.recorder import Recorder
+from stateflows_es.runtime.releases import Releases
+from stateflows_es.runtime.runner import Runner
+from stateflows_es.runtime.schedule import Schedule
+from stateflows_es.runtime.sequencer import Sequencer
+from stateflows_es.runtime.timers import Timers
+
+if TYPE_CHECKING:
+    from stateflows_es.runtime.partition import Host
+
+_DUE_TIMES = "due/"
+
+
+class Parts:
+    """`ends` says where each input ended at the takeover. `wake` is for when there is more to run or to commit."""
+
+    def __init__(
+        self,
+        host: Host,
+        layout: Layout,
+        number: int,
+        ledger: Ledger,
+        ends: Mapping[Input, int],
+        clock: Clock,
+        wake: Callable[[], None],
+        on_finish: Callable[[], None],
+    ) -> None:
+        settings, pipelines = host.settings, host.pipelines
+        origin = Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number)
+        self.due = due = Schedule(ledger, _DUE_TIMES)
+        self.deadlines = deadlines = Deadlines()
+        self.receipts = receipts = Receipts(ledger, in_ms(settings.receipt_period))
+        self.driver = driver = Driver(settings.turn_timeout, on_finish)
+        self.post = post = Post(host.app, layout, number, host.log, ledger)
+        live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
+        timers = Timers(ledger, due, live, origin)
+        self.notifier = notifier = Notifier(pipelines, layout, number, ledger, due, live, post, wake)
+        self.recorder = recorder = Recorder(layout, number, ledger, live, receipts, timers, post, notifier)
+        open_calls, inboxes = OpenCalls(ledger, post, origin, clock), notifier.inboxes
+        self.mailboxes = mailboxes = Mailboxes(ledger, due, open_calls, settings.mailbox_events)
+
+        flights, callees, recipients = Flights(post), Callees(ledger, receipts, post), Recipients(ledger, host.app)
+        claims = Claims(clock, post, deadlines, mailboxes)
+        callers = Callers(
+            settings, clock, origin, layout.max_event_bytes, post, deadlines, flights,
+            open_calls, recipients, mailboxes, inboxes, claims.contest, wake,
+        )  # fmt: skip
+        self.outside = outside = Outside(host.services, clock, ledger, timers, mailboxes, post, driver, callers)
+        outside.notices = notifier
+
+        endings = Endings(pipelines, clock, ledger, live, mailboxes, recorder, outside, callees, recipients)
+        failures = Failures(clock, live, timers, mailboxes, driver, recorder, outside, inboxes, endings)
+        releases = Releases(ledger, live, receipts, mailboxes, recorder, callees, inboxes, endings)
+        runner = Runner(
+            pipelines, clock, live, receipts, mailboxes, driver, recorder,
+            outside, callees, recipients, inboxes, endings, failures, releases,
+        )  # fmt: skip
+
+        prepared = Preparations(ledger, live, recorder, endings, layout.max_message_bytes(Topic.JOURNAL))
+        resumed_at = {source: source.position for source in ends}
+        participants = Participants(
+            clock, resumed_at, deadlines, flights, callees, claims, prepared, mailboxes, runner, endings
+        )
+        cycles = Cycles(clock, post, deadlines, flights, participants.locks, callees, mailboxes)
+        roots = Roots(post, flights, mailboxes, runner)
+        self.control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)
+
+        backlogs = {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}
+        self.sequencer = Sequencer(
+            layout, number, clock, live, mailboxes, driver, recorder,
+            runner, endings, timers, Alarms(due, backlogs, clock()), deadlines, control, post,
+        )  # fmt: skip
+
+
+def in_ms(seconds: float) -> int:
+    return max(1, round(seconds * 1000))
