@@ -9,6 +9,7 @@ from stateflows_es.model.statuses import Lifecycle
 from stateflows_es.model.topics import Layout
 from stateflows_es.replay.inspection import restored_copy
 from stateflows_es.runtime import instances
+from stateflows_es.runtime.calls.prepared import locked_by
 from stateflows_es.runtime.gaps import require_accepted
 from stateflows_es.runtime.mailboxes import PAUSES
 from stateflows_es.runtime.ports import Log
@@ -37,4 +38,6 @@ async def export_partition(log: Log, layout: Layout, partition: int) -> AsyncGen
                 line["state_data"] = {state: Raw(data) for state, data in instance.state_data.items()}
             if (paused := cache.get(PAUSES + key)) and (held := decode_pause(paused).held):
                 line["held"] = held
+            if root := locked_by(cache, key):
+                line["locked_by"] = root
             yield line

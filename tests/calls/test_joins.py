@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from stateflows_es import Aborted, App, Entity, Event, OutcomeUnknown, Refused, Retry, Status
 from stateflows_es.model.outcome import Outcome, Publication, Send
 from stateflows_es.model.topics import Topic
+from stateflows_es.replay.export import export_partition
 from stateflows_es.testing import TestHost
 from stateflows_es.wire import control
 from tests.calls.support import Break, Deposit, Did, Do, GetBalance, Office, Withdraw, leftovers, until
-from tests.hosted.support import DAY, HOUR, SECOND, START, letters, stored, turns
+from tests.hosted.support import DAY, HOUR, SECOND, START, letters, turns
 
 
 async def move(office, ctx, source, to, cents=5):
@@ -362,9 +363,12 @@ async def test_the_lock_of_a_root_that_crashed_ends_and_its_outcome_with_it(join
             await office.wait_at_gate()
 
     async with office.host() as host:
+        await host.client[office.account["a"]].initialize()
         await host.client[office.clerk["1"]].post(root)
         await office.at_gate.wait()
-        assert "prepared" in stored(host)
+        layout = host._log.topology
+        lines = [line for n in range(layout.partitions) async for line in export_partition(host._log, layout, n)]
+        assert [line.get("locked_by") for line in lines] == [office.clerk["1"].key]
         await host.restart()
         assert await office.balances(host, "a") == [5 if joins_again else 0]
         assert (host.now - START, leftovers(host)) == (SECOND * (0 if joins_again else 2), set())
