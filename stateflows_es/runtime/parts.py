@@ -74,7 +74,7 @@ class Parts:
         self.mailboxes = mailboxes = Mailboxes(ledger, due, open_calls, settings.mailbox_events)
 
         flights, callees, recipients = Flights(post), Callees(ledger, receipts, post), Recipients(ledger, host.app)
-        claims = Claims(clock, post, deadlines, mailboxes)
+        claims = Claims(clock, post, deadlines, flights, mailboxes)
         callers = Callers(
             settings, clock, origin, layout.max_event_bytes, post, deadlines, flights,
             open_calls, recipients, mailboxes, inboxes, claims.contest, wake,
@@ -96,7 +96,7 @@ class Parts:
             clock, resumed_at, deadlines, flights, callees, claims, prepared, mailboxes, runner, endings
         )
         cycles = Cycles(clock, post, deadlines, flights, participants.locks, callees, mailboxes)
-        roots = Roots(post, flights, mailboxes, runner)
+        roots = Roots(post, flights, mailboxes, runner, wake)
         self.control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)
 
         backlogs = {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}

@@ -492,3 +492,76 @@ def test_a_stored_prepared_outcome_keeps_its_field_names():
     } <= fields.keys()
     assert {"type", "data", "retain", "ttl_ms", "headers", "publisher", "time"} <= fields["publications"][0].keys()
     assert {"key", "type", "data", "attributes", "marks", "app"} <= fields["sends"][0].keys()
+
+
+async def test_a_root_does_not_time_out_behind_an_older_one_that_keeps_its_lock_for_almost_all_its_time():
+    office = Office(account_options={"on_failure": "hold"})
+
+    async def lock_for(ctx, seconds):
+        await ctx.call(office.account["hot"], Deposit(cents=1), join=True)
+        with suppress(OutcomeUnknown):
+            await ctx.call(office.account["held"], Deposit(cents=1), timeout=seconds)
+
+    @office.script
+    async def older(ctx, event):
+        await lock_for(ctx, 29.99)
+
+    @office.script
+    async def younger(ctx, event):
+        await lock_for(ctx, 5)
+
+    async with office.host() as host:
+        await host.client[office.account["held"]].post(Break())
+        await host.client[office.clerk["1"]].post(older)
+        await host.advance(SECOND / 1000)
+        assert (await host.client[office.clerk["2"]].send(younger)).status is Status.CONSUMED
+        assert (await office.balances(host, "hot"), office.runs["older"]) == ([2], 1)
+
+
+async def test_G6_a_lock_whose_root_has_no_worker_is_logged_and_those_behind_it_are_aborted(caplog):
+    office, billing = Office(), Office("billing")
+
+    @billing.script
+    async def abroad(ctx, event):
+        await ctx.call(office.app[office.account["a"]], Deposit(cents=5), join=True)
+        await billing.wait_at_gate()
+
+    @office.script
+    async def at_home(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=1), join=True)
+
+    async with office.host(neighbours=[billing.app]) as host:
+        await host.client[billing.app[billing.clerk["1"]]].post(abroad)
+        await billing.at_gate.wait()
+        await host._worker.peers.pop("billing").stop()
+        assert (await host.client[office.clerk["1"]].send(at_home)).status is Status.ABORTED
+        assert host.now - START <= 60 * SECOND
+        await host.advance(60 * SECOND)
+        assert "Account/a stays locked until a worker of billing decides for host/StateMachine/Clerk/1" in caplog.text
+
+
+async def test_G6_roots_that_the_order_of_a_send_keeps_waiting_for_each_other_do_not_start_over_for_ever():
+    office = Office()
+
+    @office.script
+    async def send(ctx, event):
+        await office.wait_at_gate()
+        ctx.send(office.clerk["2"], Do(script="nothing"))
+
+    @office.script
+    async def older(ctx, event):
+        await ctx.call(office.clerk["2"], Do(script="nothing"), join=True)
+
+    @office.script
+    async def younger(ctx, event):
+        office.gate.set()
+        await ctx.call(office.clerk["1"], Do(script="nothing"), join=True)
+
+    async with office.host() as host:
+        await host.client[office.clerk["1"]].post(send)
+        await host.client[office.clerk["1"]].post(older)
+        await office.at_gate.wait()
+        host._clock.now += 1
+        await host.client[office.clerk["2"]].post(younger)
+        await host.advance(60 * SECOND)
+        assert (letters(host), did(host)) == ([("Do", "Aborted")], ["nothing", "nothing", "send", "younger"])

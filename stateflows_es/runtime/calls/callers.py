@@ -61,7 +61,7 @@ class Callers:
         recipients: Recipients,
         mailboxes: Mailboxes,
         inboxes: Inboxes,
-        contest: Callable[[str, Attempt], object],
+        contest: Callable[[str], None],
         wake: Callable[[], None],
     ) -> None:
         self._settings = settings
@@ -153,7 +153,7 @@ class Callers:
             root = Party(self._post.app, key)
             flight.attempt = Attempt(secrets.token_hex(16), root, age_of(flight.envelope, now), deadline)
             flight.expiry = self._deadlines.at(deadline, partial(self._expire, flight, seconds))
-            self._contest(key, flight.attempt)
+            self._contest(key)
         flight.participants[target] = None
         return flight.attempt
 

@@ -8,6 +8,7 @@ from itertools import count
 
 from stateflows_es.model.calls import Attempt, Call, Inquiry, Party
 from stateflows_es.model.envelope import Envelope
+from stateflows_es.runtime.calls.flights import Flights
 from stateflows_es.runtime.deadlines import Deadline, Deadlines
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
@@ -16,6 +17,9 @@ from stateflows_es.runtime.progress import Input
 from stateflows_es.wire import control
 
 _SHORTEST_LOOK_MS = 100
+
+_Progress = tuple[int, int]
+"""The claims that an instance has served, and the events that have left its mailbox."""
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +38,15 @@ class Claim:
         self.source.unfinished.remove(self.offset)
 
 
+@dataclass(slots=True, eq=False)
+class Lock:
+    attempt: Attempt
+    alarm: Deadline | None = None
+    running: Claim | None = None
+    is_wounded: bool = False
+    warned: int = 0
+
+
 @dataclass(slots=True)
 class _Queue:
     by_age: list[Claim] = field(default_factory=list)
@@ -42,12 +55,14 @@ class _Queue:
 
 
 class Claims:
-    def __init__(self, clock: Clock, post: Post, deadlines: Deadlines, mailboxes: Mailboxes) -> None:
+    def __init__(self, clock: Clock, post: Post, deadlines: Deadlines, flights: Flights, mailboxes: Mailboxes) -> None:
+        self._flights = flights
         self._clock = clock
         self._post = post
         self._deadlines = deadlines
         self._mailboxes = mailboxes
         self._arrivals = count()
+        self.locks: dict[str, Lock] = {}
         self.by_key: dict[str, _Queue] = {}
         """A key stays until its mailbox is next ready, even with no claim left."""
 
@@ -84,19 +99,25 @@ class Claims:
             del self.by_key[key]
             self._mailboxes.unclaim(key)
 
-    def contest(self, key: str, holder: Attempt) -> bool:
-        """Wound-wait: an attempt that keeps an older one waiting must give way. Returns whether it was told to."""
-        rival = self.oldest(key)
-        if rival is None or rival.attempt.id == holder.id or rival.attempt.age > holder.age:
-            return False
-        # Two of one age are of the same event, and the holder may be the one that is still wanted.
-        wound = rival.attempt.age < holder.age
-        self.ask_root(key, holder, wound=wound)
-        return wound
+    def contest(self, key: str) -> None:
+        """Wound-wait: an attempt that keeps an older one waiting must give way."""
+        holder, lock = self._holder_of(key), self.locks.get(key)
+        if holder is None or (lock and lock.is_wounded) or (rival := self.oldest(key)) is None:
+            return
+        if rival.attempt.id != holder.id and rival.attempt.age <= holder.age:
+            # Two of one age are of the same event, and the holder may be the one that is still wanted.
+            self.ask_root(key, holder, wound=(wound := rival.attempt.age < holder.age))
+            if lock:
+                lock.is_wounded = wound
 
     def ask_root(self, key: str, attempt: Attempt, *, wound: bool) -> None:
         inquiry = Inquiry(attempt.id, Party(self._post.app, key), wound)
         self._post.signal(attempt.root.key, control.encode(inquiry), attempt.root.app)
+
+    def _holder_of(self, key: str) -> Attempt | None:
+        """A root holds its own instance by running."""
+        holder = self.locks.get(key) or self._flights.by_key.get(key)
+        return holder.attempt if holder else None
 
     def _remove(self, claim: Claim) -> None:
         queue = self.by_key[claim.envelope.key]
@@ -108,24 +129,33 @@ class Claims:
         if claim.alarm is not None:
             claim.alarm.cancel()
 
-    def _progress(self, key: str) -> int:
-        return self.by_key[key].served + self._mailboxes.events_gone(key)
+    def _progress(self, key: str) -> _Progress:
+        return self.by_key[key].served, self._mailboxes.events_gone(key)
 
-    def _look_again_later(self, claim: Claim, progress: int) -> None:
+    def _look_again_later(self, claim: Claim, progress: _Progress) -> None:
         now, deadline = self._clock(), claim.attempt.deadline
         halfway = max((now + deadline) // 2, now + _SHORTEST_LOOK_MS)
         claim.alarm = self._deadlines.at(halfway, partial(self._look_again, claim, progress))
 
-    def _look_again(self, claim: Claim, progress: int) -> None:
-        """In a queue that moves, a root starts over before its time is up, and keeps its place by its age."""
-        key = claim.envelope.key
+    def _look_again(self, claim: Claim, progress: _Progress) -> None:
+        """In a queue that moves, or soon must, a root starts over before its time is up. Its age keeps its place."""
         if self._clock() >= claim.attempt.deadline:
             self.drop(claim)
-        elif self._progress(key) != progress:
+        elif self._is_sure_of_its_turn(claim, progress):
             self.drop(claim)
-            self.ask_root(key, claim.attempt, wound=True)
+            self.ask_root(claim.envelope.key, claim.attempt, wound=True)
         else:
             self._look_again_later(claim, progress)
+
+    def _is_sure_of_its_turn(self, claim: Claim, progress: _Progress) -> bool:
+        """Any other must time out, or its root would start over for ever."""
+        key = claim.envelope.key
+        holder, (served, gone) = self._holder_of(key), self._progress(key)
+        if holder is not None and holder.id == claim.attempt.id:
+            return False
+        if claim.ticket > gone:  # Its age counts for nothing yet, and the holder may be waiting for its root.
+            return gone != progress[1]
+        return (served, gone) != progress or (holder is not None and holder.deadline > self._clock())
 
 
 def _rank(claim: Claim) -> tuple[tuple[int, str], int]:

@@ -11,8 +11,8 @@ from functools import partial
 from stateflows_es.model.calls import Party, Probe, Stamp, cycle_of
 from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.calls.callers import MAX_DEPTH
+from stateflows_es.runtime.calls.claims import Lock
 from stateflows_es.runtime.calls.flights import Flights
-from stateflows_es.runtime.calls.participants import Lock
 from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 
 from stateflows_es.model.calls import Attempt, Decision
@@ -11,11 +10,11 @@ from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
 from stateflows_es.model.topics import Topic
 from stateflows_es.runtime.calls.callees import Callees, answer_of
 from stateflows_es.runtime.calls.callers import age_of
-from stateflows_es.runtime.calls.claims import Claim, Claims
+from stateflows_es.runtime.calls.claims import Claim, Claims, Lock
 from stateflows_es.runtime.calls.flights import Flight, Flights
 from stateflows_es.runtime.calls.prepared import Preparations, attempt_of
 from stateflows_es.runtime.calls.roots import judged
-from stateflows_es.runtime.deadlines import Deadline, Deadlines
+from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.endings import Endings, over_limit
 from stateflows_es.runtime.mailboxes import Mailboxes
@@ -29,15 +28,6 @@ logger = logging.getLogger("stateflows")
 # A root that has crashed sends no decision until it is asked.
 _INQUIRY_MS = 2000
 _WARNING_MS = 60_000
-
-
-@dataclass(slots=True, eq=False)
-class Lock:
-    attempt: Attempt
-    alarm: Deadline | None = None
-    running: Claim | None = None
-    is_wounded: bool = False
-    warned: int = 0
 
 
 class Participants:
@@ -64,7 +54,7 @@ class Participants:
         self._mailboxes = mailboxes
         self._runner = runner
         self._endings = endings
-        self.locks: dict[str, Lock] = {}
+        self.locks = claims.locks
         for key, turns in prepared.by_key.items():
             mailboxes.keep_waiting(key)
             self._lock(key, attempt_of(turns[0].envelope))
@@ -84,7 +74,9 @@ class Participants:
         else:
             claim.source.unfinished.add(claim.offset)
             self._claims.add(claim, is_ordered=claim.source.origin.topic == Topic.INTERNAL)
-            self._meet_holder(key, now)
+            if lock := self.locks.get(key):
+                self._run_claims(key, lock, now)
+            self._claims.contest(key)
 
     def take_turn(self, key: str, now: int) -> bool:
         """For a ready mailbox that has been claimed. Returns False if its own next event is to run instead."""
@@ -126,14 +118,6 @@ class Participants:
 
     def _turn_away(self, claim: Claim, status: Status, cause: str) -> None:
         self._callees.answer(claim.envelope, Outcome(status, 0, errors=[problem(cause)]), self._clock())
-
-    def _meet_holder(self, key: str, now: int) -> None:
-        if lock := self.locks.get(key):
-            self._run_claims(key, lock, now)
-            if not lock.is_wounded and key in self.locks:
-                lock.is_wounded = self._claims.contest(key, lock.attempt)
-        elif (flight := self._flights.by_key.get(key)) and flight.attempt:
-            self._claims.contest(key, flight.attempt)
 
     def _run_claims(self, key: str, lock: Lock, now: int) -> None:
         """The lock is re-entrant: all of its attempt's calls run, one at a time."""

@@ -1,5 +1,8 @@
 """Decides joined transactions. The decision is in the Kafka transaction that has the root's own turn."""
 
+import asyncio
+from collections.abc import Callable
+
 from stateflows_es.behaviors.lifecycle import fail
 from stateflows_es.model.calls import Aborted, Decision, Inquiry
 from stateflows_es.model.errors import OutcomeUnknown
@@ -12,9 +15,16 @@ from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.wire import control
 
+# A transaction with many participants loses to almost any older one, and would undo all its work each time.
+_WIDE = 8
+_REST_PER_PARTICIPANT, _LONGEST_REST = 0.01, 1.0
+
 
 class Roots:
-    def __init__(self, post: Post, flights: Flights, mailboxes: Mailboxes, runner: Runner) -> None:
+    def __init__(
+        self, post: Post, flights: Flights, mailboxes: Mailboxes, runner: Runner, wake: Callable[[], None]
+    ) -> None:
+        self._wake = wake
         self._post = post
         self._flights = flights
         self._mailboxes = mailboxes
@@ -38,10 +48,20 @@ class Roots:
         """Drops a running turn as a crash would. Returns False if it has ended already, and so needs no one."""
         if not self._runner.cancel(key):
             return False
-        if flight := self._flights.land(key):
-            self._flights.doom(flight, "its root runs again")
-        self._mailboxes.go_on(key)
+        flight = self._flights.land(key)
+        assert flight is not None
+        self._flights.doom(flight, "its root runs again")
+        if (width := len(flight.participants)) < _WIDE:
+            self._mailboxes.go_on(key)
+        else:
+            # By the loop's clock, so that a test host needs no time to pass for it.
+            rest = min(width * _REST_PER_PARTICIPANT, _LONGEST_REST)
+            asyncio.get_running_loop().call_later(rest, self._go_on, key)
         return True
+
+    def _go_on(self, key: str) -> None:
+        self._mailboxes.go_on(key)
+        self._wake()
 
 
 def judged(turn: Finished, flight: Flight) -> Finished:
