@@ -13,7 +13,7 @@ from stateflows_es.runtime import instances
 from stateflows_es.runtime.instances import MAX_INSTANCE_BYTES, Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write, changes_of
 from stateflows_es.runtime.limits import check_size
-from stateflows_es.runtime.notifications.notifier import Notifier
+from stateflows_es.runtime.notifications.notifier import RESET, Notifier
 from stateflows_es.runtime.notifications.publisher import Prepared
 from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.receipts import Receipts
@@ -69,6 +69,9 @@ class Recorder:
         key, notifier = envelope.key, self.notifier
         notifier.note_end(envelope)
         if outcome.instance is None:
+            # A stateless action has nothing to reset but its subscriptions.
+            if envelope.type == RESET and before[0].lifecycle is NOT_INITIALIZED:
+                notifier.note_reset(envelope, before[0], outcome, now)
             if writes:
                 self._ledger.upkeep(writes)
             return

@@ -4,14 +4,15 @@ import random
 
 import pytest
 
-from stateflows_es import App, Event, Retry, StateMachine, Status, Target
+from stateflows_es import Action, App, Context, Event, Retry, StateMachine, Status, Target
 from stateflows_es.behaviors import publishing
 from stateflows_es.model.events import Reset
 from stateflows_es.runtime.notifications.outboxes import Outboxes
+from stateflows_es.runtime.notifications.subscriptions import Subscriptions
 from tests.hosted.support import DAY, HOUR, MINUTE, SECOND, letters, stored
 from tests.notifications.support import NEWS, Advisory, Bargain, Flash, Forecast, Headline, Press, Retire, headlines
 
-UNDER_WAY = {"outbox", "fanout", "inbox", "redelivery", "parked"}
+UNDER_WAY = {"outbox", "fanout", "inbox", "redelivery", "parked", "ended"}
 SUBSCRIPTIONS = {"subscriber", "subscription", "audience"}
 
 
@@ -288,6 +289,56 @@ async def test_b15_subscribers_survive_a_reset_and_the_instances_own_subscriptio
             assert (await host.client[target].reset(mode)).status is Status.CONSUMED
         await press.publish(*headlines(1))
         assert press.heard(press.bob) == ["1"] and [text for name, text, _ in press.attempts if name == "ann"] == heard
+
+
+@pytest.mark.parametrize("stateless", [True, False])
+async def test_b15_an_actions_subscriptions_end_with_a_full_reset_even_if_it_has_no_state(stateless):
+    press, action, heard = Press(), Action("Clipper", stateless=stateless), []
+
+    @action.run
+    def clip(ctx: Context[None], news: Headline) -> None:
+        heard.append(news.text)
+        ctx.subscribe(press.paper, Headline)
+
+    async with press.open(App("press", [press.papers, action])) as host:
+        clipper = host.client[action["1"]]
+        await clipper.send(Headline(text="first"))
+        await clipper.reset("KeepSubscriptions")
+        await host.settle()
+        await press.publish(*headlines("kept"))
+        for mode in "KeepSubscriptions", "Full":
+            await clipper.reset(mode)
+        await press.publish(*headlines("unwanted"))
+        assert heard == ["first", "kept"] and not SUBSCRIPTIONS & stored(host)
+
+
+async def test_b34_a_finalized_subscriber_confirms_its_deliveries():
+    press = Press()
+    async with press.open() as host:
+        await press.subscribe(press.ann, Headline)
+        await host.client[press.ann].send(Retire())
+        await press.publish(*headlines(1))
+        assert press.attempts == [] and host.dead_letters() == [] and not UNDER_WAY & stored(host)
+
+
+async def test_b15_many_subscriptions_end_at_once_and_are_removed_a_few_at_a_time_through_a_takeover(monkeypatch):
+    press = Press()
+    papers = [press.papers[f"{number:03d}"] for number in range(200)]
+    async with press.open(partitions=1) as host:
+        await press.publish(Forecast(text="rain"), by=papers[-1])
+        await press.do(press.ann, lambda ctx: [ctx.subscribe(paper, Headline, Forecast) for paper in papers])
+        with monkeypatch.context() as stalled:
+            stalled.setattr(Subscriptions, "sweep", lambda self: self.sweeps.clear() or [])
+            await host.client[press.ann].reset()
+            await host.restart()
+            await press.subscribe(press.ann, Forecast, to=papers[-1])
+            await press.publish(*headlines("unwanted"), by=papers[-1])
+            assert "ended" in stored(host) and press.heard(press.ann) == ["rain"]
+        await host.restart()
+        await press.publish(*headlines("unwanted"), Forecast(text="sun"), by=papers[-1])
+        assert press.heard(press.ann) == ["rain", "sun"]
+        await press.do(press.ann, lambda ctx: ctx.unsubscribe(papers[-1], Forecast))
+        assert not (UNDER_WAY | SUBSCRIPTIONS) & stored(host)
 
 
 @pytest.mark.parametrize("options", [{"keep_finalized": MINUTE}, {"reset_on_finalize": True}])

@@ -20,7 +20,7 @@ from stateflows_es.model.events import Reset, wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.notifications import ROLE, SUBSCRIBE, UNSUBSCRIBE, Interest, Page
 from stateflows_es.model.outcome import Instance, Outcome, Publication, Send
-from stateflows_es.model.statuses import NOT_INITIALIZED
+from stateflows_es.model.statuses import NOT_INITIALIZED, Status
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger
@@ -39,6 +39,8 @@ from stateflows_es.wire.incoming import own_event
 from stateflows_es.wire.outgoing import retained_key
 
 logger = logging.getLogger("stateflows")
+
+RESET = wire_name(Reset)
 
 _read_interest = msgspec.json.Decoder(Interest).decode
 
@@ -72,7 +74,7 @@ class Notifier(Notices):
 
     @property
     def has_work(self) -> bool:
-        return bool(self.outboxes.ready or self.inboxes.ready)
+        return bool(self.outboxes.ready or self.inboxes.ready or self._subscriptions.sweeps)
 
     def has_class(self, class_key: str) -> bool:
         return class_key in self._pipelines
@@ -114,10 +116,8 @@ class Notifier(Notices):
                 self._ledger.batch.retained[name] = name, None, ()
             if self._numbers.last:
                 self._kept.remove_retained(key)
-        has_lived = before.lifecycle is not NOT_INITIALIZED or (outcome.sends and not outcome.stateless)
-        if has_lived and self._subscriptions.may_exist and not _keeps_subscriptions(envelope):
-            for interest in self._subscriptions.of(key):
-                self._change_subscription(UNSUBSCRIBE, interest, now)
+        if self._subscriptions.may_exist and _ends_subscriptions(envelope, before, outcome):
+            self._remove_subscriptions(self._subscriptions.end_all(key), now)
 
     def take_send(self, sender: str, send: Send, now: int) -> None:
         """For a staged `SUBSCRIBE` or `UNSUBSCRIBE`, which is addressed to the publisher."""
@@ -145,6 +145,8 @@ class Notifier(Notices):
             self.outboxes.step(now)
         if self.inboxes.ready:
             self.inboxes.step(now, deliver)
+        if self._subscriptions.sweeps:
+            self._remove_subscriptions(self._subscriptions.sweep(), now)
 
     def ring(self, name: str) -> bool:
         """For a record that is due. Returns False if it has nothing to do with notifications."""
@@ -157,6 +159,10 @@ class Notifier(Notices):
         else:
             return False
         return True
+
+    def _remove_subscriptions(self, interests: list[Interest], now: int) -> None:
+        for interest in interests:
+            self._change_subscription(UNSUBSCRIBE, interest, now)
 
     def _change_subscription(self, command: str, interest: Interest, now: int) -> None:
         changed = (self._subscriptions.add if command == SUBSCRIBE else self._subscriptions.remove)(interest)
@@ -182,5 +188,7 @@ class Notifier(Notices):
                 self.outboxes.welcome(notice, interest)
 
 
-def _keeps_subscriptions(envelope: Envelope) -> bool:
-    return envelope.type == wire_name(Reset) and Reset.model_validate_json(envelope.data).mode != "Full"
+def _ends_subscriptions(envelope: Envelope, before: Instance, outcome: Outcome) -> bool:
+    if envelope.type == RESET:
+        return outcome.status is Status.CONSUMED and Reset.model_validate_json(envelope.data).mode == "Full"
+    return before.lifecycle is not NOT_INITIALIZED or (bool(outcome.sends) and not outcome.stateless)

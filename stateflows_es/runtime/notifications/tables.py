@@ -11,7 +11,7 @@ from urllib.parse import quote
 from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.wire.avro import Schema
 
-_SEQUENCE = Schema("Sequence")
+SEQUENCE = Schema("Sequence")
 _SEQUENCE_NAME = "sequence/"
 
 
@@ -37,12 +37,12 @@ class Numbers:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         stored = ledger.get(_SEQUENCE_NAME)
-        self.last: int = 0 if stored is None else _SEQUENCE.decode(stored)["last"]
+        self.last: int = 0 if stored is None else SEQUENCE.decode(stored)["last"]
 
     def take(self) -> tuple[int, Write]:
         """The caller must journal the write before it takes another."""
         self.last += 1
-        return self.last, (_SEQUENCE_NAME, self._ledger.get(_SEQUENCE_NAME), _SEQUENCE.encode({"last": self.last}))
+        return self.last, (_SEQUENCE_NAME, self._ledger.get(_SEQUENCE_NAME), SEQUENCE.encode({"last": self.last}))
 
 
 class Queues:
