@@ -14,6 +14,9 @@ from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.journal import TURN
 from stateflows_es.wire.records import home_of
 
+# An instance's info is not journaled, except under the second name that an entity's has.
+_SECOND_INFO = "BehaviorInfo"
+
 
 async def read_history(
     log: Log, layout: Layout, key: str, on_progress: Callable[[int, int], None]
@@ -45,7 +48,9 @@ def _describe(key: str, turn: dict[str, Any]) -> dict[str, Any]:
         "version": turn["version"],
         "transitions": turn["transitions"],
         "states": turn["states"],
-        "published": [{"type": item["type"], "data": read_json(item["data"])} for item in turn["published"]],
+        "published": [
+            item | {"data": read_json(item["data"])} for item in turn["published"] if item["type"] != _SECOND_INFO
+        ],
         "sent": [_describe_send(**item) for item in turn["sent"]],
         "answers": [item | {"value": read_json(item["value"] or b"null")} for item in turn["answers"]],
         "response": read_json(turn["response"] or b"null"),
