@@ -25,7 +25,12 @@ def watch(
     key: Annotated[str | None, typer.Argument(metavar="[KEY]", help="One instance; by default all.")] = None,
     behavior: Annotated[str | None, typer.Option(metavar="KIND/NAME", help="Such as StateMachine/Order.")] = None,
     types: Annotated[list[str] | None, typer.Option("--type", metavar="TYPE", help="May be repeated.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="Also KEY's history from this time on.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Begin with what KEY has kept since then: only types with a ttl.")
+    ] = None,
+    from_start: Annotated[
+        bool, typer.Option("--from-start", help="Begin with all that the topic still holds, of any type.")
+    ] = False,
     cursor: Annotated[str | None, typer.Option(help="Go on after the line of --json that had this.")] = None,
     count: Annotated[int | None, typer.Option(min=1, help="Exit after this many.")] = None,
     app: AppOption = None,
@@ -33,13 +38,16 @@ def watch(
     prefix: PrefixOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print notifications as they are committed. With KEY, its retained values come first."""
+    """Print new notifications as they are committed. With KEY, its retained values come first."""
     if key is None and since is not None:
-        raise UsageError("--since needs a KEY, because history is kept for each instance")
+        raise UsageError("--since needs a KEY, because history is kept for each instance. Try --from-start")
+    if from_start and since is not None:
+        raise UsageError("give either --since or --from-start")
     start = None if since is None else max(read_attribute("--since", since), 0)
-    selection = Selection(None if key is None else canonical(key), tuple(types or ()), start)
+    selection = Selection(None if key is None else canonical(key), tuple(types or ()), start, from_start)
     wanted_class = None if behavior is None else _class_in(behavior)
     resumed, settings = None if cursor is None else Cursor.parse(cursor), settings_from(servers, prefix)
+    note = "" if from_start or cursor else _note_on_the_past(selection)
 
     async def run() -> None:
         printed, has_begun = 0, False
@@ -52,7 +60,7 @@ def watch(
                 async for steps in batches:
                     if not has_begun:
                         has_begun = True
-                        print(f"watching from the cursor {steps[0][1]}", file=sys.stderr, flush=True)
+                        print(f"watching from the cursor {steps[0][1]}{note}", file=sys.stderr, flush=True)
                     for seen, after in steps:
                         if seen is not None and (wanted_class is None or _is_of(seen.key, wanted_class)):
                             _print(seen, after, as_json)
@@ -61,6 +69,12 @@ def watch(
 
     with suppress(KeyboardInterrupt):
         uvloop.run(run())
+
+
+def _note_on_the_past(selection: Selection) -> str:
+    kept = "retained values" if selection.since is None else "retained values and types with a ttl"
+    past = "nothing" if selection.key is None else f"only {kept}"
+    return f" (of the past, {past}: --from-start shows all)"
 
 
 def _class_in(behavior: str) -> str:

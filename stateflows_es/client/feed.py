@@ -48,6 +48,8 @@ class Selection:
     names: tuple[str, ...]
     """Empty for every type."""
     since: int | None = None
+    from_start: bool = False
+    """All that the topic still holds, in place of a query."""
 
 
 async def query(ask: Ask, names: Sequence[str], since: int | None, after: int = 0) -> list[Found]:
@@ -97,9 +99,10 @@ class Feed:
             await asyncio.wait(readers)
 
     async def _beginning(self) -> Cursor:
-        ends = {partition: (await self._bounds(partition))[1] for partition in self._partitions}
-        after = None if self._key is None else 0
-        return Cursor(self._layout.id_of(Topic.NOTIFICATIONS), ends, after, self._selection.since)
+        from_start = self._selection.from_start
+        offsets = {number: (await self._bounds(number))[0 if from_start else 1] for number in self._partitions}
+        after = None if self._key is None or from_start else 0
+        return Cursor(self._layout.id_of(Topic.NOTIFICATIONS), offsets, after, self._selection.since)
 
     async def _checked(self, cursor: Cursor) -> Cursor:
         if cursor.topic_id != self._layout.id_of(Topic.NOTIFICATIONS):

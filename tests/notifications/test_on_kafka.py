@@ -43,6 +43,9 @@ async def test_b36_the_command_prints_the_query_and_then_live_ones_and_resumes_f
 
     resumed = await stage.run("watch", key, "--json", "--count", 2, "--cursor", lines[-1]["cursor"])
     assert [(line["type"], line["data"]["number"]) for line in resumed.lines] == [("Announced", 2), ("OnAir", 2)]
+    assert "only retained values: --from-start shows all" in one.log and "of the past, nothing" in every.log
+    past = await stage.run("watch", "--from-start", "--type", "Announced", "--json", "--count", 4)
+    assert sorted(line["data"]["number"] for line in past.lines) == [0, 1, 2, 9]
     for partition in range(2):
         await stage.delete_records("notifications", -1, partition)
     async with stage.client() as client:
@@ -55,6 +58,7 @@ async def test_b36_the_command_prints_the_query_and_then_live_ones_and_resumes_f
     [
         ({"since": "2030-01-01T00:00:00Z"}, "--since needs a KEY"),
         ({"key": "host/StateMachine/Station/a", "since": "noon"}, "--since must be in RFC 3339 form"),
+        ({"key": "host/StateMachine/Station/a", "since": "2030-01-01T00:00:00Z", "from_start": True}, "either"),
         ({"behavior": "Station"}, "--behavior takes Kind/Name"),
         ({"cursor": "17"}, "not the cursor of a watch"),
     ],
