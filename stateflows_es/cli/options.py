@@ -5,6 +5,7 @@ import importlib.util
 import os
 import sys
 import traceback
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -40,9 +41,14 @@ def settings_from(servers: str | None, prefix: str | None, **others: Any) -> Set
     )
 
 
-def app_name_from(reference: str | None, settings: Settings) -> str | None:
+def app_if_given(reference: str | None, settings: Settings) -> App | None:
     """For commands that only need to find the topics, for which a prefix is enough."""
-    return None if settings.prefix and not _reference(reference) else app_from(reference).name
+    return None if settings.prefix and not _reference(reference) else app_from(reference)
+
+
+def app_name_from(reference: str | None, settings: Settings) -> str | None:
+    app = app_if_given(reference, settings)
+    return None if app is None else app.name
 
 
 def app_from(reference: str | None) -> App:
@@ -76,11 +82,20 @@ def _import(source: str) -> ModuleType:
     except Exception as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         place = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
-        raise UsageError(f"cannot import {source}: {type(error).__name__}: {error}{place}") from None
+        is_stray = is_file and "no known parent package" in str(error)
+        hint = ". Put an __init__.py beside it, or name it as a module: -A package.module:attribute" * is_stray
+        raise UsageError(f"cannot import {source}: {type(error).__name__}: {error}{place}{hint}") from None
 
 
 def _import_file(path: Path) -> ModuleType:
     # Under its own name, so that a module which imports it back gets the same classes.
+    path = path.resolve()
+    if packages := list(takewhile(lambda directory: (directory / "__init__.py").is_file(), path.parents)):
+        root = packages[-1].parent
+        sys.path.insert(0, str(root))
+        parts = (path.parent if path.stem == "__init__" else path.with_suffix("")).relative_to(root).parts
+        if all(part.isidentifier() for part in parts):
+            return importlib.import_module(".".join(parts))
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_app"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
