@@ -6,19 +6,20 @@ from typing import Annotated
 import typer
 import uvloop
 
+from stateflows_es.app import App
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
     PrefixOption,
     ServersOption,
-    app_from,
-    app_name_from,
+    app_if_given,
     settings_from,
 )
 from stateflows_es.cli.output import print_json, print_text, progress_bar
-from stateflows_es.kafka.admin import DEFAULT_PARTITIONS, create_topics, write_catalog
+from stateflows_es.kafka.admin import DEFAULT_PARTITIONS, create_sources, create_topics, write_catalog
 from stateflows_es.kafka.log import KafkaLog, open_log
 from stateflows_es.kafka.topology import TopologyError
+from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.topics import Layout, Topic, describe_missing_source
 from stateflows_es.replay.inspection import find_gaps
 from stateflows_es.runtime.gaps import Gap
@@ -34,6 +35,9 @@ def create(
         int | None, typer.Option(min=1, max=4096, help=f"Fixed for good. By default {DEFAULT_PARTITIONS}.")
     ] = None,
     replicas: Annotated[int | None, typer.Option(min=1, max=100, help="By default 3, or all brokers if fewer.")] = None,
+    sources: Annotated[
+        list[str] | None, typer.Option("--source", metavar="TOPIC", help="Also this source's topic. May be repeated.")
+    ] = None,
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
@@ -41,16 +45,27 @@ def create(
 ) -> None:
     """Create the topics that are missing."""
     settings = settings_from(servers, prefix)
+    loaded = app_if_given(app, settings)
+    declared = [] if loaded is None else list(loaded._sources)
+    if unknown := [name for name in sources or () if name not in declared]:
+        known = f"its sources are {', '.join(declared)}" if declared else "it has none, or is not given with -A"
+        raise UsageError(f"{excerpt(unknown[0])} is not a source of the app: {known}")
 
     async def run() -> Layout:
-        async with open_log(settings, app_name_from(app, settings)) as log:
-            return await create_topics(log, partitions, replicas)
+        async with open_log(settings, None if loaded is None else loaded.name) as log:
+            layout = await create_topics(log, partitions, replicas)
+            if sources:
+                await create_sources(log, sources, layout.partitions, replicas)
+            log.sources = declared
+            return await log.layout() if declared else layout
 
     layout = uvloop.run(run())
     if as_json:
         print_json({"prefix": layout.prefix, "partitions": layout.partitions})
     else:
         print_text(f"The {layout.prefix}.* topics are ready, with {layout.partitions} partitions.")
+    for name in layout.missing_sources:
+        print(f"warning: {describe_missing_source(name)}", file=sys.stderr)
 
 
 @commands.command()
@@ -62,11 +77,12 @@ def check(
 ) -> None:
     """Check that the topics are this app's, unchanged and without gaps. Exits 1 with what to do if not."""
     settings = settings_from(servers, prefix)
+    loaded = app_if_given(app, settings)
 
     async def run() -> list[str]:
-        async with open_log(settings, app_name_from(app, settings)) as log:
+        async with open_log(settings, None if loaded is None else loaded.name) as log:
             try:
-                layout = await _layout_with_sources(log, app)
+                layout = await _layout_with_sources(log, loaded)
                 gaps = await _find_all_gaps(log, layout)
             except (TopologyError, Unrecoverable) as error:
                 return [str(error)]
@@ -95,10 +111,11 @@ def accept_gap(
 ) -> None:
     """Let stopped partitions go on without the records that Kafka has lost. The loss is journaled."""
     settings = settings_from(servers, prefix)
+    loaded = app_if_given(app, settings)
 
     async def run() -> None:
-        async with open_log(settings, app_name_from(app, settings)) as log:
-            layout = await _layout_with_sources(log, app)
+        async with open_log(settings, None if loaded is None else loaded.name) as log:
+            layout = await _layout_with_sources(log, loaded)
             gaps = await _find_all_gaps(log, layout)
             for gap in gaps:
                 if as_json:
@@ -115,10 +132,10 @@ def accept_gap(
     uvloop.run(run())
 
 
-async def _layout_with_sources(log: KafkaLog, app: str | None) -> Layout:
+async def _layout_with_sources(log: KafkaLog, app: App | None) -> Layout:
     """Given only a prefix, it takes every source that the app has ever had."""
     await log.layout()
-    log.sources = list(log.catalog.source_starts if log.app_name is None else app_from(app)._sources)
+    log.sources = list(log.catalog.source_starts if app is None else app._sources)
     return await log.layout()
 
 

@@ -1,6 +1,7 @@
 """Creates an app's topics, and writes to its catalog."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest
@@ -35,11 +36,20 @@ async def create_topics(log: KafkaLog, partitions: int | None = None, replicas: 
         await _require_adoptable(log, found, partitions)
 
     if missing := [topic for topic in Topic if topic not in found]:
-        found = await _create(log, missing, partitions, replicas)
+        wanted = {topic.under(prefix): topology.wanted(topic) for topic in missing}
+        await _create(log, wanted, partitions, replicas)
+        found = await topology.describe_topics(log.connection, prefix)
     if not is_deployed:
         ids = found[Topic.JOURNAL].facts.id, found[Topic.SNAPSHOTS].facts.id
         await write_catalog(log, [deployment_entry(Deployment(FORMAT, log.app_name or prefix, partitions, *ids))])
     return await log.layout()
+
+
+async def create_sources(log: KafkaLog, names: Sequence[str], partitions: int, replicas: int | None = None) -> None:
+    """With the broker's own settings. One that exists is left as it is."""
+    found = await log.connection.describe(names)
+    if missing := [name for name in names if name not in found]:
+        await _create(log, {name: {"config": {}} for name in missing}, partitions, replicas)
 
 
 async def write_catalog(log: KafkaLog, entries: Iterable[Entry]) -> None:
@@ -66,20 +76,22 @@ async def _require_adoptable(log: KafkaLog, found: Mapping[Topic, Found], partit
         )
 
 
-async def _create(log: KafkaLog, topics: list[Topic], partitions: int, replicas: int | None) -> dict[Topic, Found]:
+async def _create(
+    log: KafkaLog, topics: Mapping[str, Mapping[str, Any]], partitions: int, replicas: int | None
+) -> None:
     connection = log.connection
     replicas = replicas or min(3, len(connection.client.cluster.brokers()))
     # An acknowledged commit must outlive any one broker.
     durability = {"min.insync.replicas": max(1, replicas - 1)}
     specs: list[tuple[object, ...]] = [
         (
-            topic.under(log.prefix),
-            topology.wanted(topic).get("partitions", partitions),
+            topic,
+            wanted.get("partitions", partitions),
             replicas,
             [],
-            [(name, str(value)) for name, value in (durability | topology.wanted(topic)["config"]).items()],
+            [(name, str(value)) for name, value in (durability | wanted["config"]).items()],
         )
-        for topic in topics
+        for topic, wanted in topics.items()
     ]
 
     async def create() -> None:
@@ -88,11 +100,9 @@ async def _create(log: KafkaLog, topics: list[Topic], partitions: int, replicas:
             if error_code != errors.TopicAlreadyExistsError.errno:
                 raise_for(error_code, message)
 
-    async def see_them() -> dict[Topic, Found]:
-        found = await topology.describe_topics(connection, log.prefix)
-        if len(found) < len(Topic):
+    async def see_them() -> None:
+        if len(await connection.describe(list(topics))) < len(topics):
             raise errors.UnknownTopicOrPartitionError
-        return found
 
     await connection.persist("the creation of topics", create)
-    return await connection.persist("a request for the new topics", see_them)
+    await connection.persist("a request for the new topics", see_them)

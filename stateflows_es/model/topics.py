@@ -65,7 +65,10 @@ def source_in(value: str, topic_id: str | None = None) -> ForeignTopic | None:
 
 
 def describe_missing_source(name: str) -> str:
-    return f"the topic {name} is a source, and does not exist. Create it, or correct or remove its @app.source"
+    return (
+        f"the topic {name} is a source, and does not exist. Correct or remove its @app.source, or create it: "
+        f"`stateflows topics create --source {name}`"
+    )
 
 
 Place = tuple[Topic | ForeignTopic, int]

@@ -137,6 +137,16 @@ async def test_a_new_source_needs_its_topic_and_cannot_be_one_that_the_app_runs_
         await stage.drain()
 
 
+async def test_topics_create_names_a_missing_source_and_creates_it_only_if_asked(stage):
+    option = "--source", stage.name("payments")
+    assert f"`stateflows topics create {' '.join(option)}`" in (await stage.run("topics", "create")).err
+    assert "'typo' is not a source" in (await stage.run("topics", "create", "--source", "typo", code=2)).err
+    assert (await stage.run("topics", "create", *option)).err == ""
+    await pay(stage, 1)
+    await stage.drain()
+    assert await stage.entries() == {"a": [1]}
+
+
 async def test_a_reader_does_not_take_a_new_topic_for_the_old_one(stage):
     await stage.create_topic("payments")
     await pay(stage, 1)
