@@ -74,26 +74,34 @@ async def test_an2_every_event_but_the_commands_runs_the_body_once_as_its_only_t
         assert seen == [(event, [event], []) for event in (Note(text="a"), Risk(), Slow())]
 
 
-async def test_the_annotation_says_which_events_run_and_others_are_dead_lettered():
+async def test_an2_an3_an11_the_annotation_filters_nothing():
     class Louder(Note): ...
 
     def body(ctx: "Context[Unknown]", event: "Note | Risk"):  # noqa: F821
         note(ctx, type(event).__name__)
 
-    action = action_of(body, data=Notes, retry=Retry())
+    action = action_of(body, data=Notes)
     async with host_of(action) as host:
         handle = host.client[action["1"]]
-        refused = await handle.send(Slow())
-        assert (refused.status, errors(refused)) == ("Rejected", "the body of Act takes Note or Risk, not Slow")
-        assert (await handle.status()).status == "NotInitialized"
-        assert [(await handle.initialize()).status for _ in range(2)] == ["Initialized", "NotConsumed"]
-        for event in Note(), Risk(), Louder():
-            await handle.send(event)
+        events = Initialize(), Slow(), Initialize(), TokensInput(), Note(), Risk(), Louder()
+        assert {(await handle.send(event)).status for event in events} == {Status.CONSUMED}
         await host.post_raw(handle.key, '{"type": "Misspelt"}')
         await host.post_raw(handle.key, '{"type": "Note", "data": {"text": 1}}')
         await host.settle()
-        assert texts(host) == ["Note", "Risk", "Louder"]
-        assert letters(host) == [("Slow", "Rejected"), ("Misspelt", "Undelivered"), ("Note", "Invalid")]
+        assert texts(host) == [type(event).__name__ for event in events]
+        assert letters(host) == [("Misspelt", "Undelivered"), ("Note", "Invalid")]
+
+
+async def test_a_body_that_fails_on_an_event_that_it_does_not_expect_is_told_so():
+    async def body(ctx, event: Note | Risk):
+        raise ConnectionError("down")
+
+    action = action_of(body, data=Notes)
+    async with host_of(action) as host:
+        unexpected, expected = [await host.client[action["1"]].send(event) for event in (Slow(), Risk())]
+        assert errors(unexpected).endswith("Every event runs the body of Act: it expects Note or Risk, and got Slow")
+        assert errors(expected) == "ConnectionError: down"
+        assert letters(host) == [("Slow", "Failed"), ("Risk", "Failed")]
 
 
 async def test_of_two_event_classes_with_one_name_the_body_gets_the_one_in_sight_or_declared():

@@ -51,10 +51,10 @@ class Action(Behavior[D]):
         stateless = options.pop("stateless", False)
         super().__init__(name, options.pop("version", 1), **options)
         self._policy = replace(self._policy, stateless=stateless)
-        self._script = Script(data, **own)
+        self._script = Script(data, stateless, **own)
 
     def run(self, body: Callable[[Context[D], E], R]) -> Callable[[Context[D], E], R]:
-        """The body, as `f(ctx, event)`. It runs for the events that its annotation names, and all are `Event`s.
+        """The body, as `f(ctx, event)`. Every event but the commands runs it, whatever its annotation says.
 
         What it returns is its output: one token, or a list of them.
         """

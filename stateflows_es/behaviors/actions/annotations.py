@@ -1,4 +1,4 @@
-"""Which events an action's function takes, as its annotation says."""
+"""Which events an action's function expects, as its annotation says."""
 
 import inspect
 from collections.abc import Mapping
