@@ -28,7 +28,7 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
         return _obey(engine, stored, turn)
     if turn.lifecycle is NOT_INITIALIZED:
         if event_type is events.Finalize:
-            return _turn_away(turn, engine.customs.early_finalize, _NOT_STARTED)
+            return _turn_away(turn, _answer_to_early_finalize(engine, turn), _NOT_STARTED)
         if event_type is events.ExceptionEvent and event_type not in engine.customs.ordinary:
             return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
         implicit = event_type.__markers__.implicit_initialization
@@ -130,6 +130,13 @@ def _turn_away(turn: Turn, status: Status, reason: str) -> Status:
     return status
 
 
+def _answer_to_early_finalize(engine: Engine, turn: Turn) -> Status:
+    """Where it is an ordinary event it is answered like one, although it never initializes."""
+    if events.Finalize not in engine.customs.ordinary:
+        return engine.customs.early_finalize
+    return Status.NOT_INITIALIZED if NO_IMPLICIT_INITIALIZATION in turn.envelope.flags else Status.NOT_CONSUMED
+
+
 def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
     command, key = turn.trigger, turn.envelope.key
     if isinstance(command, events.Reset):
@@ -141,7 +148,8 @@ def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
             return Status.NOT_CONSUMED
         turn.schedules[command.id] = None
     elif isinstance(command, events.ContextValuesRequest):
-        state_data = {name: msgspec.Raw(data) for name, data in stored.state_data.items()}
+        of_states = stored.state_data if engine.state_names else {}  # An entity's is its own bookkeeping.
+        state_data = {name: msgspec.Raw(data) for name, data in of_states.items()}
         turn.response = msgspec.json.encode({"data": msgspec.Raw(stored.data), "state_data": state_data})
     elif isinstance(command, events.NotificationsRequest):
         turn.response = answer_query(turn, command.names, command.since, command.after)

@@ -44,8 +44,9 @@ class Instance(Struct, frozen=True, gc=False):
     states: tuple[str, ...] = ()
     data: bytes = b"null"
     state_data: Mapping[str, bytes] = {}
+    """By state. For an entity, the last value of each published projection."""
     history: Mapping[str, tuple[str, ...]] = {}
-    """By region, the states that were active when it was last left."""
+    """By region, the states that were active when it was last left. For an entity, what each function last read."""
     deferred: tuple[Deferred, ...] = ()
     timers: tuple[Timer, ...] = ()
     entries: tuple[Entry, ...] = ()

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from stateflows_es import App, Entity, Event, Refused, Request, Status
-from stateflows_es.model.events import EntityInfoRequest
+from stateflows_es.model.events import ContextValuesRequest, EntityInfoRequest, Finalize
 from stateflows_es.model.topics import Topic
 from tests.hosted.support import Note, Notes, Risk, Unheard, letters, turns
 from tests.kinds.support import Bin, Free, GetFree, Hold, Shelf, Stock, errors, host_of, notifications, shelves
@@ -91,9 +91,9 @@ async def test_en9_without_implicit_initialization_only_starts_and_commands_are_
     entity = diary([])
     async with host_of(entity) as host:
         handle = host.client[entity["1"]]
-        events = Stock(count=1), Unheard(), GetFree(), EntityInfoRequest()
+        events = Stock(count=1), Unheard(), GetFree(), Finalize(), EntityInfoRequest()
         statuses = [(await handle.send(event, headers=NO_START)).status for event in events]
-        assert statuses == ["NotInitialized"] * 3 + ["Consumed"]
+        assert statuses == ["NotInitialized"] * 4 + ["Consumed"]
         assert (await handle.reset()).status is Status.CONSUMED
         assert (await handle.send(Note(), headers=NO_START)).status is Status.INITIALIZED
 
@@ -133,6 +133,23 @@ async def test_en12_a_mutation_is_consumed_unless_its_guard_is_false_or_there_is
         assert statuses == ["Consumed", "Consumed", "NotConsumed", "Consumed", "NotConsumed"]
         assert host.data(shelf["1"]) == Shelf(count=5, held=2, free=3)
         assert letters(host) == [("Hold", "NotConsumed"), ("Unheard", "NotConsumed")]
+
+
+async def test_a_mutation_that_returns_a_changed_copy_fails_and_does_not_lose_the_change_in_silence():
+    shelf = shelves()
+    shelf.mutation(Note, do=lambda data, event: data.model_copy(update={"label": event.text}))
+    shelf.mutation(Unheard, do=lambda data, event: data)
+    async with host_of(shelf) as host:
+        assert "must change the data in place" in errors(await host.client[shelf["1"]].send(Note(text="new")))
+        assert (await host.client[shelf["1"]].send(Unheard())).status is Status.CONSUMED
+
+
+async def test_b23_an_entitys_values_are_its_data_and_none_of_its_bookkeeping():
+    shelf = shelves(publish=True)
+    async with host_of(shelf) as host:
+        await host.client[shelf["1"]].send(Stock(count=2))
+        values = (await host.client[shelf["1"]].send(ContextValuesRequest())).response
+        assert (values["data"]["free"], values["state_data"]) == (2, {})
 
 
 async def test_a_mutation_that_a_crash_undoes_counts_and_publishes_once():

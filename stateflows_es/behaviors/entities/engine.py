@@ -28,7 +28,6 @@ class EntityEngine(ChartlessEngine):
     customs = Customs(
         ordinary=frozenset({Initialize, Finalize}),
         early_reset=Status.CONSUMED,
-        early_finalize=Status.NOT_CONSUMED,
         ends_when_interrupted=False,
         tells_app_first=True,
         second_info="BehaviorInfo",
@@ -85,6 +84,8 @@ class EntityEngine(ChartlessEngine):
             return Status.NOT_CONSUMED
         turn.data = data
         result = await perform(turn, step, self._change, function, data, event)
+        if result is not None and result is not data and isinstance(result, self._model) and not is_request:
+            raise UsageError(f"the mutation {name_of(function)} must change the data in place, and not return a copy")
         if self._derivation is not None:
             await self._derivation.follow(turn)
         if is_request and isinstance(event, Request):
