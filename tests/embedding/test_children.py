@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from stateflows_es import Action, App, ChildFinalized, Event, Refused, Retry, StateMachine, Target
-from stateflows_es.model.events import Finalize, Reset
+from stateflows_es.model.events import Finalize, Initialize, Reset
 from stateflows_es.testing import TestHost
 from tests.embedding.support import (
     Act,
@@ -296,6 +296,35 @@ async def test_children_are_deleted_with_their_host():
         assert "instance" in stored(host)
         await host.advance(DAY)
         assert stored(host) == set()
+
+
+async def test_children_are_reset_with_a_host_that_resets_on_finalizing():
+    shop = three_levels(reset_on_finalize=True)
+    async with shop.host() as host:
+        await send(host, shop.one, Pack(), Again())
+        assert [await stage_of(host, each) for each in (shop.child, shop.grandchild)] == ["Initialized"] * 2
+        await send(host, shop.one, Seal())
+        assert await states(host, shop.one) == ["Packed"]
+        await send(host, shop.one, Finalize())
+        assert [await stage_of(host, each) for each in (shop.child, shop.grandchild)] == ["NotInitialized"] * 2
+        assert host.dead_letters() == []
+
+
+@pytest.mark.parametrize(("stateless", "counts"), [(False, ["1", "2", "3"]), (True, ["1", "1", "1"])])
+async def test_an7_a_hosted_action_that_is_stateless_starts_every_run_blank(stateless, counts):
+    counter, order = Action("Counter", data=Box, stateless=stateless), StateMachine("Order")
+
+    @counter.run
+    def count(ctx, event):
+        ctx.data.scans += 1
+        ctx.publish(Traced(text=str(ctx.data.scans)))
+
+    counting = order.state("Counting", initial=True)
+    counting.embed(counter)
+    async with hosting(order) as host:
+        await send(host, order["1"], Initialize())
+        await send(host, order.child(counting)["1"], Scan(), Scan())
+        assert trace(host) == counts
 
 
 async def test_b_37_sm_32_a_child_sends_as_itself_its_parent_or_its_root():

@@ -40,9 +40,10 @@ def delegate_name(host: str, delegate: Behavior) -> str:
 def place_child(host: Behavior, state: str, child: Behavior) -> Behavior:
     """It loses no event that its host would keep, and is not kept for ever if its host is not."""
     placed, own, hosts = child._within(host, child_name(host.name, state)), child._policy, host._policy
-    kept = hosts.keep_finalized if own.keep_finalized is None and not own.reset_on_finalize else own.keep_finalized
+    if own.keep_finalized is None and not own.reset_on_finalize:
+        own = replace(own, keep_finalized=hosts.keep_finalized, reset_on_finalize=hosts.reset_on_finalize)
     unhandled = hosts.on_unhandled if own.on_unhandled == "ignore" else own.on_unhandled
-    placed._policy = replace(own, keep_finalized=kept, on_unhandled=unhandled, default_instance=False, stateless=False)
+    placed._policy = replace(own, on_unhandled=unhandled, default_instance=False, stateless=False)
     return placed
 
 
