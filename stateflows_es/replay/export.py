@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from stateflows_es.model.keys import class_of
 from stateflows_es.model.statuses import Lifecycle
 from stateflows_es.model.topics import Layout
 from stateflows_es.replay.inspection import restored_copy
@@ -34,7 +35,7 @@ async def export_partition(log: Log, layout: Layout, partition: int) -> AsyncGen
                 "states": instance.states,
                 "data": Raw(instance.data),
             }
-            if instance.state_data:
+            if instance.state_data and class_of(key).startswith("StateMachine/"):  # An entity's is bookkeeping.
                 line["state_data"] = {state: Raw(data) for state, data in instance.state_data.items()}
             if (paused := cache.get(PAUSES + key)) and (held := decode_pause(paused).held):
                 line["held"] = held

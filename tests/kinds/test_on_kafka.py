@@ -34,3 +34,4 @@ async def test_load_send_status_history_and_export(bare_stage, tmp_path):
     assert lines.keys() == {shelf["a"].key, tally["a"].key}
     assert lines[tally["a"].key]["data"] == {"texts": ["2", "3"]}
     assert (lines[shelf["a"].key]["revision"], lines[shelf["a"].key]["data"]["free"]) == (5, 6)
+    assert "state_data" not in lines[shelf["a"].key]
