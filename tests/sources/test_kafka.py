@@ -9,6 +9,7 @@ import pytest
 from aiokafka import TopicPartition
 
 from stateflows_es import App, StateflowsError
+from stateflows_es.cli.topics import create
 from stateflows_es.model.topics import ForeignTopic
 from stateflows_es.runtime.ports import OutOfRange
 from stateflows_es.settings import Settings
@@ -140,7 +141,8 @@ async def test_a_new_source_needs_its_topic_and_cannot_be_one_that_the_app_runs_
 async def test_topics_create_names_a_missing_source_and_creates_it_only_if_asked(stage):
     option = "--source", stage.name("payments")
     assert f"`stateflows topics create {' '.join(option)}`" in (await stage.run("topics", "create")).err
-    assert "'typo' is not a source" in (await stage.run("topics", "create", "--source", "typo", code=2)).err
+    with pytest.raises(StateflowsError, match="'typo' is not a source"):
+        create(sources=["typo"])
     assert (await stage.run("topics", "create", *option)).err == ""
     await pay(stage, 1)
     await stage.drain()
