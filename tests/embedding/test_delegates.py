@@ -169,3 +169,16 @@ async def test_sm_35_an_extension_appends_an_action_as_a_guard():
     async with hosting(order, strict) as host:
         assert await send(host, one, Pay()) + await send(host, strict["1"], Pay()) == ["Consumed", "Forwarded"]
         assert await states(host, strict["1"]) == ["Unpaid"]
+
+
+async def test_an_12_a_guard_that_fails_approves_nothing_and_keeps_the_event_as_its_dead_letter():
+    (order, unpaid, one), broken = till(), Action("Broken")
+    broken.run(lambda ctx, event: 1 / 0)
+    broken.on_failure(lambda ctx, event, error: True)
+    for check in broken, guard("Next", True):
+        unpaid.on(Pay, to=order.state(f"Past{check.name}"), when=check)
+    async with hosting(order) as host:
+        assert await send(host, one, Pay(cents=5)) == ["Forwarded"]
+        assert (await states(host, one), trace(host)) == (["Unpaid"], [])
+        [letter] = host.dead_letters()
+        assert (letter.key, letter.type, letter.data) == ("host/Action/Order~Broken/1", "Pay", {"cents": 5})
