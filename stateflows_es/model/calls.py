@@ -1,6 +1,7 @@
 """Awaited calls and joined transactions, as partitions tell each other of them."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stateflows_es.model.errors import StateflowsError
 
@@ -24,6 +25,10 @@ class Attempt(Struct, frozen=True, gc=False):
     age: tuple[int, str]
     """The root event's time, and a tie-breaker. The least is the oldest."""
     deadline: int
+    timeout_ms: int
+
+    def renewed(self, now: int) -> "Attempt":
+        return replace(self, deadline=now + self.timeout_ms)
 
 
 class Stamp(Struct, frozen=True, gc=False):
@@ -69,6 +74,8 @@ class Inquiry(Struct, frozen=True):
     asker: Party
     wound: bool
     """The attempt is to abort, and its event to run again."""
+    queued: bool = False
+    """Its call is sure of its turn, but needs more time."""
 
 
 class Probe(Struct, frozen=True):

@@ -32,6 +32,7 @@ class Finished(NamedTuple):
 class Suspended(NamedTuple):
     task: asyncio.Task[Outcome]
     deadline: asyncio.TimerHandle
+    finish: Callable[[asyncio.Task[Outcome]], None]
     envelope: Envelope
     """For an exception event, the one that failed."""
     size: int
@@ -79,6 +80,13 @@ class Driver:
         self._bytes -= turn.size
         return turn.task.cancel()
 
+    def renew(self, key: str) -> None:
+        """The turn's deadline counts from now."""
+        if (turn := self.suspended.get(key)) is not None:
+            turn.deadline.cancel()
+            deadline = self._loop.call_later(self._turn_timeout, turn.finish, turn.task)
+            self.suspended[key] = turn._replace(deadline=deadline)
+
     def abandon(self) -> None:
         for key in list(self.suspended):
             self.cancel(key)
@@ -104,5 +112,5 @@ class Driver:
         self._bytes += size
         task = self._loop.create_task(turn)
         deadline = self._loop.call_later(self._turn_timeout, finish, task)
-        self.suspended[envelope.key] = Suspended(task, deadline, cause.envelope if cause else envelope, size)
+        self.suspended[envelope.key] = Suspended(task, deadline, finish, cause.envelope if cause else envelope, size)
         task.add_done_callback(finish)

@@ -77,7 +77,7 @@ class Parts:
         claims = Claims(clock, post, deadlines, flights, mailboxes)
         callers = Callers(
             settings, clock, origin, layout.max_event_bytes, post, deadlines, flights,
-            open_calls, recipients, mailboxes, inboxes, claims.contest, wake,
+            open_calls, recipients, mailboxes, inboxes, claims, wake,
         )  # fmt: skip
         self.outside = outside = Outside(host.services, clock, ledger, timers, mailboxes, post, driver, callers)
         outside.notices = notifier
@@ -96,7 +96,7 @@ class Parts:
             clock, resumed_at, deadlines, flights, callees, claims, prepared, mailboxes, runner, endings
         )
         cycles = Cycles(clock, post, deadlines, flights, participants.locks, callees, mailboxes)
-        roots = Roots(post, flights, mailboxes, runner, wake)
+        roots = Roots(post, flights, callers, mailboxes, driver, runner, wake)
         self.control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)
 
         backlogs = {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}

@@ -310,7 +310,7 @@ async def test_a_record_on_events_cannot_pass_for_a_call_an_answer_or_a_decision
         mark = {
             "stamp": {"id": "x", "round": attempt, "digest": ""},
             "chain": [root := {"app": "office", "key": office.clerk["1"].key}],
-            "attempt": {"id": attempt, "root": root, "age": [0, ""], "deadline": 2**45},
+            "attempt": {"id": attempt, "root": root, "age": [0, ""], "deadline": 2**45, "timeout_ms": 1},
         }
         for record in genuine:
             await host.post_raw(record.key, record.value)

@@ -275,12 +275,19 @@ async def test_roots_that_join_each_other_both_commit():
         assert did(host) == ["join_the_other"] * 2 + ["nothing"] * 2
 
 
-async def test_a_root_does_not_time_out_in_a_queue_that_moves():
+@pytest.mark.parametrize("has_a_lock", [False, True])
+async def test_a_root_does_not_time_out_in_a_queue_that_moves_and_starts_over_only_to_free_its_locks(has_a_lock):
     office = Office(account_options={"on_failure": "hold"})
 
     @office.script
-    async def dawdle(ctx, event):
+    async def deposit_further(ctx, event):
         await ctx.call(office.account["hot"], Deposit(cents=1), join=True)
+
+    @office.script
+    async def dawdle(ctx, event):
+        if has_a_lock:
+            await ctx.call(office.account[ctx.instance], Deposit(cents=1), join=True)
+        await ctx.call(office.clerk["hot"], deposit_further, join=True)
         with suppress(OutcomeUnknown):
             await ctx.call(office.clerk["busy"], Do(script="nothing"), timeout=4)
 
@@ -294,8 +301,10 @@ async def test_a_root_does_not_time_out_in_a_queue_that_moves():
         await host.settle()
         for n in range(20):
             await host.client[office.clerk[str(n)]].post(dawdle)
+            await host.advance(SECOND / 1000)
         await host.advance(100 * SECOND)
         assert (host.data(office.account["hot"]).cents, letters(host)) == (20, [("Break", "Failed")])
+        assert (office.runs["dawdle"] > 20) is has_a_lock
 
 
 async def test_a_lock_and_its_prepared_outcome_survive_a_takeover_of_the_participant():
@@ -565,3 +574,37 @@ async def test_G6_roots_that_the_order_of_a_send_keeps_waiting_for_each_other_do
         await host.client[office.clerk["2"]].post(younger)
         await host.advance(60 * SECOND)
         assert (letters(host), did(host)) == ([("Do", "Aborted")], ["nothing", "nothing", "send", "younger"])
+
+
+async def test_the_calls_that_a_crashed_root_left_in_a_queue_never_get_the_lock():
+    office = Office()
+
+    @office.script
+    async def hold(ctx, event):
+        await ctx.call(billing.app[billing.account["hot"]], Deposit(cents=1), join=True)
+        await billing.wait_at_gate()
+
+    @office.script
+    async def wait(ctx, event):
+        await ctx.call(billing.app[billing.account["hot"]], Deposit(cents=1), join=True)
+
+    def claims():
+        queues = (each._control.claimed.values() for each in host._worker.peers["billing"]._partitions)
+        return {claim.attempt.id for each in queues for queue in each for claim in queue.by_age}
+
+    billing = Office("billing")
+    billing.scripts = office.scripts
+    async with office.host(neighbours=[billing.app]) as host:
+        await host.client[billing.app[billing.clerk["0"]]].post(hold)
+        await billing.at_gate.wait()
+        host._clock.now += 1
+        for name in "123":
+            await host.client[office.clerk[name]].post(wait)
+        await until(host, lambda: len(claims()) == 3)
+        dead = claims()
+        await host._worker.stop()
+        await host._worker.start(office.app)
+        await until(host, lambda: len(claims()) == 3 and not claims() & dead)
+        billing.gate.set()
+        await host.settle()
+        assert (host.data(billing.app[billing.account["hot"]]).cents, billing.runs["deposit"]) == (4, 4)

@@ -17,10 +17,10 @@ from tests.support.waiting import until
 PARTITIONS = 8
 
 
-async def start_crew(stage, module):
+async def start_crew(stage, module, session_timeout=2):
     stage.use(module.app, f"{module.__name__}:app")
     await stage.create(partitions=PARTITIONS)
-    stage.set(session_timeout=2, transaction_timeout=5)
+    stage.set(session_timeout=session_timeout, transaction_timeout=5)
     crew = Crew(stage, PARTITIONS)
     await until(crew.shares_the_partitions)
     return crew
@@ -54,7 +54,7 @@ async def stored_balances(stage):
 async def test_G1_B_51_the_bank_keeps_its_books_under_repeated_kills(bare_stage, accounts, transfers, kills):
     """All the transfers are posted at once, so that they compete from the first to the last."""
     stage, books = bare_stage, Books(accounts, transfers, seed=5)
-    crew = await start_crew(stage, bank)
+    crew = await start_crew(stage, bank, session_timeout=2 if kills == 1 else 4)
     ended = []
 
     async def has_ended(count):

@@ -23,7 +23,7 @@ RELEASED = {
     "Gap": "48a2e0544a86420c",
     "Image": "8dff7301d4be6ba6",
     "Immediates": "40602b9999f0efa2",
-    "Inquiry": "6626e1fbcf06824e",
+    "Inquiry": "e951ad5170e9d308",
     "Instance": "340dde0e9cfaeade",
     "Load": "98813fee58dbaf2c",
     "Marker": "d812573a81c7c52a",

@@ -16,6 +16,7 @@ from stateflows_es.model.outcome import Send
 from stateflows_es.model.results import Reply, Unanswerable
 from stateflows_es.model.statuses import SPOILS_TRANSACTION, Status
 from stateflows_es.model.times import LATEST, to_seconds_text
+from stateflows_es.runtime.calls.claims import Claims
 from stateflows_es.runtime.calls.flights import Flight, Flights, Pending, aborted
 from stateflows_es.runtime.calls.open_calls import OpenCalls, topic_for
 from stateflows_es.runtime.calls.recipients import Recipients
@@ -61,7 +62,7 @@ class Callers:
         recipients: Recipients,
         mailboxes: Mailboxes,
         inboxes: Inboxes,
-        contest: Callable[[str], None],
+        claims: Claims,
         wake: Callable[[], None],
     ) -> None:
         self._settings = settings
@@ -76,14 +77,22 @@ class Callers:
         self._mailboxes = mailboxes
         self._inboxes = inboxes
         self._wake = wake
-        self._contest = contest
+        self._claims = claims
 
     def flight_of(self, envelope: Envelope) -> Flight:
         """For the event of a running turn."""
         if (flight := self._flights.by_key.get(envelope.key)) is None:
-            call = control.call_of(envelope)
-            flight = self._flights.by_key[envelope.key] = Flight(envelope, call, call.attempt if call else None)
+            call, lock = control.call_of(envelope), self._claims.locks.get(envelope.key)
+            flight = self._flights.by_key[envelope.key] = Flight(envelope, call, lock.attempt if lock else None)
         return flight
+
+    def renew(self, flight: Flight) -> None:
+        """Gives a root's attempt all of its time, from now."""
+        assert flight.attempt is not None
+        if flight.expiry is not None:
+            flight.expiry.cancel()
+        flight.attempt = attempt = flight.attempt.renewed(self._clock())
+        flight.expiry = self._deadlines.at(attempt.deadline, partial(self._expire, flight, attempt.timeout_ms / 1000))
 
     async def call(self, flight: Flight, request: Send, join: bool, timeout: float | None) -> Reply:
         target = Party(request.app or self._post.app, request.key)
@@ -94,12 +103,12 @@ class Callers:
             raise Unanswerable(Status.UNDELIVERED, str(error)) from None
         if self._flights.by_key.get(flight.envelope.key) is not flight:
             raise asyncio.CancelledError
-        if timeout is None:
-            timeout = self._settings.join_timeout if join else self._settings.call_timeout
+        if timeout is None:  # A joined call has as long as its attempt.
+            timeout = LATEST if join else self._settings.call_timeout
         deadline = min(self._clock() + max(round(timeout * 1000), 1), LATEST)
         stamp = self._send(flight, target, request, join, deadline)
         pending = flight.pending[stamp] = Pending(target, join, asyncio.get_running_loop().create_future())
-        alarm = self._deadlines.at(deadline, partial(_time_out, pending, timeout))
+        alarm = self._deadlines.at(deadline, partial(_time_out, pending, timeout)) if deadline < LATEST else None
         self._wake()
         try:
             return await self._reply_in(flight, pending, await pending.answer)
@@ -111,7 +120,8 @@ class Callers:
                 self._doom(flight, cause)
             raise
         finally:
-            alarm.cancel()
+            if alarm is not None:
+                alarm.cancel()
             del flight.pending[stamp]
 
     def _send(self, flight: Flight, target: Party, request: Send, join: bool, deadline: int) -> Stamp:
@@ -136,7 +146,10 @@ class Callers:
         stamp = Stamp(call_id, round_, digest)
         holding = {*(upstream.holding if upstream else ()), *([flight.attempt.id] if flight.attempt else ())}
         marks = control.marks_for(Call(stamp, chain, attempt, tuple(holding), is_tracked))
-        attributes = {**request.attributes, "replytimeout": to_seconds_text(max(deadline - now, 0))}
+        attributes = {
+            **request.attributes,
+            **({} if join else {"replytimeout": to_seconds_text(max(deadline - now, 0))}),
+        }
         event = own_event(self._origin, target.key, request.type, request.data, attributes, now, marks)
         check_size(request.type, size_of(event.key, event.value, event.headers), self._event_limit)
         self._post.send(event, target.app, topic_for(is_ordered))
@@ -148,12 +161,11 @@ class Callers:
         if len(flight.participants) >= MAX_PARTICIPANTS and target not in flight.participants:
             raise OverLimit(f"the transaction already has {MAX_PARTICIPANTS:,} participants, which is the limit")
         if flight.attempt is None:
-            key, now, seconds = flight.envelope.key, self._clock(), self._settings.join_timeout
-            deadline = min(now + round(seconds * 1000), LATEST)
+            key, now, timeout_ms = flight.envelope.key, self._clock(), round(self._settings.join_timeout * 1000)
             root = Party(self._post.app, key)
-            flight.attempt = Attempt(secrets.token_hex(16), root, age_of(flight.envelope, now), deadline)
-            flight.expiry = self._deadlines.at(deadline, partial(self._expire, flight, seconds))
-            self._contest(key)
+            flight.attempt = Attempt(secrets.token_hex(16), root, age_of(flight.envelope, now), now, timeout_ms)
+            self.renew(flight)
+            self._claims.contest(key)
         flight.participants[target] = None
         return flight.attempt
 

@@ -1,6 +1,6 @@
 """The joined calls that wait for their instances. The one with the oldest root goes first."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -72,7 +72,15 @@ class Claims:
         claim.ticket = self._mailboxes.ticket_behind(key, claim.envelope.source) if is_ordered else 0
         claim.rank = claim.attempt.age, next(self._arrivals)
         queue = self.by_key.setdefault(key, _Queue())
-        insort(queue.by_age, claim, key=_rank)
+        place = bisect_left(queue.by_age, claim.rank, key=_rank)
+        # Another attempt at the same event has most likely died with its worker, and must not get the lock.
+        if (
+            place
+            and (rival := queue.by_age[place - 1].attempt).age == claim.attempt.age
+            and rival.id != claim.attempt.id
+        ):
+            self.ask_root(key, rival)
+        queue.by_age.insert(place, claim)
         queue.by_attempt.setdefault(claim.attempt.id, []).append(claim)
         self._look_again_later(claim, self._progress(key))
 
@@ -110,8 +118,8 @@ class Claims:
             if lock:
                 lock.is_wounded = wound
 
-    def ask_root(self, key: str, attempt: Attempt, *, wound: bool) -> None:
-        inquiry = Inquiry(attempt.id, Party(self._post.app, key), wound)
+    def ask_root(self, key: str, attempt: Attempt, *, wound: bool = False, queued: bool = False) -> None:
+        inquiry = Inquiry(attempt.id, Party(self._post.app, key), wound, queued)
         self._post.signal(attempt.root.key, control.encode(inquiry), attempt.root.app)
 
     def _holder_of(self, key: str) -> Attempt | None:
@@ -138,17 +146,19 @@ class Claims:
         claim.alarm = self._deadlines.at(halfway, partial(self._look_again, claim, progress))
 
     def _look_again(self, claim: Claim, progress: _Progress) -> None:
-        """In a queue that moves, or soon must, a root starts over before its time is up. Its age keeps its place."""
+        """In a queue that moves, or soon must, a root is told before its time is up."""
+        key = claim.envelope.key
         if self._clock() >= claim.attempt.deadline:
             self.drop(claim)
         elif self._is_sure_of_its_turn(claim, progress):
-            self.drop(claim)
-            self.ask_root(claim.envelope.key, claim.attempt, wound=True)
+            self.ask_root(key, claim.attempt, queued=True)
+            claim.attempt = claim.attempt.renewed(self._clock())
+            self._look_again_later(claim, self._progress(key))
         else:
             self._look_again_later(claim, progress)
 
     def _is_sure_of_its_turn(self, claim: Claim, progress: _Progress) -> bool:
-        """Any other must time out, or its root would start over for ever."""
+        """Any other must time out, or its root would wait for ever."""
         key = claim.envelope.key
         holder, (served, gone) = self._holder_of(key), self._progress(key)
         if holder is not None and holder.id == claim.attempt.id:

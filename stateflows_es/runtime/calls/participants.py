@@ -125,7 +125,7 @@ class Participants:
             if lock.running is not None or key not in self.locks:
                 return
             self._claims.serve(claim)
-            lock.running = claim
+            lock.running, lock.attempt = claim, claim.attempt
             if turn := self._runner.start(claim.envelope, self._prepared.state_of(key), now):
                 self._answer(lock, turn, None)
 

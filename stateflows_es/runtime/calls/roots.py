@@ -8,8 +8,9 @@ from stateflows_es.model.calls import Aborted, Decision, Inquiry
 from stateflows_es.model.errors import OutcomeUnknown
 from stateflows_es.model.results import Refused
 from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
+from stateflows_es.runtime.calls.callers import Callers
 from stateflows_es.runtime.calls.flights import Flight, Flights, aborted
-from stateflows_es.runtime.driver import Finished
+from stateflows_es.runtime.driver import Driver, Finished
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.runner import Runner
@@ -22,12 +23,21 @@ _REST_PER_PARTICIPANT, _LONGEST_REST = 0.01, 1.0
 
 class Roots:
     def __init__(
-        self, post: Post, flights: Flights, mailboxes: Mailboxes, runner: Runner, wake: Callable[[], None]
+        self,
+        post: Post,
+        flights: Flights,
+        callers: Callers,
+        mailboxes: Mailboxes,
+        driver: Driver,
+        runner: Runner,
+        wake: Callable[[], None],
     ) -> None:
         self._wake = wake
         self._post = post
         self._flights = flights
         self._mailboxes = mailboxes
+        self._callers = callers
+        self._driver = driver
         self._runner = runner
 
     def conclude(self, turn: Finished, flight: Flight) -> None:
@@ -40,9 +50,15 @@ class Roots:
     def answer(self, key: str, inquiry: Inquiry) -> None:
         """If the attempt has committed, that decision is ahead of this abort in the asker's log."""
         flight = self._flights.by_key.get(key)
-        is_running = flight and flight.attempt and flight.attempt.id == inquiry.attempt and not flight.doom
-        if not is_running or (inquiry.wound and self.start_over(key)):
-            self._post.signal(inquiry.asker.key, control.encode(Decision(inquiry.attempt, False)), inquiry.asker.app)
+        if flight and flight.attempt and flight.attempt.id == inquiry.attempt and not flight.doom:
+            if inquiry.queued and [*flight.participants] == [inquiry.asker]:
+                # It has no lock, so its waiting costs nobody. Starting thousands over again and again would.
+                self._callers.renew(flight)
+                self._driver.renew(key)
+                return
+            if not ((inquiry.wound or inquiry.queued) and self.start_over(key)) or inquiry.asker in flight.participants:
+                return
+        self._post.signal(inquiry.asker.key, control.encode(Decision(inquiry.attempt, False)), inquiry.asker.app)
 
     def start_over(self, key: str) -> bool:
         """Drops a running turn as a crash would. Returns False if it has ended already, and so needs no one."""
