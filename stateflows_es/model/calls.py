@@ -85,6 +85,8 @@ class Probe(Struct, frozen=True):
     path: tuple[Party, ...]
     call: Stamp | None
     """The unjoined call that the last of the path waits for, if that is how the probe came."""
+    attempt: str | None
+    """Otherwise, the attempt whose joined call or decision it waits for."""
 
 
 Message = CallAnswer | Decision | Inquiry | Probe

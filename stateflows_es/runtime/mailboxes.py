@@ -145,8 +145,10 @@ class Mailboxes:
         may_run = mailbox.paused_until is None or mailbox.retry_is_due or mailbox.is_abandoned
         return bool(mailbox.overtaking or (has_events and may_run))
 
-    def is_paused(self, key: str) -> bool:
-        return self.by_key[key].paused_until is not None
+    def is_resting(self, key: str) -> bool:
+        """Whether it is paused, and its head is not being tried again just now."""
+        mailbox = self.by_key[key]
+        return mailbox.paused_until is not None and not mailbox.retry_is_due
 
     def events_gone(self, key: str) -> int:
         """Counted since the mailbox was opened."""
@@ -164,12 +166,12 @@ class Mailboxes:
         """What must be committed with the running event's outcome."""
         return [] if self.by_key[key].runs_overtaker else self.writes_to_remove_head(key)
 
-    def finish(self, key: str) -> None:
+    def finish(self, key: str, *, was_handled: bool = False) -> None:
         mailbox = self.by_key[key]
         if mailbox.runs_overtaker:
             self._release(mailbox.overtaking.pop(0))
         else:
-            self.remove_head(key)
+            self.remove_head(key, was_handled=was_handled)
         self.go_on(key)
 
     def writes_to_remove_head(self, key: str) -> list[Write]:
@@ -179,11 +181,11 @@ class Mailboxes:
         name = _name(key, mailbox.first_parked)
         return [(name, self._ledger.get(name), None), *self.writes_to_unpause(key)]
 
-    def remove_head(self, key: str) -> None:
+    def remove_head(self, key: str, *, was_handled: bool = False) -> None:
         mailbox = self.by_key[key]
         mailbox.gone += 1
         if key in self._open_calls.by_key:
-            self._open_calls.end(key)
+            self._open_calls.end(key, may_return=not was_handled)
         if mailbox.first_parked < mailbox.next_parked:
             mailbox.first_parked += 1
             self.unpause(key)

@@ -94,7 +94,9 @@ class Outside(Port):
         return self._clock()
 
     def note_suspension(self, turn: Turn) -> None:
-        self.suspended[turn.envelope.key] = turn
+        # A dropped turn may go on to its exception handlers, when its instance is running another.
+        if not ((task := asyncio.current_task()) and task.cancelling()):
+            self.suspended[turn.envelope.key] = turn
 
 
 async def _in_thread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

@@ -95,7 +95,7 @@ class Parts:
         participants = Participants(
             clock, resumed_at, deadlines, flights, callees, claims, prepared, mailboxes, runner, endings
         )
-        cycles = Cycles(clock, post, deadlines, flights, participants.locks, callees, mailboxes)
+        cycles = Cycles(clock, post, deadlines, flights, claims, callees, mailboxes)
         roots = Roots(post, flights, callers, mailboxes, driver, runner, wake)
         self.control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)
 

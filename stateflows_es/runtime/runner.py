@@ -178,7 +178,7 @@ class Runner:
                 if outcome.dropped:
                     self._endings.dead_letter_dropped(pipeline, turn)
                 if queued:
-                    self._mailboxes.finish(envelope.key)
+                    self._mailboxes.finish(envelope.key, was_handled=True)
                 return True
         return self._failures.follow_policy(pipeline, turn, queued)
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from stateflows_es import App, Entity, Event, Request, StateMachine
 from stateflows_es.testing import TestHost
-from tests.hosted.support import START, stored
+from tests.hosted.support import DAY, START, stored
 
 
 class Deposit(Event):
@@ -111,6 +111,15 @@ class Office:
 def leftovers(host):
     """The tables of calls and locks that have records."""
     return stored(host) & {"called", "calling", "prepared", "parked"}
+
+
+async def outlive_receipts(host):
+    """Their removal has no due time of its own, so `advance` alone does not wait for it."""
+    await host.settle()
+    async with asyncio.timeout(10):
+        while "expiry" in stored(host):
+            await host.advance(DAY)
+            await asyncio.sleep(0)
 
 
 async def until(host, condition):

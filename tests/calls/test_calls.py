@@ -9,7 +9,7 @@ from stateflows_es import Action, App, OutcomeUnknown, Refused, Retry, Status, T
 from stateflows_es.model.topics import Topic
 from stateflows_es.runtime import driver
 from stateflows_es.testing import TestHost
-from tests.calls.support import Break, Deposit, Do, GetBalance, Office, Withdraw, leftovers, until
+from tests.calls.support import Break, Deposit, Do, GetBalance, Office, Withdraw, leftovers, outlive_receipts, until
 from tests.hosted.support import DAY, SECOND, START, letters, stored, turns
 
 
@@ -44,6 +44,7 @@ async def test_B_20_what_a_callee_did_stands_when_its_caller_fails():
     async with office.host() as host:
         assert (await host.client[office.clerk["1"]].send(deposit_and_fail)).status is Status.FAILED
         assert await office.balances(host, "a", "b") == [5, 0]
+        await outlive_receipts(host)
         assert not leftovers(host)
 
 
@@ -140,8 +141,26 @@ async def test_discarding_a_held_caller_ends_its_receipts():
         await host.advance(30 * DAY)
         assert leftovers(host) == {"called", "calling", "parked"}
         await host.client[office.clerk["1"]].discard()
-        await host.settle()
+        await outlive_receipts(host)
         assert not leftovers(host)
+
+
+async def test_G4_a_callee_that_failed_and_is_called_again_gets_the_first_answers_to_its_own_calls():
+    office = Office()
+    boss = Action("Boss", retry=Retry(attempts=2))
+
+    @office.script
+    async def deposit_and_fail_once(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=5))
+        assert office.runs[event.script] > 1
+
+    @boss.run
+    async def delegate(ctx, event: Do):
+        assert (await ctx.call(office.clerk["1"], event)).status is Status.CONSUMED
+
+    async with TestHost(App("office", [office.account, office.clerk, boss])) as host:
+        assert (await host.client[boss["1"]].send(deposit_and_fail_once)).status is Status.CONSUMED
+        assert office.runs == {"deposit_and_fail_once": 2, "deposit": 1}
 
 
 async def test_a_callee_retries_by_its_own_policy_and_a_failure_that_was_answered_is_not_held():
@@ -268,6 +287,27 @@ async def test_G2_a_call_does_not_overtake_what_earlier_turns_have_sent(join):
         await host.client[office.clerk["1"]].send(call)
         await host.settle()
         assert host.data(office.clerk["2"]).done == ["hold_up", *["sent"] * 300, "nothing"]
+
+
+@pytest.mark.parametrize("join", [False, True])
+async def test_G2_the_call_of_a_stateless_action_does_not_overtake_its_sends_either(join):
+    office, courier = Office(), Action("Courier", stateless=True)
+
+    @office.script
+    async def sent(ctx, event): ...
+
+    @courier.run
+    async def send_or_call(ctx, event: Do):
+        for _ in range(event.n):
+            ctx.send(office.clerk["2"], sent)
+        if not event.n:
+            await ctx.call(office.clerk["2"], event, join=join)
+
+    async with TestHost(App("office", [office.clerk, courier])) as host:
+        await host.client[courier["1"]].post(Do(script="sent", n=300))
+        await host.client[courier["1"]].send(Do(script="nothing"))
+        await host.settle()
+        assert host.data(office.clerk["2"]).done == [*["sent"] * 300, "nothing"]
 
 
 async def test_G5_calls_are_served_while_the_turns_that_wait_for_them_take_all_the_room(monkeypatch):

@@ -126,3 +126,22 @@ async def test_a_cycle_through_a_lock_refuses_its_unjoined_call():
         assert (await host.client[office.clerk["1"]].send(lock_and_join)).status is Status.CONSUMED
         assert (await office.balances(host, "a"), host.dead_letters()) == ([5], [])
         assert host.now - START <= 2 * SECOND
+
+
+async def test_a_transaction_that_is_called_by_another_is_refused_what_that_one_has_locked():
+    office = Office()
+
+    @office.script
+    async def inner(ctx, event):
+        with pytest.raises(Refused, match="give join=True to the call to host/StateMachine/Clerk/2 too"):
+            await ctx.call(office.account["a"], Deposit(cents=1), join=True)
+        office.seen.append("refused")
+
+    @office.script
+    async def outer(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=5), join=True)
+        await ctx.call(office.clerk["2"], inner)
+
+    async with office.host() as host:
+        assert (await host.client[office.clerk["1"]].send(outer)).status is Status.CONSUMED
+        assert (await office.balances(host, "a"), office.seen, host.now) == ([5], ["refused"], START)

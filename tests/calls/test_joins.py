@@ -14,7 +14,7 @@ from stateflows_es.replay.export import export_partition
 from stateflows_es.testing import TestHost
 from stateflows_es.wire import control
 from tests.calls.support import Break, Deposit, Did, Do, GetBalance, Office, Withdraw, leftovers, until
-from tests.hosted.support import DAY, HOUR, SECOND, START, letters, turns
+from tests.hosted.support import DAY, HOUR, SECOND, START, letters, stored, turns
 
 
 async def move(office, ctx, source, to, cents=5):
@@ -608,3 +608,31 @@ async def test_the_calls_that_a_crashed_root_left_in_a_queue_never_get_the_lock(
         billing.gate.set()
         await host.settle()
         assert (host.data(billing.app[billing.account["hot"]]).cents, billing.runs["deposit"]) == (4, 4)
+
+
+async def test_a_root_that_is_being_tried_again_gives_way_to_an_older_one_that_wants_its_instance():
+    office, has_locked = Office(retry=Retry(attempts=2)), asyncio.Event()
+
+    @office.script
+    async def older(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=1), join=True)
+        has_locked.set()
+        await office.gate.wait()
+        await ctx.call(office.clerk["2"], Do(script="nothing"), join=True)
+
+    @office.script
+    async def younger(ctx, event):
+        assert office.runs["younger"] > 1
+        office.gate.set()
+        await ctx.call(office.account["a"], Deposit(cents=2), join=True)
+
+    async with office.host() as host:
+        await host.client[office.clerk["1"]].post(older)
+        await has_locked.wait()
+        host._worker.move_clock(host._clock.now + 1)
+        await host.client[office.clerk["2"]].post(younger)
+        await until(host, lambda: host._worker.caches and "paused" in stored(host))
+        host._worker.move_clock(host._clock.now + 5000)
+        await host.settle()
+        assert (await office.balances(host, "a"), host.dead_letters()) == ([3], [])
+        assert [turn["status"] for turn in turns(host) if turn["status"] != "Consumed"] == ["Failed"]

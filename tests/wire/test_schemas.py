@@ -33,7 +33,7 @@ RELEASED = {
     "Patch": "3583a55eb419a37e",
     "Pause": "f30ec3c3fa9e3667",
     "Prepared": "6fe7b6c0ccabc4b4",
-    "Probe": "677652dd34a0cd6c",
+    "Probe": "43e5df8817a5222f",
     "Progress": "98c2a57b90f3936e",
     "Receipt": "4e94c3b222926f30",
     "Recipients": "c78a0bfb9b2fd314",

@@ -8,6 +8,7 @@ from stateflows_es.model.envelope import CALLS_ENDED, Envelope
 from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.results import reply_of
 from stateflows_es.model.statuses import LEAVES_RECEIPT, Status
+from stateflows_es.runtime.calls.open_calls import MAY_RETURN
 from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.receipts import Receipts
@@ -31,9 +32,7 @@ class Callees:
     def needs_no_turn(self, envelope: Envelope, now: int) -> bool:
         """Deals with a call that has its answer already, and with the news that calls have ended."""
         if ids := envelope.marks.get(CALLS_ENDED):
-            names = [TABLE + call_id for call_id in ids.split()]
-            if writes := [(name, value, None) for name in names if (value := self._ledger.get(name)) is not None]:
-                self._ledger.upkeep(writes)
+            self._forget(ids.split(), envelope.data == MAY_RETURN, now)
             return True
         if (call := call_of(envelope)) is None or (first := self._first_answer(call.stamp)) is None:
             return False
@@ -55,12 +54,25 @@ class Callees:
 
     def refuse(self, caller: Party, stamp: Stamp, cause: str) -> None:
         """Makes sure that an unjoined call never runs, unless it has. It may still be waiting in a mailbox."""
-        if self._first_answer(stamp) is None:
+        if not self.has_answered(stamp):
             self._keep(CallReceipt(answer := refusal(stamp, cause), is_final=False), [])
             self.tell(caller, answer)
 
+    def has_answered(self, stamp: Stamp) -> bool:
+        return self._first_answer(stamp) is not None
+
     def tell(self, caller: Party, answer: CallAnswer) -> None:
         self._post.signal(caller.key, control.encode(answer), caller.app)
+
+    def _forget(self, ids: list[str], may_return: bool, now: int) -> None:
+        """A caller that returns is to get the first answers, and to repeat the calls that failed."""
+        writes: list[Write] = []
+        for name in (TABLE + call_id for call_id in ids):
+            if (value := self._ledger.get(name)) is not None:
+                stays = may_return and control.decode(CallReceipt, value).is_final
+                writes.append(self._receipts.expire_later(name, now) if stays else (name, value, None))
+        if writes:
+            self._ledger.upkeep(writes)
 
     def _first_answer(self, stamp: Stamp) -> CallAnswer | None:
         if (value := self._ledger.get(TABLE + stamp.id)) is None:

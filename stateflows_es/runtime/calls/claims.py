@@ -86,13 +86,18 @@ class Claims:
 
     def oldest(self, key: str) -> Claim | None:
         """Of those that may run."""
-        if key not in self.by_key or self._mailboxes.is_paused(key):
+        if key not in self.by_key or self._mailboxes.is_resting(key):
             return None
         gone = self._mailboxes.events_gone(key)
         return next((claim for claim in self.by_key[key].by_age if claim.ticket <= gone), None)
 
     def of_attempt(self, key: str, attempt_id: str) -> Iterator[Claim]:
         return iter([*self.by_key[key].by_attempt.get(attempt_id, ())] if key in self.by_key else ())
+
+    def involves(self, key: str, attempt_id: str) -> bool:
+        """Whether that attempt holds the instance, or waits for it."""
+        holder = self.holder_of(key)
+        return (holder is not None and holder.id == attempt_id) or any(self.of_attempt(key, attempt_id))
 
     def serve(self, claim: Claim) -> None:
         self._remove(claim)
@@ -109,7 +114,7 @@ class Claims:
 
     def contest(self, key: str) -> None:
         """Wound-wait: an attempt that keeps an older one waiting must give way."""
-        holder, lock = self._holder_of(key), self.locks.get(key)
+        holder, lock = self.holder_of(key), self.locks.get(key)
         if holder is None or (lock and lock.is_wounded) or (rival := self.oldest(key)) is None:
             return
         if rival.attempt.id != holder.id and rival.attempt.age <= holder.age:
@@ -122,7 +127,7 @@ class Claims:
         inquiry = Inquiry(attempt.id, Party(self._post.app, key), wound, queued)
         self._post.signal(attempt.root.key, control.encode(inquiry), attempt.root.app)
 
-    def _holder_of(self, key: str) -> Attempt | None:
+    def holder_of(self, key: str) -> Attempt | None:
         """A root holds its own instance by running."""
         holder = self.locks.get(key) or self._flights.by_key.get(key)
         return holder.attempt if holder else None
@@ -160,7 +165,7 @@ class Claims:
     def _is_sure_of_its_turn(self, claim: Claim, progress: _Progress) -> bool:
         """Any other must time out, or its root would wait for ever."""
         key = claim.envelope.key
-        holder, (served, gone) = self._holder_of(key), self._progress(key)
+        holder, (served, gone) = self.holder_of(key), self._progress(key)
         if holder is not None and holder.id == claim.attempt.id:
             return False
         if claim.ticket > gone:  # Its age counts for nothing yet, and the holder may be waiting for its root.

@@ -2,7 +2,7 @@
 
 from stateflows_es.model.calls import CallAnswer, Decision, Inquiry, Message
 from stateflows_es.model.envelope import Envelope
-from stateflows_es.runtime.calls.callees import Callees
+from stateflows_es.runtime.calls.callees import Callees, refusal
 from stateflows_es.runtime.calls.claims import Claim, Claims
 from stateflows_es.runtime.calls.cycles import Cycles
 from stateflows_es.runtime.calls.flights import Flights
@@ -62,14 +62,18 @@ class Control:
         """Returns False for an event that is to take the usual path."""
         if (call := call_of(envelope)) is None:
             return False
+        key, lock = envelope.key, self._participants.locks.get(envelope.key)
+        if lock is not None and lock.attempt.id in call.holding and lock.attempt != call.attempt:
+            cause = f"a call cycle: {key} is locked by the transaction that waits for this call; "
+            if call.attempt is None:
+                self._callees.refuse(call.chain[-1], call.stamp, cause + "give it join=True")
+                return self._callees.needs_no_turn(envelope, now)
+            advice = f"give join=True to the call to {call.attempt.root.key} too"
+            self._callees.tell(call.chain[-1], refusal(call.stamp, cause + advice))
+            return True
         if call.attempt is not None:
             self._participants.admit(Claim(envelope, call, call.attempt, source, offset), now)
             return True
-        key = envelope.key
-        if (lock := self._participants.locks.get(key)) and lock.attempt.id in call.holding:
-            cause = f"a call cycle: {key} is locked by the transaction that waits for this call; give it join=True"
-            self._callees.refuse(call.chain[-1], call.stamp, cause)
-            return self._callees.needs_no_turn(envelope, now)
         if key in self._mailboxes.busy:
             self._cycles.note_waiting_call(key)
         return False

@@ -1,17 +1,17 @@
 """Finds instances that wait for each other although no one chain of calls shows it, as when two call each other.
 
 An instance that keeps a call waiting sends a probe after whatever it waits for itself. If the probe comes back by an
-unjoined call, that call is refused. Cycles of joined calls alone are left to wound-wait.
+unjoined call, that call is refused. A probe ends where the wait that it follows is over. Cycles of joined calls
+alone are left to wound-wait.
 """
 
 import secrets
-from collections.abc import Mapping
 from functools import partial
 
 from stateflows_es.model.calls import Party, Probe, Stamp, cycle_of
 from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.calls.callers import MAX_DEPTH
-from stateflows_es.runtime.calls.claims import Lock
+from stateflows_es.runtime.calls.claims import Claims
 from stateflows_es.runtime.calls.flights import Flights
 from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.mailboxes import Mailboxes
@@ -30,7 +30,7 @@ class Cycles:
         post: Post,
         deadlines: Deadlines,
         flights: Flights,
-        locks: Mapping[str, Lock],
+        claims: Claims,
         callees: Callees,
         mailboxes: Mailboxes,
     ) -> None:
@@ -38,7 +38,8 @@ class Cycles:
         self._post = post
         self._deadlines = deadlines
         self._flights = flights
-        self._locks = locks
+        self._claims = claims
+        self._locks = claims.locks
         self._callees = callees
         self._mailboxes = mailboxes
         self._called: set[str] = set()
@@ -51,16 +52,24 @@ class Cycles:
 
     def follow(self, key: str, probe: Probe) -> None:
         here = Party(self._post.app, key)
+        if self._is_outdated(key, probe):
+            return
         if here not in probe.path:
             if len(probe.path) < MAX_DEPTH:
                 self._pass_on(here, probe.id, probe.path)
         elif here == probe.path[0] and probe.call is not None and self._keeps_waiting(key, probe.id, probe.call):
             self._callees.refuse(probe.path[-1], probe.call, cycle_of(probe.path))
 
+    def _is_outdated(self, key: str, probe: Probe) -> bool:
+        """An answer or a decision may have crossed it, and the instance gone on to wait for something else."""
+        if probe.call is not None:
+            return self._callees.has_answered(probe.call)
+        return probe.attempt is None or not self._claims.involves(key, probe.attempt)
+
     def _keeps_waiting(self, key: str, probe_id: str, stamp: Stamp) -> bool:
         """Whether what sent the probe is still in the way of this call."""
         if (flight := self._flights.by_key.get(key)) is None:
-            return key in self._locks
+            return key in self._locks and probe_id.startswith(self._locks[key].attempt.id)
         return probe_id in flight.probes and (flight.call is None or flight.call.stamp.id != stamp.id)
 
     def _probe_the_called(self) -> None:
@@ -72,7 +81,8 @@ class Cycles:
     def _probe(self, key: str) -> None:
         if key not in self._mailboxes.busy:
             return
-        self._pass_on(Party(self._post.app, key), secrets.token_hex(8), ())
+        holder = self._locks[key].attempt.id if key in self._locks else ""
+        self._pass_on(Party(self._post.app, key), holder + secrets.token_hex(8), ())
         if key not in self._watched:
             self._watched.add(key)
             self._deadlines.at(self._clock() + _PERIOD_MS, partial(self._probe_again, key))
@@ -92,4 +102,6 @@ class Cycles:
         elif lock is not None and lock.running is None:
             awaited = [(lock.attempt.root, None)]
         for target, stamp in awaited:
-            self._post.signal(target.key, control.encode(Probe(probe_id, (*path, here), stamp)), target.app)
+            attempt = None if stamp else self._claims.holder_of(here.key)
+            probe = Probe(probe_id, (*path, here), stamp, attempt.id if attempt else None)
+            self._post.signal(target.key, control.encode(probe), target.app)

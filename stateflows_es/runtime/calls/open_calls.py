@@ -15,6 +15,7 @@ from stateflows_es.wire.control import OpenCall
 from stateflows_es.wire.incoming import own_event
 
 TABLE = "calling/"
+MAY_RETURN = b'{"may_return":true}'
 
 _IDS_PER_EVENT = 1000
 
@@ -50,8 +51,12 @@ class OpenCalls:
             calls[call_id] = replace(call, round=call.round + 1)
             self._ledger.upkeep([(_name(key, call_id), control.encode(call), control.encode(calls[call_id]))])
 
-    def end(self, key: str) -> None:
-        """Tells the callees by an event, which waits in their mailboxes behind any of the calls that still do."""
+    def end(self, key: str, *, may_return: bool) -> None:
+        """Tells the callees by an event, which waits in their mailboxes behind any of the calls that still do.
+
+        An event that was given up may return, by a redrive or because its own caller is retried.
+        """
+        data = MAY_RETURN if may_return else b"{}"
         groups: defaultdict[tuple[Party, bool], list[str]] = defaultdict(list)
         for call_id, call in self.by_key.pop(key).items():
             groups[call.target, call.is_ordered].append(call_id)
@@ -60,7 +65,7 @@ class OpenCalls:
                 ids = all_ids[start : start + _IDS_PER_EVENT]
                 self._ledger.upkeep([self._removal(key, call_id) for call_id in ids])
                 attributes, marks = {"id": ids[0], "source": key}, {CALLS_ENDED: " ".join(ids)}
-                event = own_event(self._origin, target.key, "CallsEnded", b"{}", attributes, self._clock(), marks)
+                event = own_event(self._origin, target.key, "CallsEnded", data, attributes, self._clock(), marks)
                 self._post.send(event, target.app, topic_for(is_ordered))
 
     def _removal(self, key: str, call_id: str) -> Write:

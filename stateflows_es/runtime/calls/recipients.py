@@ -15,17 +15,18 @@ class Recipients:
         self._app = app
 
     def include(self, key: str, target: Party) -> bool:
-        return f"{target.app}/{class_of(target.key)}" in control.decode_recipients(self._ledger.get(TABLE + key))
+        known = self._ledger.get(TABLE + key) or self._ledger.get(TABLE + class_of(key))
+        return f"{target.app}/{class_of(target.key)}" in control.decode_recipients(known)
 
     def note(self, key: str, outcome: Outcome) -> None:
         """For a recorded turn that has sent something, or has deleted its instance."""
-        if outcome.stateless:
-            return
-        old = self._ledger.get(TABLE + key)
+        # Nothing may be stored for each instance of a stateless action, so they share a record.
+        name = TABLE + (class_of(key) if outcome.stateless else key)
+        old = self._ledger.get(name)
         known = control.decode_recipients(old)
         classes = {f"{send.app or self._app}/{class_of(send.key)}" for send in outcome.sends}
         if outcome.deletes:
             if old is not None:
-                self._ledger.upkeep([(TABLE + key, old, None)])
+                self._ledger.upkeep([(name, old, None)])
         elif not classes <= known:
-            self._ledger.upkeep([(TABLE + key, old, control.encode(control.Recipients(known | classes)))])
+            self._ledger.upkeep([(name, old, control.encode(control.Recipients(known | classes)))])
