@@ -3,11 +3,13 @@
 import asyncio
 import json
 from contextlib import suppress
+from itertools import count
 
 import pytest
 from pydantic import BaseModel
 
 from stateflows_es import Aborted, App, Entity, Event, OutcomeUnknown, Refused, Retry, Status
+from stateflows_es.model.calls import Attempt
 from stateflows_es.model.outcome import Outcome, Publication, Send
 from stateflows_es.model.topics import Topic
 from stateflows_es.replay.export import export_partition
@@ -636,3 +638,24 @@ async def test_a_root_that_is_being_tried_again_gives_way_to_an_older_one_that_w
         await host.settle()
         assert (await office.balances(host, "a"), host.dead_letters()) == ([3], [])
         assert [turn["status"] for turn in turns(host) if turn["status"] != "Consumed"] == ["Failed"]
+
+
+async def test_a_root_that_was_given_more_time_in_a_queue_may_call_its_participant_again(monkeypatch):
+    # The root's partition and the participant's each move the deadline, by their own clocks.
+    drift, renewed = count(), Attempt.renewed
+    monkeypatch.setattr(Attempt, "renewed", lambda attempt, now: renewed(attempt, now + next(drift)))
+    office = Office(account_options={"on_failure": "hold"})
+
+    @office.script
+    async def deposit_twice(ctx, event):
+        for _ in range(2):
+            await ctx.call(office.account["hot"], Deposit(cents=1), join=True)
+        with suppress(OutcomeUnknown):
+            await ctx.call(office.account["held"], Deposit(cents=1), timeout=20)
+
+    async with office.host() as host:
+        await host.client[office.account["held"]].post(Break())
+        await host.client[office.clerk["1"]].post(deposit_twice)
+        await host.advance(SECOND)
+        assert (await host.client[office.clerk["2"]].send(deposit_twice)).errors == ()
+        assert await office.balances(host, "hot") == [4]

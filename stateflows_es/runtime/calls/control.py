@@ -63,7 +63,9 @@ class Control:
         if (call := call_of(envelope)) is None:
             return False
         key, lock = envelope.key, self._participants.locks.get(envelope.key)
-        if lock is not None and lock.attempt.id in call.holding and lock.attempt != call.attempt:
+        # Copies of one attempt differ in their deadlines, once it has been given more time.
+        is_reentry = lock is not None and call.attempt is not None and call.attempt.id == lock.attempt.id
+        if lock is not None and lock.attempt.id in call.holding and not is_reentry:
             cause = f"a call cycle: {key} is locked by the transaction that waits for this call; "
             if call.attempt is None:
                 self._callees.refuse(call.chain[-1], call.stamp, cause + "give it join=True")
