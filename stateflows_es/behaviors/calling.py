@@ -15,7 +15,8 @@ from stateflows_es.model.results import Refused, Result, Unanswerable, result_of
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
 from stateflows_es.model.values import event_to_wire
 
-_NOT_TAKEN = FAULTS | REFUSALS | {Status.NOT_CONSUMED, Status.FORWARDED}
+_PUT_OFF = frozenset({Status.DEFERRED, Status.FORWARDED})
+_NOT_TAKEN = FAULTS | REFUSALS | _PUT_OFF | {Status.NOT_CONSUMED}
 _LONGEST_WAIT = 10 * 365 * 86400
 
 
@@ -47,5 +48,6 @@ async def call(turn: Turn, target: Target, event: Event, join: bool, timeout: fl
     answer.value, answer.error = msgspec.json.encode(reply), ""
     result = result_of(event, reply)
     if join and result.status in _NOT_TAKEN:
-        raise Refused(f"the {what}", result, "nothing took it")
+        why = "it would run only after the transaction" if result.status in _PUT_OFF else "nothing took it"
+        raise Refused(f"the {what}", result, why)
     return result

@@ -659,3 +659,18 @@ async def test_a_root_that_was_given_more_time_in_a_queue_may_call_its_participa
         await host.advance(SECOND)
         assert (await host.client[office.clerk["2"]].send(deposit_twice)).errors == ()
         assert await office.balances(host, "hot") == [4]
+
+
+async def test_a_joined_call_that_is_only_deferred_raises_refused_too():
+    office = Office()
+    office.working.defer(Withdraw)
+
+    @office.script
+    async def root(ctx, event):
+        await ctx.call(office.clerk["2"], Withdraw(cents=5), join=True)
+        await ctx.call(office.account["a"], Deposit(cents=5), join=True)
+
+    async with office.host() as host:
+        result = await host.client[office.clerk["1"]].send(root)
+        assert (result.status, await office.balances(host, "a")) == (Status.FAILED, [0])
+        assert "ended Deferred: it would run only after the transaction" in result.errors[0].message
