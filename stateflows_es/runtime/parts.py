@@ -93,8 +93,9 @@ class Parts:
         prepared = Preparations(ledger, live, recorder, endings, layout.max_message_bytes(Topic.JOURNAL))
         resumed_at = {source: source.position for source in ends}
         participants = Participants(
-            clock, resumed_at, deadlines, flights, callees, claims, prepared, mailboxes, runner, endings
-        )
+            clock, resumed_at, deadlines, flights, callees, claims, prepared,
+            mailboxes, runner, endings, layout.max_message_bytes(Topic.CONTROL),
+        )  # fmt: skip
         cycles = Cycles(clock, post, deadlines, flights, claims, callees, mailboxes)
         roots = Roots(post, flights, callers, mailboxes, driver, runner, wake)
         self.control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)

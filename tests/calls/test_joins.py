@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from stateflows_es import Aborted, App, Entity, Event, OutcomeUnknown, Refused, Retry, Status
 from stateflows_es.model.calls import Attempt
+from stateflows_es.model.events import Finalize
 from stateflows_es.model.outcome import Outcome, Publication, Send
 from stateflows_es.model.topics import Topic
 from stateflows_es.replay.export import export_partition
@@ -674,3 +675,50 @@ async def test_a_joined_call_that_is_only_deferred_raises_refused_too():
         result = await host.client[office.clerk["1"]].send(root)
         assert (result.status, await office.balances(host, "a")) == (Status.FAILED, [0])
         assert "ended Deferred: it would run only after the transaction" in result.errors[0].message
+
+
+async def test_an_answer_with_too_many_participants_to_be_sent_aborts_the_transaction(monkeypatch):
+    monkeypatch.setattr("stateflows_es.runtime.calls.participants.WRAPPING_BYTES", (4 << 20) - 20_000)
+    office = Office()
+
+    @office.script
+    async def spread(ctx, event):
+        targets = (office.clerk[f"{ctx.instance[:9]}.{n}.".ljust(4000, "x")] for n in range(2 if event.n else 0))
+        await asyncio.gather(*(ctx.call(target, Do(script="spread", n=event.n - 1), join=True) for target in targets))
+
+    @office.script
+    async def root(ctx, event):
+        await ctx.call(office.clerk["2"], Do(script="spread", n=2), join=True)
+
+    async with office.host() as host:
+        result = await host.client[office.clerk["1"]].send(root)
+        assert result.status is Status.ABORTED
+        assert "the answer, with the keys of 6 participants, is too large" in result.errors[0].message
+        await host.settle()
+        assert (did(host), leftovers(host)) == ([], set())
+
+
+async def test_an_immediate_finalize_of_a_running_participant_undoes_the_transaction_and_says_so():
+    office = Office()
+
+    @office.script
+    async def nested(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=5), join=True)
+        await office.wait_at_gate()
+
+    @office.script
+    async def root(ctx, event):
+        await ctx.call(office.clerk["2"], nested, join=True)
+
+    async with office.host(partitions=1) as host:
+        await host.client[office.clerk["2"]].initialize()
+        await host.client[office.clerk["1"]].post(root)
+        await office.at_gate.wait()
+        await host.client[office.clerk["2"]].post(Finalize(mode="Immediate"))
+        await office.fund(host, read_after_the_finalize=0)
+        office.gate.set()
+        await host.settle()
+        (letter,) = host.dead_letters()
+        assert letter.error.endswith("ended Cancelled: an immediate Finalize came while it ran")
+        assert (await office.balances(host, "a"), did(host), leftovers(host)) == ([0], [], set())
+        assert (await host.client[office.clerk["2"]].status()).status == "Finalized"

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Mapping
 from functools import partial
 
-from stateflows_es.model.calls import Attempt, Decision
+from stateflows_es.model.calls import Attempt, Call, Decision, Party
 from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
-from stateflows_es.model.topics import Topic
+from stateflows_es.model.topics import WRAPPING_BYTES, Topic
 from stateflows_es.runtime.calls.callees import Callees, answer_of
 from stateflows_es.runtime.calls.callers import age_of
 from stateflows_es.runtime.calls.claims import Claim, Claims, Lock
@@ -17,11 +17,13 @@ from stateflows_es.runtime.calls.roots import judged
 from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.endings import Endings, over_limit
+from stateflows_es.runtime.limits import check_size
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.timers import OverLimit
+from stateflows_es.wire import control
 
 logger = logging.getLogger("stateflows")
 
@@ -43,7 +45,9 @@ class Participants:
         mailboxes: Mailboxes,
         runner: Runner,
         endings: Endings,
+        message_limit: int,
     ) -> None:
+        self._answer_limit = message_limit - WRAPPING_BYTES
         self._clock = clock
         self._resumed_at = resumed_at
         self._deadlines = deadlines
@@ -140,15 +144,33 @@ class Participants:
             turn = judged(turn, flight)
         if turn.outcome.status not in SPOILS_TRANSACTION:
             try:
-                self._prepared.add(turn)
+                self._prepare(claim.call, turn, tuple(flight.participants) if flight else ())
+                return
             except OverLimit as error:
                 turn = over_limit(turn, error)
-        participants = tuple(flight.participants) if flight else ()
-        self._callees.tell(claim.call.chain[-1], answer_of(claim.call.stamp, turn.outcome, participants))
-        if turn.outcome.status in SPOILS_TRANSACTION:
-            self._prepared.discard(key)
-            self._endings.record_spoiler(turn)
-            self.obey(key, Decision(lock.attempt.id, commit=False))
+        self._spoil(claim.call, turn, flight)
+        self.obey(key, Decision(lock.attempt.id, commit=False))
+
+    def _prepare(self, call: Call, turn: Finished, participants: tuple[Party, ...]) -> None:
+        """Raises `OverLimit`, having done nothing, unless both the outcome and its answer fit."""
+        answer = answer_of(call.stamp, turn.outcome, participants)
+        if participants:
+            what = f"the answer, with the keys of {len(participants):,} participants,"
+            check_size(what, len(control.encode(answer)), self._answer_limit)
+        self._prepared.add(turn)
+        self._callees.tell(call.chain[-1], answer)
+
+    def _spoil(self, call: Call, turn: Finished, flight: Flight | None) -> None:
+        """The answer is small whatever the turn did: those that it has joined hear of the abort from here."""
+        key, outcome = turn.envelope.key, turn.outcome
+        if outcome.status is Status.CANCELLED:  # Its own reason says that its changes stand.
+            outcome.errors = [problem("an immediate Finalize came while it ran")]
+        if flight is not None:
+            self._flights.doom(flight, f"{key} ended {outcome.status}")
+        failure = Outcome(outcome.status, outcome.revision, errors=outcome.errors)
+        self._callees.tell(call.chain[-1], answer_of(call.stamp, failure))
+        self._prepared.discard(key)
+        self._endings.record_spoiler(turn)
 
     def _lock(self, key: str, attempt: Attempt) -> Lock:
         lock = self.locks[key] = Lock(attempt, warned=attempt.deadline)
