@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextvars import copy_context
 from inspect import isawaitable, iscoroutinefunction
@@ -43,6 +43,8 @@ class Outside(Port):
         self._post = post
         self.services = services
         self.suspended: dict[str, Turn] = {}
+        self.prepared_schedules: Mapping[str, Mapping[str, Scheduled | None]] = {}
+        """Of locked instances, which run nothing but their transaction's calls."""
         self._clock = clock
         self._ledger = ledger
         self._timers = timers
@@ -84,6 +86,8 @@ class Outside(Port):
         await self._post.reach(app)
 
     def scheduled(self, key: str, schedule_id: str) -> Scheduled | None:
+        if schedule_id in (prepared := self.prepared_schedules.get(key, {})):
+            return prepared[schedule_id]
         return self._timers.scheduled(key, schedule_id)
 
     def held(self, key: str) -> Held | None:

@@ -91,6 +91,7 @@ class Parts:
         )  # fmt: skip
 
         prepared = Preparations(ledger, live, recorder, endings, layout.max_message_bytes(Topic.JOURNAL))
+        outside.prepared_schedules = prepared.schedules
         resumed_at = {source: source.position for source in ends}
         participants = Participants(
             clock, resumed_at, deadlines, flights, callees, claims, prepared,

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from stateflows_es import Aborted, App, Entity, Event, OutcomeUnknown, Refused, Retry, Status
 from stateflows_es.model.calls import Attempt
-from stateflows_es.model.events import Finalize
+from stateflows_es.model.events import Finalize, Unschedule
 from stateflows_es.model.outcome import Outcome, Publication, Send
 from stateflows_es.model.topics import Topic
 from stateflows_es.replay.export import export_partition
@@ -722,3 +722,21 @@ async def test_an_immediate_finalize_of_a_running_participant_undoes_the_transac
         assert letter.error.endswith("ended Cancelled: an immediate Finalize came while it ran")
         assert (await office.balances(host, "a"), did(host), leftovers(host)) == ([0], [], set())
         assert (await host.client[office.clerk["2"]].status()).status == "Finalized"
+
+
+async def test_B_51_a_joined_call_sees_what_an_earlier_one_has_scheduled():
+    office = Office()
+
+    @office.script
+    async def plan(ctx, event):
+        office.seen.append(ctx.schedule(office.clerk["2"], Do(script="nothing"), after=HOUR))
+
+    @office.script
+    async def root(ctx, event):
+        await ctx.call(office.clerk["2"], plan, join=True)
+        await ctx.call(office.clerk["2"], Unschedule(id=office.seen[0]), join=True)
+
+    async with office.host() as host:
+        await host.client[office.clerk["1"]].send(root)
+        await host.advance(DAY)
+        assert did(host) == ["plan", "root"]

@@ -33,6 +33,8 @@ class Preparations:
         self._endings = endings
         self._limit = limit - _WRAPPING_BYTES
         self.by_key: dict[str, list[Finished]] = {}
+        self.schedules: dict[str, dict[str, Scheduled | None]] = {}
+        """By key, what those turns have scheduled or ended."""
         self._tentative: dict[str, Stored] = {}
         for _, value in ledger.cache.scan(TABLE):
             self._restore(control.decode(Prepared, value))
@@ -71,6 +73,7 @@ class Preparations:
 
     def _take(self, key: str) -> list[tuple[Finished, Write]]:
         self._tentative.pop(key, None)
+        self.schedules.pop(key, None)
         names = ((turn, _name(key, number)) for number, turn in enumerate(self.by_key.pop(key, ())))
         return [(turn, (name, self._ledger.get(name), None)) for turn, name in names]
 
@@ -78,10 +81,7 @@ class Preparations:
         """The limit on schedules is for all of them together."""
         if not outcome.schedules:
             return outcome
-        schedules: dict[str, Scheduled | None] = {}
-        for turn in self.by_key.get(key, ()):
-            schedules.update(turn.outcome.schedules or {})
-        return replace(outcome, schedules={**schedules, **outcome.schedules})
+        return replace(outcome, schedules={**self.schedules.get(key, {}), **outcome.schedules})
 
     def _restore(self, prepared: Prepared) -> None:
         envelope = _envelope_in(prepared)
@@ -94,6 +94,8 @@ class Preparations:
     def _remember(self, turn: Finished, new: bytes | None) -> None:
         key, outcome = turn.envelope.key, turn.outcome
         self.by_key.setdefault(key, []).append(turn)
+        if outcome.schedules:
+            self.schedules.setdefault(key, {}).update(outcome.schedules)
         if outcome.instance is not None and not outcome.stateless:
             self._tentative[key] = outcome.instance, new
 
