@@ -740,3 +740,34 @@ async def test_B_51_a_joined_call_sees_what_an_earlier_one_has_scheduled():
         await host.client[office.clerk["1"]].send(root)
         await host.advance(DAY)
         assert did(host) == ["plan", "root"]
+
+
+async def test_a_transaction_that_gives_way_does_not_repeat_its_immediate_notifications():
+    office = Office()
+
+    @office.script
+    async def announce(ctx, event):
+        ctx.publish(Did(script="immediate"), immediate=True)
+
+    @office.script
+    async def older(ctx, event):
+        await office.wait_at_gate()
+        for name in ("young", "shared"):
+            await ctx.call(office.clerk[name], Do(script="nothing"), join=True)
+
+    @office.script
+    async def younger(ctx, event):
+        ctx.publish(Did(script="immediate"), immediate=True)
+        await ctx.call(office.clerk["shared"], announce, join=True)
+        if not office.gate.is_set():
+            office.gate.set()
+            await asyncio.Event().wait()
+
+    async with office.host() as host:
+        await host.client[office.clerk["old"]].post(older)
+        await office.at_gate.wait()
+        host._clock.now += 1
+        await host.client[office.clerk["young"]].send(younger)
+        await host.settle()
+        assert (office.runs["younger"] > 1, did(host).count("immediate")) == (True, 2)
+        assert "immediates" not in stored(host)

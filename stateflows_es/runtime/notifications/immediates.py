@@ -50,8 +50,10 @@ class Immediates:
 
     def note_end(self, envelope: Envelope) -> None:
         """A further attempt at a turn that is journaled as failed is another turn, and publishes afresh."""
-        run = self._runs.pop(envelope.key, None)
-        names = {_name(envelope), *(name for name, _ in (run.made if run else ()))}
+        names, run = {_name(envelope)}, self._runs.get(envelope.key)
+        # The last run may be of another event, which has given way to this one and will run again.
+        if run is not None and _name(run.turn.envelope) in names:
+            names.update(name for name, _ in self._runs.pop(envelope.key).made)
         for name in sorted(names & self.by_key[envelope.key]):
             self.remove(name)
 
