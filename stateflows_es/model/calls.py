@@ -86,7 +86,10 @@ class Probe(Struct, frozen=True):
     call: Stamp | None
     """The unjoined call that the last of the path waits for, if that is how the probe came."""
     attempt: str | None
-    """Otherwise, the attempt whose joined call or decision it waits for."""
+    """Otherwise, the attempt whose joined call or decision it waits for.
+
+    With both, the call is a joined one, and all of the path are participants of that attempt.
+    """
 
 
 Message = CallAnswer | Decision | Inquiry | Probe

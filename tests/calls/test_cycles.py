@@ -145,3 +145,24 @@ async def test_a_transaction_that_is_called_by_another_is_refused_what_that_one_
     async with office.host() as host:
         assert (await host.client[office.clerk["1"]].send(outer)).status is Status.CONSUMED
         assert (await office.balances(host, "a"), office.seen, host.now) == ([5], ["refused"], START)
+
+
+@pytest.mark.parametrize("length", [2, 3])
+async def test_participants_of_one_transaction_that_call_each_other_are_told_at_once(length):
+    office = Office()
+
+    @office.script
+    async def call_next(ctx, event):
+        try:
+            await ctx.call(office.clerk[str((int(ctx.instance) + 1) % length)], Do(script="nothing"), join=True)
+        except Refused as refused:
+            office.seen.append(str(refused))
+
+    @office.script
+    async def root(ctx, event):
+        await asyncio.gather(*(ctx.call(office.clerk[str(n)], call_next, join=True) for n in range(length)))
+
+    async with office.host() as host:
+        assert (await host.client[office.clerk["root"]].send(root)).status is Status.CONSUMED
+        assert office.seen and all(message.count(" -> ") == length for message in office.seen)
+        assert (office.runs["nothing"], host.now) == (length - len(office.seen), START)

@@ -30,6 +30,7 @@ class Control:
         self._flights = flights
         self._callees = callees
         self._roots = roots
+        self._claims = claims
         self._participants = participants
         self._cycles = cycles
         self._mailboxes = mailboxes
@@ -75,6 +76,8 @@ class Control:
             return True
         if call.attempt is not None:
             self._participants.admit(Claim(envelope, call, call.attempt, source, offset), now)
+            if is_reentry and any(self._claims.of_attempt(key, call.attempt.id)):
+                self._cycles.note_waiting_call(key)
             return True
         if key in self._mailboxes.busy:
             self._cycles.note_waiting_call(key)

@@ -2,17 +2,17 @@
 
 An instance that keeps a call waiting sends a probe after whatever it waits for itself. If the probe comes back by an
 unjoined call, that call is refused. A probe ends where the wait that it follows is over. Cycles of joined calls
-alone are left to wound-wait.
+alone are left to wound-wait, unless all are of one attempt. Those are found by a probe that never leaves it.
 """
 
 import secrets
 from functools import partial
 
 from stateflows_es.model.calls import Party, Probe, Stamp, cycle_of
-from stateflows_es.runtime.calls.callees import Callees
+from stateflows_es.runtime.calls.callees import Callees, refusal
 from stateflows_es.runtime.calls.callers import MAX_DEPTH
 from stateflows_es.runtime.calls.claims import Claims
-from stateflows_es.runtime.calls.flights import Flights
+from stateflows_es.runtime.calls.flights import Flight, Flights
 from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
@@ -52,6 +52,9 @@ class Cycles:
 
     def follow(self, key: str, probe: Probe) -> None:
         here = Party(self._post.app, key)
+        if probe.call is not None and probe.attempt is not None:
+            self._follow_within_attempt(here, probe, probe.call)
+            return
         if self._is_outdated(key, probe):
             return
         if here not in probe.path:
@@ -59,6 +62,28 @@ class Cycles:
                 self._pass_on(here, probe.id, probe.path)
         elif here == probe.path[0] and probe.call is not None and self._keeps_waiting(key, probe.id, probe.call):
             self._callees.refuse(probe.path[-1], probe.call, cycle_of(probe.path))
+
+    def _follow_within_attempt(self, here: Party, probe: Probe, stamp: Stamp) -> None:
+        lock, flight = self._locks.get(here.key), self._flights.by_key.get(here.key)
+        if lock is None or lock.attempt.id != probe.attempt or lock.running is None or flight is None:
+            return
+        claims = self._claims.of_attempt(here.key, lock.attempt.id)
+        waiting = next((claim for claim in claims if claim.call.stamp == stamp), None)
+        if here not in probe.path:
+            if (waiting or lock.running.call.stamp == stamp) and len(probe.path) < MAX_DEPTH:
+                self._pass_on_within_attempt(here, flight, probe.id, probe.path)
+        elif here == probe.path[0] and waiting and probe.id in flight.probes:
+            self._claims.drop(waiting)
+            self._callees.tell(probe.path[-1], refusal(stamp, cycle_of(probe.path)))
+
+    def _pass_on_within_attempt(self, here: Party, flight: Flight, probe_id: str, path: tuple[Party, ...]) -> None:
+        if flight.attempt is None or probe_id in flight.probes:
+            return
+        flight.probes.add(probe_id)
+        for stamp, call in flight.pending.items():
+            if call.is_joined and not call.answer.done():
+                probe = Probe(probe_id, (*path, here), stamp, flight.attempt.id)
+                self._post.signal(call.target.key, control.encode(probe), call.target.app)
 
     def _is_outdated(self, key: str, probe: Probe) -> bool:
         """An answer or a decision may have crossed it, and the instance gone on to wait for something else."""
@@ -82,7 +107,10 @@ class Cycles:
         if key not in self._mailboxes.busy:
             return
         holder = self._locks[key].attempt.id if key in self._locks else ""
-        self._pass_on(Party(self._post.app, key), holder + secrets.token_hex(8), ())
+        here, flight = Party(self._post.app, key), self._flights.by_key.get(key)
+        self._pass_on(here, holder + secrets.token_hex(8), ())
+        if flight is not None and any(self._claims.of_attempt(key, holder)):
+            self._pass_on_within_attempt(here, flight, secrets.token_hex(8), ())
         if key not in self._watched:
             self._watched.add(key)
             self._deadlines.at(self._clock() + _PERIOD_MS, partial(self._probe_again, key))
