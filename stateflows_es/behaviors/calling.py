@@ -29,7 +29,9 @@ async def call(turn: Turn, target: Target, event: Event, join: bool, timeout: fl
     what = f"{'joined call' if join else 'call'} of {name} to {target.key}{f' in {target.app}' if target.app else ''}"
     # The same whenever this event runs, however calls to other targets or of other types are interleaved.
     purpose = f"{turn.port.app} {what}"
-    turn.calls_made[purpose] = ordinal = turn.calls_made.get(purpose, 0) + 1
+    # A deferred event counts its own, since it may be released again in the turn of another.
+    counter = turn.derive(purpose) if turn.is_releasing else purpose
+    turn.calls_made[counter] = ordinal = turn.calls_made.get(counter, 0) + 1
     attributes = {"id": turn.derive(f"{purpose} {ordinal}"), **sender_of(turn)}
     answer = Answer(what, error="it had not returned when the turn ended")
     turn.answers.append(answer)

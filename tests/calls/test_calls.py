@@ -376,3 +376,27 @@ async def test_a_request_with_no_response_raises():
 
     async with office.host() as host:
         assert (await host.client[office.clerk["1"]].send(ask)).status is Status.CONSUMED
+
+
+async def test_G4_the_call_of_a_released_event_runs_once_whichever_turn_releases_it():
+    office = Office()
+    office.working.defer(Withdraw)
+    released = office.clerk.state("Released")
+
+    @office.working.on(Deposit, to=released)
+    async def tip(ctx, event):
+        if event.cents:
+            await ctx.call(office.account["a"], Deposit(cents=event.cents))
+
+    @released.on(Withdraw)
+    async def pay(ctx, event):
+        await tip(ctx, event)
+        assert not office.broken
+
+    async with office.host() as host:
+        clerk = host.client[office.clerk["1"]]
+        await clerk.send(Withdraw(cents=100))
+        assert (await clerk.send(Deposit(cents=0))).status is Status.FAILED
+        office.broken = False
+        assert (await clerk.send(Deposit(cents=1))).status is Status.CONSUMED
+        assert await office.balances(host, "a") == [101]
