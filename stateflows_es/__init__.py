@@ -1,4 +1,4 @@
-"""Event-sourced UML state machines on Kafka, exactly once."""
+"""Event-sourced UML state machines, entities and actions on Kafka, exactly once."""
 
 from stateflows_es.app import App
 from stateflows_es.behaviors.actions.action import Action
