@@ -100,3 +100,7 @@ def cycle_of(path: tuple[Party, ...]) -> str:
     in_one_app = len({party.app for party in path}) == 1
     names = (party.key if in_one_app else f"{party.key} in {party.app}" for party in (*path, path[0]))
     return f"a call cycle: {' -> '.join(names)}"
+
+
+def locked_cycle(key: str, advice: str) -> str:
+    return f"a call cycle: {key} is locked by the transaction that waits for this call; {advice}"

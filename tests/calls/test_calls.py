@@ -32,7 +32,7 @@ async def test_a_call_gives_the_result_and_a_request_the_typed_response_and_noth
         assert [json.loads(answer["value"])["status"] for answer in turn["answers"]][-2:] == ["NotConsumed", "Consumed"]
 
 
-async def test_B_20_what_a_callee_did_stands_when_its_caller_fails():
+async def test_b_20_what_a_callee_did_stands_when_its_caller_fails():
     office = Office()
 
     @office.script
@@ -49,7 +49,7 @@ async def test_B_20_what_a_callee_did_stands_when_its_caller_fails():
 
 
 @pytest.mark.parametrize("event", [Deposit(cents=5), Break(), GetBalance()], ids=["consumed", "failed", "read"])
-async def test_G4_a_caller_that_crashed_gets_the_first_answer_and_the_callee_does_not_run_again(event):
+async def test_g4_a_caller_that_crashed_gets_the_first_answer_and_the_callee_does_not_run_again(event):
     office = Office()
 
     @office.script
@@ -145,7 +145,7 @@ async def test_discarding_a_held_caller_ends_its_receipts():
         assert not leftovers(host)
 
 
-async def test_G4_a_callee_that_failed_and_is_called_again_gets_the_first_answers_to_its_own_calls():
+async def test_g4_a_callee_that_failed_and_is_called_again_gets_the_first_answers_to_its_own_calls():
     office = Office()
     boss = Action("Boss", retry=Retry(attempts=2))
 
@@ -179,7 +179,7 @@ async def test_a_callee_retries_by_its_own_policy_and_a_failure_that_was_answere
 
 
 @pytest.mark.parametrize(("timeout", "seconds"), [(None, 30), (5, 5), (SECOND * 7, 7)])
-async def test_G6_a_wait_ends_with_outcome_unknown_and_the_call_still_runs_once(timeout, seconds):
+async def test_g6_a_wait_ends_with_outcome_unknown_and_the_call_still_runs_once(timeout, seconds):
     office = Office(account_options={"on_failure": "hold"})
 
     @office.script
@@ -243,7 +243,7 @@ async def test_a_wrong_call_fails_its_turn_with_the_cause(arguments, cause):
         assert not leftovers(host)
 
 
-async def test_B_2_calls_and_sends_reach_another_app_and_stay_in_their_tenant():
+async def test_b_2_calls_and_sends_reach_another_app_and_stay_in_their_tenant():
     office, billing = Office(), Office("billing")
 
     @office.script
@@ -259,7 +259,7 @@ async def test_B_2_calls_and_sends_reach_another_app_and_stay_in_their_tenant():
 
 
 @pytest.mark.parametrize("join", [False, True])
-async def test_G2_a_call_does_not_overtake_what_earlier_turns_have_sent(join):
+async def test_g2_a_call_does_not_overtake_what_earlier_turns_have_sent(join):
     office = Office()
 
     @office.script
@@ -290,7 +290,7 @@ async def test_G2_a_call_does_not_overtake_what_earlier_turns_have_sent(join):
 
 
 @pytest.mark.parametrize("join", [False, True])
-async def test_G2_the_call_of_a_stateless_action_does_not_overtake_its_sends_either(join):
+async def test_g2_the_call_of_a_stateless_action_does_not_overtake_its_sends_either(join):
     office, courier = Office(), Action("Courier", stateless=True)
 
     @office.script
@@ -310,7 +310,7 @@ async def test_G2_the_call_of_a_stateless_action_does_not_overtake_its_sends_eit
         assert host.data(office.clerk["2"]).done == [*["sent"] * 300, "nothing"]
 
 
-async def test_G5_calls_are_served_while_the_turns_that_wait_for_them_take_all_the_room(monkeypatch):
+async def test_g5_calls_are_served_while_the_turns_that_wait_for_them_take_all_the_room(monkeypatch):
     monkeypatch.setattr(driver, "MAX_SUSPENDED", 5)
     office = Office()
 
@@ -378,7 +378,7 @@ async def test_a_request_with_no_response_raises():
         assert (await host.client[office.clerk["1"]].send(ask)).status is Status.CONSUMED
 
 
-async def test_G4_the_call_of_a_released_event_runs_once_whichever_turn_releases_it():
+async def test_g4_the_call_of_a_released_event_runs_once_whichever_turn_releases_it():
     office = Office()
     office.working.defer(Withdraw)
     released = office.clerk.state("Released")

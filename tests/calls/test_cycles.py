@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from stateflows_es import Refused, Status
-from tests.calls.support import Deposit, Do, Office, leftovers
+from tests.calls.support import Deposit, Do, Office, leftovers, until
 from tests.hosted.support import SECOND, START
 
 
@@ -166,3 +166,36 @@ async def test_participants_of_one_transaction_that_call_each_other_are_told_at_
         assert (await host.client[office.clerk["root"]].send(root)).status is Status.CONSUMED
         assert office.seen and all(message.count(" -> ") == length for message in office.seen)
         assert (office.runs["nothing"], host.now) == (length - len(office.seen), START)
+
+
+@pytest.mark.parametrize("join", [False, True])
+async def test_a_call_that_waits_already_is_refused_when_the_transaction_that_waits_for_it_gets_the_lock(join):
+    office = Office()
+
+    @office.script
+    async def hold_up(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=1), join=True)
+        await office.wait_at_gate()
+
+    @office.script
+    async def inner(ctx, event):
+        with pytest.raises(Refused, match="a call cycle"):
+            await ctx.call(office.account["a"], Deposit(cents=10), join=join)
+        office.seen.append("refused")
+
+    @office.script
+    async def outer(ctx, event):
+        deposit = ctx.call(office.account["a"], Deposit(cents=100), join=True)
+        await asyncio.gather(deposit, ctx.call(office.clerk["2"], inner))
+
+    async with office.host(partitions=1) as host:
+        for clerk, script in (("0", hold_up), ("1", outer)):
+            await host.client[office.clerk[clerk]].post(script)
+            await office.at_gate.wait()
+            host._clock.now += 1
+        await until(host, lambda: office.runs["inner"])
+        for _ in range(2):  # Each takes a commit, so the inner call has arrived by then.
+            await host.client[office.account["b"]].send(Deposit(cents=1))
+        office.gate.set()
+        await host.advance(3 * SECOND)
+        assert (await office.balances(host, "a"), office.seen, host.dead_letters()) == ([101], ["refused"], [])

@@ -30,7 +30,7 @@ def did(host):
 
 
 @pytest.mark.parametrize("fails", [False, True])
-async def test_B_51_data_notifications_sends_and_schedules_commit_together_or_not_at_all(fails):
+async def test_b_51_data_notifications_sends_and_schedules_commit_together_or_not_at_all(fails):
     office = Office()
 
     @office.script
@@ -57,7 +57,7 @@ async def test_B_51_data_notifications_sends_and_schedules_commit_together_or_no
         assert not leftovers(host)
 
 
-async def test_B_51_joined_reads_see_earlier_tentative_writes_and_others_wait_for_the_decision():
+async def test_b_51_joined_reads_see_earlier_tentative_writes_and_others_wait_for_the_decision():
     office = Office()
 
     @office.script
@@ -114,7 +114,7 @@ async def test_a_root_may_catch_a_refusal_and_commit():
 @pytest.mark.parametrize(
     ("then", "status"), [("ignore", "Aborted"), ("go on", "Aborted"), ("pass on", "Aborted"), ("fail", "Failed")]
 )
-async def test_B_52_a_failed_child_aborts_the_root_even_if_ignored_but_its_own_failure_comes_first(
+async def test_b_52_a_failed_child_aborts_the_root_even_if_ignored_but_its_own_failure_comes_first(
     then, status, nested
 ):
     office = Office(account_options={"retry": Retry(attempts=3)})
@@ -186,7 +186,7 @@ async def test_an_unanswered_joined_call_means_abort(how):
         assert not leftovers(host)
 
 
-async def test_B_53_a_transaction_times_out_after_30_s_and_frees_its_locks():
+async def test_b_53_a_transaction_times_out_after_30_s_and_frees_its_locks():
     office = Office(account_options={"retry": Retry(attempts=2, delay=HOUR)})
 
     @office.script
@@ -205,7 +205,7 @@ async def test_B_53_a_transaction_times_out_after_30_s_and_frees_its_locks():
         assert (office.runs["deposit"], leftovers(host)) == (1, set())
 
 
-async def test_B_53_joining_with_no_transaction_is_an_explicit_error():
+async def test_b_53_joining_with_no_transaction_is_an_explicit_error():
     office = Office()
     async with office.host() as host:
         event = {"type": "Deposit", "flags": "JoinTransaction", "data": {"cents": 1}}
@@ -530,7 +530,7 @@ async def test_a_root_does_not_time_out_behind_an_older_one_that_keeps_its_lock_
         assert (await office.balances(host, "hot"), office.runs["older"]) == ([2], 1)
 
 
-async def test_G6_a_lock_whose_root_has_no_worker_is_logged_and_those_behind_it_are_aborted(caplog):
+async def test_g6_a_lock_whose_root_has_no_worker_is_logged_and_those_behind_it_are_aborted(caplog):
     office, billing = Office(), Office("billing")
 
     @billing.script
@@ -552,7 +552,29 @@ async def test_G6_a_lock_whose_root_has_no_worker_is_logged_and_those_behind_it_
         assert "Account/a stays locked until a worker of billing decides for host/StateMachine/Clerk/1" in caplog.text
 
 
-async def test_G6_roots_that_the_order_of_a_send_keeps_waiting_for_each_other_do_not_start_over_for_ever():
+async def test_a_lock_that_was_long_waited_for_is_not_overdue_after_a_takeover(caplog):
+    office, billing = Office(account_options={"on_failure": "hold"}), Office("billing")
+
+    @billing.script
+    async def dawdle(ctx, event):
+        await ctx.call(office.app[office.account["hot"]], Deposit(cents=1), join=True)
+        with suppress(OutcomeUnknown):
+            await ctx.call(office.app[office.account["held"]], Deposit(cents=1), timeout=10)
+
+    async with office.host(neighbours=[billing.app]) as host:
+        await host.client[office.account["held"]].post(Break())
+        await host.settle()
+        for n in range(11):
+            await host.client[billing.app[billing.clerk[str(n)]]].post(dawdle)
+        await host.advance(105 * SECOND)
+        assert (host.data(office.account["hot"]).cents, "prepared" in stored(host)) == (10, True)
+        await host._worker.stop()
+        await host._worker.start(office.app)
+        await host.advance(20 * SECOND)
+        assert (host.data(office.account["hot"]).cents, "stays locked" in caplog.text) == (11, False)
+
+
+async def test_g6_roots_that_the_order_of_a_send_keeps_waiting_for_each_other_do_not_start_over_for_ever():
     office = Office()
 
     @office.script
@@ -724,7 +746,7 @@ async def test_an_immediate_finalize_of_a_running_participant_undoes_the_transac
         assert (await host.client[office.clerk["2"]].status()).status == "Finalized"
 
 
-async def test_B_51_a_joined_call_sees_what_an_earlier_one_has_scheduled():
+async def test_b_51_a_joined_call_sees_what_an_earlier_one_has_scheduled():
     office = Office()
 
     @office.script

@@ -51,7 +51,7 @@ async def stored_balances(stage):
     ("accounts", "transfers", "kills"),
     [(20, 200, 1), pytest.param(100, 10_000, 8, marks=[pytest.mark.acceptance, pytest.mark.timeout(900)])],
 )
-async def test_G1_B_51_the_bank_keeps_its_books_under_repeated_kills(bare_stage, accounts, transfers, kills):
+async def test_g1_b_51_the_bank_keeps_its_books_under_repeated_kills(bare_stage, accounts, transfers, kills):
     """All the transfers are posted at once, so that they compete from the first to the last."""
     stage, books = bare_stage, Books(accounts, transfers, seed=5)
     crew = await start_crew(stage, bank, session_timeout=2 if kills == 1 else 4)
@@ -90,7 +90,7 @@ async def test_G1_B_51_the_bank_keeps_its_books_under_repeated_kills(bare_stage,
     assert (await stage.read("dead-letters"), await is_unlocked()) == ([], True)
 
 
-async def test_G4_a_caller_that_is_killed_after_its_callee_committed_gets_the_first_answer(bare_stage):
+async def test_g4_a_caller_that_is_killed_after_its_callee_committed_gets_the_first_answer(bare_stage):
     stage, trail = bare_stage, bare_stage.directory / "trail"
     crew = await start_crew(stage, relay)
     caller = relay.caller["1"]

@@ -14,7 +14,7 @@ from tests.hosted.support import MINUTE, START, stored
 
 
 @pytest.mark.parametrize("seed", range(6))
-async def test_B_51_the_books_balance(seed):
+async def test_b_51_the_books_balance(seed):
     rng, books = random.Random(seed), Books(accounts=8, transfers=120, seed=seed)
     host = TestHost(bank.app, now=START, partitions=rng.choice([1, 3, 8]))
     host._worker._settings = host._worker._settings.model_copy(update={"mailbox_events": 2, "snapshot_turns": 30})

@@ -15,7 +15,7 @@ SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.acceptance) for seed 
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_G1_G4_B_51_steps_commit_once_and_together_with_what_they_joined(seed, monkeypatch):
+async def test_g1_g4_b_51_steps_commit_once_and_together_with_what_they_joined(seed, monkeypatch):
     monkeypatch.setattr(sequencer, "_PATIENCE_WITH_CALLS", 0)
     rng = random.Random(seed)
     play, partitions = Play(rng, width=rng.choice([3, 8])), rng.choice([1, 3, 5])

@@ -311,7 +311,7 @@ async def test_children_are_reset_with_a_host_that_resets_on_finalizing():
 
 
 @pytest.mark.parametrize(("stateless", "counts"), [(False, ["1", "2", "3"]), (True, ["1", "1", "1"])])
-async def test_an7_a_hosted_action_that_is_stateless_starts_every_run_blank(stateless, counts):
+async def test_an_7_a_hosted_action_that_is_stateless_starts_every_run_blank(stateless, counts):
     counter, order = Action("Counter", data=Box, stateless=stateless), StateMachine("Order")
 
     @counter.run

@@ -46,7 +46,7 @@ def action_of(body, **options):
     return action
 
 
-async def test_an1_the_body_reads_its_event_and_responds_publishes_and_sends():
+async def test_an_1_the_body_reads_its_event_and_responds_publishes_and_sends():
     desk = Desk()
 
     async def body(ctx, ask):
@@ -63,7 +63,7 @@ async def test_an1_the_body_reads_its_event_and_responds_publishes_and_sends():
         assert texts(host) == ["published", "sent"]
 
 
-async def test_an2_every_event_but_the_commands_runs_the_body_once_as_its_only_token():
+async def test_an_2_every_event_but_the_commands_runs_the_body_once_as_its_only_token():
     seen = []
     action = action_of(lambda ctx, event: seen.append((event, ctx.tokens(Event), ctx.tokens(Reading))))
     async with host_of(action) as host:
@@ -74,7 +74,7 @@ async def test_an2_every_event_but_the_commands_runs_the_body_once_as_its_only_t
         assert seen == [(event, [event], []) for event in (Note(text="a"), Risk(), Slow())]
 
 
-async def test_an2_an3_an11_the_annotation_filters_nothing():
+async def test_an_2_an_3_an_11_the_annotation_filters_nothing():
     class Louder(Note): ...
 
     def body(ctx: "Context[Unknown]", event: "Note | Risk"):  # noqa: F821
@@ -117,7 +117,7 @@ async def test_of_two_event_classes_with_one_name_the_body_gets_the_one_in_sight
     assert errors(results[2]) == "several event classes are named Twin; list the one meant in consumes="
 
 
-async def test_an3_initialize_runs_the_body_each_time_and_so_does_a_default_instance():
+async def test_an_3_initialize_runs_the_body_each_time_and_so_does_a_default_instance():
     action = scribe(default_instance=True)
     async with host_of(action) as host:
         assert [(await host.client[action["1"]].initialize()).status for _ in range(2)] == [Status.CONSUMED] * 2
@@ -126,7 +126,7 @@ async def test_an3_initialize_runs_the_body_each_time_and_so_does_a_default_inst
         assert host.data(action["1"]).texts == host.data(action[""]).texts == ["Initialize"] * 2
 
 
-async def test_an4_a_batch_runs_the_body_once_and_its_output_comes_back_in_order():
+async def test_an_4_a_batch_runs_the_body_once_and_its_output_comes_back_in_order():
     runs = []
 
     def body(ctx: Context[None], batch: TokensInput):
@@ -167,7 +167,7 @@ async def test_stream_input_is_rejected_and_bad_tokens_are_named():
         assert [status for _, status in letters(host)] == ["Rejected", "Invalid", "Failed"]
 
 
-async def test_an5_output_tokens_are_published_under_their_types_names():
+async def test_an_5_output_tokens_are_published_under_their_types_names():
     action = action_of(lambda ctx, event: [Note(text="out"), Alarm(1), False], publish_info=False)
     async with host_of(action) as host:
         await host.client[action["1"]].send(Slow())
@@ -175,7 +175,7 @@ async def test_an5_output_tokens_are_published_under_their_types_names():
         assert published == [("Note", '{"text":"out"}'), ("Alarm", '{"level":1}'), ("bool", "false")]
 
 
-async def test_an6_a_stateful_action_keeps_its_data_and_deduplicates():
+async def test_an_6_a_stateful_action_keeps_its_data_and_deduplicates():
     action = scribe()
     async with host_of(action) as host:
         handle = host.client[action["1"]]
@@ -188,7 +188,7 @@ async def test_an6_a_stateful_action_keeps_its_data_and_deduplicates():
         assert [json.loads(info)["status"] for _, _, info in notifications(host, "Noted")] == ["Initialized"]
 
 
-async def test_an7_a_stateless_action_starts_blank_on_the_newest_version_and_stores_nothing():
+async def test_an_7_a_stateless_action_starts_blank_on_the_newest_version_and_stores_nothing():
     def version(number):
         def body(ctx, event):
             note(ctx, f"v{number} {ctx.data.texts}")
@@ -208,7 +208,7 @@ async def test_an7_a_stateless_action_starts_blank_on_the_newest_version_and_sto
         assert stored(host) == set() and notifications(host, "Noted") == []
 
 
-async def test_an7_a_stateless_run_that_a_crash_undoes_has_its_effects_once():
+async def test_an_7_a_stateless_run_that_a_crash_undoes_has_its_effects_once():
     keys = []
     action = action_of(lambda ctx, event: keys.append(ctx.idempotency_key) or event, stateless=True)
     async with host_of(action) as host:
@@ -219,7 +219,7 @@ async def test_an7_a_stateless_run_that_a_crash_undoes_has_its_effects_once():
         assert host.published(Note) == [Note(text="a")]
 
 
-async def test_an7_a_stateless_run_that_misses_its_deadline_stores_nothing():
+async def test_an_7_a_stateless_run_that_misses_its_deadline_stores_nothing():
     async def body(ctx, event):
         await asyncio.Event().wait()
 
@@ -230,7 +230,7 @@ async def test_an7_a_stateless_run_that_misses_its_deadline_stores_nothing():
 
 
 @pytest.mark.parametrize("stateless", [False, True])
-async def test_an8_runs_of_one_instance_never_overlap_and_those_of_others_do(stateless):
+async def test_an_8_runs_of_one_instance_never_overlap_and_those_of_others_do(stateless):
     log, both = [], asyncio.Event()
 
     async def body(ctx, event):
@@ -247,7 +247,7 @@ async def test_an8_runs_of_one_instance_never_overlap_and_those_of_others_do(sta
     assert [line for line in log if line[0] == "1"] == ["1 begins", "1 ends"] * 2
 
 
-async def test_an9_an_immediate_finalize_signals_the_body_and_then_ends_the_action():
+async def test_an_9_an_immediate_finalize_signals_the_body_and_then_ends_the_action():
     entered = asyncio.Event()
 
     async def body(ctx, event):
@@ -268,7 +268,7 @@ async def test_an9_an_immediate_finalize_signals_the_body_and_then_ends_the_acti
         assert texts(host) == ["stopped"] and letters(host) == []
 
 
-async def test_an9_without_implicit_initialization_only_commands_are_served():
+async def test_an_9_without_implicit_initialization_only_commands_are_served():
     action = scribe()
     async with host_of(action) as host:
         handle = host.client[action["1"]]
@@ -277,7 +277,7 @@ async def test_an9_without_implicit_initialization_only_commands_are_served():
         assert (await handle.status()).status == "NotInitialized" and texts(host) == []
 
 
-async def test_an10_a_failure_stands_whatever_handlers_say_and_hooks_wrap_their_parts():
+async def test_an_10_a_failure_stands_whatever_handlers_say_and_hooks_wrap_their_parts():
     log = []
 
     def body(ctx, event):
@@ -310,7 +310,7 @@ async def test_an10_a_failure_stands_whatever_handlers_say_and_hooks_wrap_their_
     ]
 
 
-async def test_an11_declared_types_do_not_filter_and_only_initialize_is_ever_expected():
+async def test_an_11_declared_types_do_not_filter_and_only_initialize_is_ever_expected():
     action = scribe(consumes=[Note, Reading], produces=[Noted])
     async with host_of(action) as host:
         handle = host.client[action["1"]]

@@ -49,7 +49,7 @@ def sums(runs, data=Sums, **formulas):
     return entity
 
 
-async def test_en3_a_computed_value_is_stored_and_cannot_be_assigned():
+async def test_en_3_a_computed_value_is_stored_and_cannot_be_assigned():
     entity = sums(runs := [], x=lambda data: data.a + 1)
     async with host_of(entity) as host:
         handle = host.client[entity["1"]]
@@ -60,7 +60,7 @@ async def test_en3_a_computed_value_is_stored_and_cannot_be_assigned():
             assert "x is a computed field" in errors(await handle.send(Put(values={"x": value})))
 
 
-async def test_en3_a_computed_field_cannot_be_edited_in_place_or_assign_to_another():
+async def test_en_3_a_computed_field_cannot_be_edited_in_place_or_assign_to_another():
     edited = sums([], items=lambda data: [data.a])
     assigning = Entity("Assigning", data=Sums)
     assigning.computed("x", do=lambda data: setattr(data, "a", 1))
@@ -70,7 +70,7 @@ async def test_en3_a_computed_field_cannot_be_edited_in_place_or_assign_to_anoth
 
 
 @pytest.mark.parametrize("model", [Sums, Checked])
-async def test_en4_dependencies_are_what_the_latest_evaluation_read_and_no_observers_reads(model):
+async def test_en_4_dependencies_are_what_the_latest_evaluation_read_and_no_observers_reads(model):
     entity = sums(runs := [], model, x=lambda data: data.chosen)
 
     @entity.observer
@@ -100,7 +100,7 @@ async def test_en4_dependencies_are_what_the_latest_evaluation_read_and_no_obser
         lambda data: 0 if data == Sums() else data.b,
     ],
 )
-async def test_en4_reading_the_data_whole_depends_on_every_field(formula):
+async def test_en_4_reading_the_data_whole_depends_on_every_field(formula):
     entity = sums([], x=formula)
     async with host_of(entity) as host:
         await host.client[entity["1"]].send(Put(values={"b": 4}))
@@ -130,7 +130,7 @@ async def test_a_published_projection_that_holds_the_data_follows_every_field():
         assert host.published(Changed) == [Changed(now=Sums(items=[1]))]
 
 
-async def test_en5_fields_change_by_value_and_edits_in_place_count():
+async def test_en_5_fields_change_by_value_and_edits_in_place_count():
     entity = sums(runs := [], x=lambda data: data.a + sum(data.items))
     async with host_of(entity) as host:
         await host.client[entity["1"]].send(Put(values={"a": 0}))
@@ -139,7 +139,7 @@ async def test_en5_fields_change_by_value_and_edits_in_place_count():
         assert runs == ["x", "x"] and host.data(entity["1"]).x == 3
 
 
-async def test_en6_recalculation_goes_in_rounds_in_declaration_order():
+async def test_en_6_recalculation_goes_in_rounds_in_declaration_order():
     entity = sums(runs := [], z=lambda data: data.y + data.a, y=lambda data: data.x * 2, x=lambda data: data.a + 1)
     async with host_of(entity) as host:
         await host.client[entity["1"]].initialize()
@@ -149,7 +149,7 @@ async def test_en6_recalculation_goes_in_rounds_in_declaration_order():
         assert runs == ["z", "x", "y", "z"] and host.data(entity["1"]) == Sums(a=1, x=2, y=4, z=5)
 
 
-async def test_en6_one_round_more_than_there_are_computed_fields_is_the_limit():
+async def test_en_6_one_round_more_than_there_are_computed_fields_is_the_limit():
     entity = sums([], x=lambda data: min(data.x + 1, data.a))
     async with host_of(entity) as host:
         handle = host.client[entity["1"]]

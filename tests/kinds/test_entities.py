@@ -17,7 +17,7 @@ NO_START = {"flags": "NoImplicitInitialization"}
 INFOS = "EntityInfo", "BehaviorInfo"
 
 
-async def test_en1_members_are_inherited_and_the_base_is_left_alone():
+async def test_en_1_members_are_inherited_and_the_base_is_left_alone():
     class Tall(Shelf):
         height: int = 2
 
@@ -34,7 +34,7 @@ async def test_en1_members_are_inherited_and_the_base_is_left_alone():
             assert [found.name for found in host.data(entity["1"]).bins] == list(bins)
 
 
-async def test_en2_a_field_starts_as_its_default_or_its_types_zero():
+async def test_en_2_a_field_starts_as_its_default_or_its_types_zero():
     class Inner(BaseModel):
         size: int
 
@@ -67,7 +67,7 @@ def diary(log):
     return entity
 
 
-async def test_en7_en8_default_initializers_run_in_order_unless_the_event_has_its_own():
+async def test_en_7_en_8_default_initializers_run_in_order_unless_the_event_has_its_own():
     entity = diary(projected := [])
     async with host_of(entity) as host:
         explicit, implicit, typed = (host.client[entity[instance]] for instance in "123")
@@ -87,7 +87,7 @@ async def test_an_initializer_that_returns_data_is_told_to_change_it_in_place():
         assert "must change the data in place" in errors(await host.client[entity["1"]].initialize())
 
 
-async def test_en9_without_implicit_initialization_only_starts_and_commands_are_served():
+async def test_en_9_without_implicit_initialization_only_starts_and_commands_are_served():
     entity = diary([])
     async with host_of(entity) as host:
         handle = host.client[entity["1"]]
@@ -98,7 +98,7 @@ async def test_en9_without_implicit_initialization_only_starts_and_commands_are_
         assert (await handle.send(Note(), headers=NO_START)).status is Status.INITIALIZED
 
 
-async def test_en10_expected_events_and_infos_follow_the_lifecycle():
+async def test_en_10_expected_events_and_infos_follow_the_lifecycle():
     entity, plain = diary([]), shelves(publish_info=False)
     async with host_of(entity, plain) as host:
         handle = host.client[entity["1"]]
@@ -113,7 +113,7 @@ async def test_en10_expected_events_and_infos_follow_the_lifecycle():
         assert infos == [(name, status) for name in sorted(INFOS) for status in ("Initialized", "NotInitialized")]
 
 
-async def test_en11_an_entity_never_finalizes():
+async def test_en_11_an_entity_never_finalizes():
     shelf = shelves()
     async with host_of(shelf) as host:
         handle = host.client[shelf["1"]]
@@ -124,7 +124,7 @@ async def test_en11_an_entity_never_finalizes():
         assert (await handle.send(Stock(count=1))).status is Status.CONSUMED
 
 
-async def test_en12_a_mutation_is_consumed_unless_its_guard_is_false_or_there_is_none():
+async def test_en_12_a_mutation_is_consumed_unless_its_guard_is_false_or_there_is_none():
     shelf = shelves(on_unhandled="dead-letter")
     async with host_of(shelf) as host:
         handle = host.client[shelf["1"]]
@@ -144,7 +144,7 @@ async def test_a_mutation_that_returns_a_changed_copy_fails_and_does_not_lose_th
         assert (await host.client[shelf["1"]].send(Unheard())).status is Status.CONSUMED
 
 
-async def test_b23_an_entitys_values_are_its_data_and_none_of_its_bookkeeping():
+async def test_b_23_an_entitys_values_are_its_data_and_none_of_its_bookkeeping():
     shelf = shelves(publish=True)
     async with host_of(shelf) as host:
         await host.client[shelf["1"]].send(Stock(count=2))
@@ -183,7 +183,7 @@ async def test_a_mutation_answers_a_request_with_its_result_or_with_the_projecti
         assert (await handle.send(Elsewhere(count=1))).status is Status.NOT_CONSUMED
 
 
-async def test_en13_a_projection_is_evaluated_afresh_and_reading_it_is_not_journaled():
+async def test_en_13_a_projection_is_evaluated_afresh_and_reading_it_is_not_journaled():
     class Worth(BaseModel):
         total: Decimal
 
@@ -215,7 +215,7 @@ async def test_a_projection_of_the_wrong_type_fails():
         assert "must return a Bin, not 3" in errors(await host.client[shelf["1"]].initialize())
 
 
-async def test_en14_a_projection_is_published_when_its_value_changes_with_its_markers():
+async def test_en_14_a_projection_is_published_when_its_value_changes_with_its_markers():
     class Low(Event, retain=True, ttl=timedelta(seconds=9)):
         is_low: bool
 
@@ -236,7 +236,7 @@ async def test_en14_a_projection_is_published_when_its_value_changes_with_its_ma
         assert dict(retained.headers)["ce_ttl"] == b"9"
 
 
-async def test_en15_nothing_is_published_by_default_or_for_a_parent_that_is_not_there():
+async def test_en_15_nothing_is_published_by_default_or_for_a_parent_that_is_not_there():
     quiet, orphan = shelves("Quiet"), shelves("Orphan", publish=["parent", "root"])
     plain = shelves("Plain")
     plain.projection(int, publish=True, do=lambda data: data.count)

@@ -9,7 +9,7 @@ from tests.hosted.support import Note, Risk
 from tests.kinds.support import Free, Shelf, Stock, errors, host_of, shelves
 
 
-async def test_en19_hooks_nest_from_the_app_inwards_and_a_factory_runs_once_for_each_event():
+async def test_en_19_hooks_nest_from_the_app_inwards_and_a_factory_runs_once_for_each_event():
     shelf, log, made = shelves(), [], []
     shelf.mutation(Risk, do=lambda data, event: 1 / 0)
     app = App("kinds", [shelf])
@@ -45,7 +45,7 @@ async def test_en19_hooks_nest_from_the_app_inwards_and_a_factory_runs_once_for_
     ]
 
 
-async def test_en20_an_interceptor_wraps_everything_and_may_skip_or_replace_but_not_repeat():
+async def test_en_20_an_interceptor_wraps_everything_and_may_skip_or_replace_but_not_repeat():
     shelf, seen = shelves(), []
 
     @shelf.interceptor
@@ -67,7 +67,7 @@ async def test_en20_an_interceptor_wraps_everything_and_may_skip_or_replace_but_
         assert host.data(shelf["1"]) == Shelf()
 
 
-async def test_en21_observers_wrap_four_operations_and_see_their_values():
+async def test_en_21_observers_wrap_four_operations_and_see_their_values():
     shelf, log = shelves(publish=True), []
 
     @shelf.observer
@@ -98,7 +98,7 @@ async def test_en21_observers_wrap_four_operations_and_see_their_values():
 
 
 @pytest.mark.parametrize("times", [0, 2])
-async def test_en22_an_observer_must_proceed_exactly_once(times):
+async def test_en_22_an_observer_must_proceed_exactly_once(times):
     shelf = shelves()
 
     @shelf.observer
@@ -111,7 +111,7 @@ async def test_en22_an_observer_must_proceed_exactly_once(times):
         assert result.status is Status.FAILED and "proceed()" in errors(result)
 
 
-async def test_en23_handlers_are_told_which_steps_failed():
+async def test_en_23_handlers_are_told_which_steps_failed():
     broken, told = set(), []
     entity = Entity("Frail", data=Shelf)
 
@@ -142,7 +142,7 @@ async def test_en23_handlers_are_told_which_steps_failed():
     ]
 
 
-async def test_en24_every_handler_is_called_and_the_first_error_stands_with_a_rollback():
+async def test_en_24_every_handler_is_called_and_the_first_error_stands_with_a_rollback():
     shelf, called = shelves(publish=True), []
     shelf.mutation(Risk, do=lambda data, event: setattr(data, "count", 9) or 1 / 0)
     shelf.on_exception(lambda ctx, error: called.append(1) or True)

@@ -12,7 +12,7 @@ from tests.hosted.support import Note, letters
 from tests.kinds.support import Bin, Free, Shelf, Stock, errors, host_of, shelves
 
 
-async def test_en1_access_is_off_by_default_and_binds_only_outside_messages():
+async def test_en_1_access_is_off_by_default_and_binds_only_outside_messages():
     shelf = shelves(readable=["count"], writable=["label"])
     async with host_of(shelf) as host:
         handle = host.client[shelf["1"]]
@@ -27,7 +27,7 @@ async def test_en1_access_is_off_by_default_and_binds_only_outside_messages():
         assert await handle.get_field("count", int) == 2
 
 
-async def test_en16_a_write_is_followed_by_recalculation_and_reads_are_typed():
+async def test_en_16_a_write_is_followed_by_recalculation_and_reads_are_typed():
     shelf = shelves(publish=True)
     async with host_of(shelf) as host:
         handle = host.client[shelf["1"]]
@@ -52,7 +52,7 @@ class Late(BaseModel):
     due: date
 
 
-async def test_en16_fields_of_any_type_come_back_as_they_were_written():
+async def test_en_16_fields_of_any_type_come_back_as_they_were_written():
     values = {"late": Late(due=date(2030, 1, 2)), "prices": {1: Decimal("1.10")}, "tags": {"a", "b"}}
     entity = Entity("Early", data=Early, readable=list(values), writable=list(values))
     async with host_of(entity) as host:
@@ -71,7 +71,7 @@ async def test_en16_fields_of_any_type_come_back_as_they_were_written():
         ("bins", {"a": 1}, "the value for bins is of the wrong type"),
     ],
 )
-async def test_en16_an_unknown_name_or_a_wrong_type_fails(name, value, cause):
+async def test_en_16_an_unknown_name_or_a_wrong_type_fails(name, value, cause):
     shelf = shelves()
     async with host_of(shelf) as host:
         assert cause in errors(await host.client[shelf["1"]].set_field(name, value))
@@ -87,7 +87,7 @@ async def test_en16_an_unknown_name_or_a_wrong_type_fails(name, value, cause):
         ("label", "x", "label"),
     ],
 )
-async def test_en17_a_write_is_validated_before_anything_starts(name, value, member):
+async def test_en_17_a_write_is_validated_before_anything_starts(name, value, member):
     shelf, started = shelves(), []
     shelf.initializer(do=started.append)
     app = App("kinds", [shelf])
@@ -100,7 +100,7 @@ async def test_en17_a_write_is_validated_before_anything_starts(name, value, mem
         assert (await handle.set_field("label", None)).status is Status.CONSUMED
 
 
-async def test_en17_the_models_own_validators_judge_a_write():
+async def test_en_17_the_models_own_validators_judge_a_write():
     class Strict(Shelf):
         @field_validator("label")
         @classmethod
@@ -126,7 +126,7 @@ async def test_en17_the_models_own_validators_judge_a_write():
         assert host.data(shelf["1"]) == Strict(count=2, held=2)
 
 
-async def test_en18_the_entitys_own_assignments_are_not_validated_but_what_is_stored_must_load():
+async def test_en_18_the_entitys_own_assignments_are_not_validated_but_what_is_stored_must_load():
     shelf = shelves()
 
     @shelf.mutation(Note)

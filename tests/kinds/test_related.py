@@ -23,7 +23,7 @@ def hosting(body):
     return root
 
 
-async def test_en25_en28_a_related_entity_is_an_instance_of_its_own_that_outlives_a_reset():
+async def test_en_25_en_28_a_related_entity_is_an_instance_of_its_own_that_outlives_a_reset():
     desk, shelf, placed = desk_with_shelf()
     desk.act = lambda ctx: ctx.send(ctx.entity(shelf), Stock(count=2))
     assert placed["1"].key == "host/Entity/Desk.entity.Shelf/1"
@@ -36,7 +36,7 @@ async def test_en25_en28_a_related_entity_is_an_instance_of_its_own_that_outlive
         assert (await host.client[shelf["1"]].initialize()).status is Status.UNDELIVERED
 
 
-async def test_en25_an_extension_has_the_entities_of_its_base_under_its_own_name():
+async def test_en_25_an_extension_has_the_entities_of_its_base_under_its_own_name():
     desk, shelf, _ = desk_with_shelf()
     desk.act = lambda ctx: ctx.send(ctx.entity(shelf), Stock(count=2))
     bigger = StateMachine("Big/Desk", extends=desk.machine)
@@ -54,7 +54,7 @@ async def test_en25_an_extension_has_the_entities_of_its_base_under_its_own_name
         (["root", "self"], ["Entity/Desk.entity.Outer.entity.Shelf", "StateMachine/Desk"]),
     ],
 )
-async def test_en15_a_projection_is_published_under_each_key_of_its_scope(scopes, publishers):
+async def test_en_15_a_projection_is_published_under_each_key_of_its_scope(scopes, publishers):
     desk, _, outer = desk_with_shelf(name="Outer")
     inner = outer.entity(shelves(publish=scopes))
     async with desk.host() as host:
@@ -64,7 +64,7 @@ async def test_en15_a_projection_is_published_under_each_key_of_its_scope(scopes
         assert sorted(found) == [f"host/{publisher}/1" for publisher in publishers]
 
 
-async def test_en15_a_parent_that_is_also_the_root_publishes_once():
+async def test_en_15_a_parent_that_is_also_the_root_publishes_once():
     desk, _, placed = desk_with_shelf(publish=["parent", "root"])
     async with desk.host() as host:
         await host.client[placed["1"]].send(Stock(count=1))
@@ -72,7 +72,7 @@ async def test_en15_a_parent_that_is_also_the_root_publishes_once():
         assert host.published(Free) == host.published(Free, by=desk.one) == [Free(count=1)]
 
 
-async def test_en26_a_handler_mutates_writes_and_reads_its_entity():
+async def test_en_26_a_handler_mutates_writes_and_reads_its_entity():
     desk, shelf, _ = desk_with_shelf()
     found = []
 
@@ -90,7 +90,7 @@ async def test_en26_a_handler_mutates_writes_and_reads_its_entity():
     assert found == ["Consumed", "Consumed", "NotConsumed", 5, Free(count=3)]
 
 
-async def test_en26_a_call_to_an_entity_or_a_parent_that_does_not_exist_reports_failure():
+async def test_en_26_a_call_to_an_entity_or_a_parent_that_does_not_exist_reports_failure():
     desk, shelf, _ = desk_with_shelf()
     found = []
 
@@ -104,7 +104,7 @@ async def test_en26_a_call_to_an_entity_or_a_parent_that_does_not_exist_reports_
     assert found == [Status.UNDELIVERED] * 2
 
 
-async def test_en26_an_embedded_behavior_reaches_the_entities_of_its_parent_and_its_root():
+async def test_en_26_an_embedded_behavior_reaches_the_entities_of_its_parent_and_its_root():
     found = {}
 
     async def body(ctx, shelf):
@@ -121,7 +121,7 @@ async def test_en26_an_embedded_behavior_reaches_the_entities_of_its_parent_and_
 
 
 @pytest.mark.parametrize(("join", "count"), [(False, 5), (True, 0)])
-async def test_en27_a_call_outlasts_its_callers_failure_unless_it_is_joined(join, count):
+async def test_en_27_a_call_outlasts_its_callers_failure_unless_it_is_joined(join, count):
     desk, shelf, placed = desk_with_shelf()
 
     async def act(ctx):
@@ -136,7 +136,7 @@ async def test_en27_a_call_outlasts_its_callers_failure_unless_it_is_joined(join
         assert await host.client[placed["1"]].get_field("count", int) == count
 
 
-async def test_an4_a_handler_gives_an_action_tokens_and_a_stateless_callee_runs_once():
+async def test_an_4_a_handler_gives_an_action_tokens_and_a_stateless_callee_runs_once():
     desk, double, runs, found = Desk(), Action("Double", stateless=True), [], []
     double.run(lambda ctx, event: runs.append(event) or [2 * number for number in ctx.tokens(int)])
 
@@ -152,7 +152,7 @@ async def test_an4_a_handler_gives_an_action_tokens_and_a_stateless_callee_runs_
     assert found == [[2, 4], [2, 4]] and len(runs) == 1
 
 
-async def test_an1_an_action_subscribes_to_an_entitys_projection():
+async def test_an_1_an_action_subscribes_to_an_entitys_projection():
     shelf, action, seen = shelves(publish=True), Action("Watcher"), []
 
     @action.run

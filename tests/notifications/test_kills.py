@@ -17,7 +17,7 @@ PARTITIONS = 8
     ("subscribers", "kills"),
     [(100, 1), pytest.param(1000, 4, marks=[pytest.mark.acceptance, pytest.mark.timeout(600)])],
 )
-async def test_b34_b35_b36_every_subscriber_gets_each_notification_once_and_in_order(bare_stage, subscribers, kills):
+async def test_b_34_b_35_b_36_every_subscriber_gets_each_notification_once_and_in_order(bare_stage, subscribers, kills):
     stage, publisher, posted = bare_stage, station[""], []
     stage.use(app, "tests.notifications.broadcast:app")
     stage.set(session_timeout=2, transaction_timeout=5, snapshot_turns=500)

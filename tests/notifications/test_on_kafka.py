@@ -20,7 +20,7 @@ async def prepare(stage, partitions):
     await stage.create(partitions)
 
 
-async def test_b36_the_command_prints_the_query_and_then_live_ones_and_resumes_from_a_cursor(bare_stage):
+async def test_b_36_the_command_prints_the_query_and_then_live_ones_and_resumes_from_a_cursor(bare_stage):
     stage, key = bare_stage, station["a"].key
     await prepare(stage, 2)
     async with stage.worker(), stage.client() as client:
@@ -69,7 +69,7 @@ def test_the_command_names_a_wrong_argument(arguments, cause):
 
 
 @pytest.mark.acceptance
-async def test_b36_a_watch_outlives_a_killed_broker(own_broker, tmp_path, monkeypatch):
+async def test_b_36_a_watch_outlives_a_killed_broker(own_broker, tmp_path, monkeypatch):
     async with Stage(own_broker.start(), tmp_path, monkeypatch) as stage:
         await prepare(stage, 1)
         stage.spawn("worker")

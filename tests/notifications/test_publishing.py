@@ -31,7 +31,7 @@ def tombstones(host):
     return [record.key.decode().split("|")[1] for record in host._log.committed(Topic.RETAINED) if not record.value]
 
 
-async def test_b30_publications_commit_with_their_turn_and_in_order():
+async def test_b_30_publications_commit_with_their_turn_and_in_order():
     press = Press()
 
     def fail(ctx):
@@ -46,7 +46,7 @@ async def test_b30_publications_commit_with_their_turn_and_in_order():
         assert host.published(Forecast) == [] == await press.query(Forecast)
 
 
-async def test_b30_a_ttl_counts_from_the_publish_call():
+async def test_b_30_a_ttl_counts_from_the_publish_call():
     press = Press()
 
     async def slow(ctx):
@@ -60,7 +60,7 @@ async def test_b30_a_ttl_counts_from_the_publish_call():
         assert press.records("Bargain")[0]["ce_time"] == "2030-01-07T11:09:00.000Z"
 
 
-async def test_b31_an_immediate_one_goes_out_while_its_turn_runs_and_stays_if_that_fails():
+async def test_b_31_an_immediate_one_goes_out_while_its_turn_runs_and_stays_if_that_fails():
     press, gate = Press(), asyncio.Event()
 
     async def work(ctx):
@@ -81,7 +81,7 @@ async def test_b31_an_immediate_one_goes_out_while_its_turn_runs_and_stays_if_th
         assert await press.query(Forecast) == ["by argument"] and "immediates" not in stored(host)
 
 
-async def test_b31_it_is_ahead_of_the_buffered_ones_and_is_journaled():
+async def test_b_31_it_is_ahead_of_the_buffered_ones_and_is_journaled():
     press = Press()
     async with press.open() as host:
         await press.subscribe(press.ann, *NEWS)
@@ -90,7 +90,7 @@ async def test_b31_it_is_ahead_of_the_buffered_ones_and_is_journaled():
         assert ["Headline", "Flash"] in [[item["type"] for item in turn["published"]] for turn in turns(host)]
 
 
-async def test_b31_a_turn_that_runs_again_after_a_crash_does_not_repeat_it():
+async def test_b_31_a_turn_that_runs_again_after_a_crash_does_not_repeat_it():
     press, gate, runs = Press(), asyncio.Event(), []
 
     async def work(ctx):
@@ -109,7 +109,7 @@ async def test_b31_a_turn_that_runs_again_after_a_crash_does_not_repeat_it():
         assert not {"immediates", "due"} & stored(host)
 
 
-async def test_b31_each_attempt_at_a_failing_event_publishes_under_an_id_of_its_own():
+async def test_b_31_each_attempt_at_a_failing_event_publishes_under_an_id_of_its_own():
     press = Press(retry=Retry(attempts=3, delay=0 * MS))
 
     def work(ctx):
@@ -122,7 +122,7 @@ async def test_b31_each_attempt_at_a_failing_event_publishes_under_an_id_of_its_
 
 
 @pytest.mark.parametrize(("kind", "size"), [(Flash, 1_040_000), (Headline, 1_040_000), (Forecast, 940_000)])
-async def test_b31_one_that_cannot_go_out_fails_its_turn(kind, size):
+async def test_b_31_one_that_cannot_go_out_fails_its_turn(kind, size):
     press = Press()
     async with press.open() as host:
         result = await press.do(press.paper, lambda ctx: ctx.publish(kind(text="x" * size)))
@@ -133,7 +133,7 @@ async def test_b31_one_that_cannot_go_out_fails_its_turn(kind, size):
         assert len(press.heard(press.ann)) == 1 and len(await press.query(kind)) == (kind is Forecast)
 
 
-async def test_b32_b33_what_is_stored_and_found_in_the_order_of_publication():
+async def test_b_32_b_33_what_is_stored_and_found_in_the_order_of_publication():
     press = Press()
     async with press.open() as host:
         await press.publish(Forecast(text="old"), Bargain(text="first"), Headline(text="gone"), Advisory(text="old"))
@@ -151,7 +151,7 @@ async def test_b32_b33_what_is_stored_and_found_in_the_order_of_publication():
         assert not {"history", "due"} & stored(host)
 
 
-async def test_b33_an_expired_value_does_not_revive_an_older_one_and_a_newer_one_outlives_its_ttl():
+async def test_b_33_an_expired_value_does_not_revive_an_older_one_and_a_newer_one_outlives_its_ttl():
     press = Press()
     async with press.open() as host:
         await press.publish(Forecast(text="for ever"))
@@ -164,7 +164,7 @@ async def test_b33_an_expired_value_does_not_revive_an_older_one_and_a_newer_one
         assert await press.query(Forecast) == ["for ever"] and tombstones(host) == ["Forecast"]
 
 
-async def test_b33_delivery_does_not_remove_history_and_a_long_one_comes_in_pages():
+async def test_b_33_delivery_does_not_remove_history_and_a_long_one_comes_in_pages():
     press = Press()
     words = [f"{number}" + "x" * (200_000 if number % 300 == 0 else 0) for number in range(1100)]
     async with press.open():
@@ -175,14 +175,14 @@ async def test_b33_delivery_does_not_remove_history_and_a_long_one_comes_in_page
         assert await press.query(Advisory, since=START) == ["last"]
 
 
-async def test_b33_a_query_sees_what_is_not_yet_committed():
+async def test_b_33_a_query_sees_what_is_not_yet_committed():
     press = Press()
     async with press.open() as host:
         await host.client[press.paper].post(press.perform(lambda ctx: ctx.publish(Bargain(text="new"))))
         assert await press.query(Bargain, since=START) == ["new"]
 
 
-async def test_b24_b29_b33_a_query_never_initializes_is_not_journaled_and_has_no_receipt():
+async def test_b_24_b_29_b_33_a_query_never_initializes_is_not_journaled_and_has_no_receipt():
     press = Press()
     async with press.open() as host:
         request = {"type": "NotificationsRequest", "id": "1", "replyto": "me"}
@@ -197,7 +197,7 @@ async def test_b24_b29_b33_a_query_never_initializes_is_not_journaled_and_has_no
         assert [item["type"] for item in second["notifications"]] == ["Forecast", "StateMachineInfo"]
 
 
-async def test_b23_info_is_derived_from_the_instance_and_not_stored():
+async def test_b_23_info_is_derived_from_the_instance_and_not_stored():
     press = Press()
     async with press.open() as host:
         paper = host.client[press.paper]
@@ -207,7 +207,7 @@ async def test_b23_info_is_derived_from_the_instance_and_not_stored():
         assert stored(host) == {"instance"}
 
 
-async def test_b15_what_is_kept_survives_a_reset_and_retained_values_go_with_a_deleted_instance():
+async def test_b_15_what_is_kept_survives_a_reset_and_retained_values_go_with_a_deleted_instance():
     press = Press(keep_finalized=MINUTE)
     async with press.open() as host:
         ann = host.client[press.ann]
@@ -236,7 +236,7 @@ async def test_a_stateless_actions_ids_differ_even_for_the_same_event_at_the_sam
 
 
 @pytest.mark.parametrize("immediate", [False, True])
-async def test_b37_publishing_under_another_key_on_any_partition(immediate):
+async def test_b_37_publishing_under_another_key_on_any_partition(immediate):
     press = Press()
 
     def as_the_paper(ctx):

@@ -20,7 +20,7 @@ def times_of(press, instance, text):
     return [time for *attempt, time in press.attempts if attempt == [instance, text]]
 
 
-async def test_b34_a_subscription_is_durable_and_repeating_it_does_nothing():
+async def test_b_34_a_subscription_is_durable_and_repeating_it_does_nothing():
     press, seen = Press(), []
     press.on_news = lambda ctx, news: seen.append((ctx.event_id, ctx.sender))
     async with press.open() as host:
@@ -36,7 +36,7 @@ async def test_b34_a_subscription_is_durable_and_repeating_it_does_nothing():
         assert not (UNDER_WAY | {"receipt"}) & stored(host)
 
 
-async def test_b34_a_turn_that_fails_subscribes_to_nothing():
+async def test_b_34_a_turn_that_fails_subscribes_to_nothing():
     press = Press()
     async with press.open() as host:
         await press.do(press.ann, lambda ctx: (ctx.subscribe(press.paper, Headline), 1 / 0))
@@ -44,7 +44,7 @@ async def test_b34_a_turn_that_fails_subscribes_to_nothing():
         assert press.attempts == [] and stored(host) == {"instance"}
 
 
-async def test_b34_what_the_subscribing_turn_sends_next_is_heard():
+async def test_b_34_what_the_subscribing_turn_sends_next_is_heard():
     press = Press()
     request = press.perform(lambda ctx: ctx.publish(Headline(text="answer")))
     async with press.open():
@@ -52,7 +52,7 @@ async def test_b34_what_the_subscribing_turn_sends_next_is_heard():
         assert press.heard(press.ann) == ["answer"]
 
 
-async def test_b34_a_retained_value_keeps_its_place_among_what_is_on_its_way():
+async def test_b_34_a_retained_value_keeps_its_place_among_what_is_on_its_way():
     press = Press()
     publish = press.perform(lambda ctx: [ctx.publish(item) for item in (*headlines(1, 2), Forecast(text="rain"))])
     async with press.open(partitions=1):
@@ -62,7 +62,7 @@ async def test_b34_a_retained_value_keeps_its_place_among_what_is_on_its_way():
         assert (press.heard(press.ann), press.heard(press.bob)) == (["1", "2", "rain"], ["rain"])
 
 
-async def test_b34_a_new_subscription_is_sent_the_info():
+async def test_b_34_a_new_subscription_is_sent_the_info():
     class Standing(Event, name="StateMachineInfo"):
         states: list[str]
 
@@ -80,7 +80,7 @@ async def test_b34_a_new_subscription_is_sent_the_info():
         assert seen == [["Open"], host.published(Standing, by=press.paper)[-1].states] and seen[1] != ["Open"]
 
 
-async def test_b34_unsubscribing_cancels_what_is_pending_and_leaves_nothing_stored():
+async def test_b_34_unsubscribing_cancels_what_is_pending_and_leaves_nothing_stored():
     press = Press()
     press.on_news = lambda ctx, news: news.text == "2" and ctx.unsubscribe(press.paper, Headline)
     async with press.open() as host:
@@ -92,7 +92,7 @@ async def test_b34_unsubscribing_cancels_what_is_pending_and_leaves_nothing_stor
         assert not (UNDER_WAY | SUBSCRIPTIONS) & stored(host) and host.dead_letters() == []
 
 
-async def test_b34_subscribing_anew_gets_the_retained_value_and_none_of_the_old_deliveries():
+async def test_b_34_subscribing_anew_gets_the_retained_value_and_none_of_the_old_deliveries():
     press = Press()
 
     def anew(ctx, news):
@@ -109,7 +109,7 @@ async def test_b34_subscribing_anew_gets_the_retained_value_and_none_of_the_old_
 
 
 @pytest.mark.parametrize("options", [{}, {"on_failure": "hold"}])
-async def test_b35_a_dead_subscriber_holds_back_only_its_own_deliveries_from_that_publisher(options):
+async def test_b_35_a_dead_subscriber_holds_back_only_its_own_deliveries_from_that_publisher(options):
     press = Press(**options)
     other = press.papers["2"]
     press.refusals["ann"] = {"1"}
@@ -129,7 +129,7 @@ async def test_b35_a_dead_subscriber_holds_back_only_its_own_deliveries_from_tha
         assert not (UNDER_WAY | {"paused", "due"}) & stored(host)
 
 
-async def test_b35_a_subscriber_that_recovers_gets_all_in_order_by_its_own_retry():
+async def test_b_35_a_subscriber_that_recovers_gets_all_in_order_by_its_own_retry():
     press = Press(retry=Retry(attempts=3, delay=MINUTE))
     press.refusals["ann"] = {"1"}
     async with press.open() as host:
@@ -144,7 +144,7 @@ async def test_b35_a_subscriber_that_recovers_gets_all_in_order_by_its_own_retry
         assert press.heard(press.ann) == ["direct", "1", "2", "3"]
 
 
-async def test_b6_b35_a_refusal_does_not_confirm_and_not_consumed_does():
+async def test_b_6_b_35_a_refusal_does_not_confirm_and_not_consumed_does():
     press = Press()
     app, refusing = press.app, [True]
 
@@ -164,7 +164,7 @@ async def test_b6_b35_a_refusal_does_not_confirm_and_not_consumed_does():
         assert not UNDER_WAY & stored(host) and host.dead_letters() == []
 
 
-async def test_b32_b35_a_newer_retained_value_cancels_the_retries_of_an_older_one():
+async def test_b_32_b_35_a_newer_retained_value_cancels_the_retries_of_an_older_one():
     press = Press()
     press.refusals["ann"] = {"a", "b"}
     async with press.open() as host:
@@ -176,7 +176,7 @@ async def test_b32_b35_a_newer_retained_value_cancels_the_retries_of_an_older_on
         assert not (UNDER_WAY | {"due"}) & stored(host) and host.dead_letters() == []
 
 
-async def test_b35_an_expired_delivery_is_cancelled():
+async def test_b_35_an_expired_delivery_is_cancelled():
     press = Press(retry=Retry(delay=DAY))
     press.refusals["ann"] = {"stuck"}
     async with press.open() as host:
@@ -186,7 +186,7 @@ async def test_b35_an_expired_delivery_is_cancelled():
         assert [text for _, text, _ in press.attempts] == ["stuck", "1"] and host.dead_letters() == []
 
 
-async def test_b35_unsubscribing_ends_the_retries():
+async def test_b_35_unsubscribing_ends_the_retries():
     press = Press()
     press.refusals["ann"] = {"1"}
     async with press.open() as host:
@@ -196,7 +196,7 @@ async def test_b35_unsubscribing_ends_the_retries():
         assert press.heard(press.ann) == ["rain"] and not (UNDER_WAY | {"due"}) & stored(host)
 
 
-async def test_b35_a_delivery_that_waits_in_a_held_mailbox_runs_once_after_takeovers():
+async def test_b_35_a_delivery_that_waits_in_a_held_mailbox_runs_once_after_takeovers():
     press = Press(on_failure="hold")
     async with press.open() as host:
         await press.subscribe(press.ann, Headline)
@@ -209,7 +209,7 @@ async def test_b35_a_delivery_that_waits_in_a_held_mailbox_runs_once_after_takeo
         assert press.heard(press.ann) == ["1", "2"] and not UNDER_WAY & stored(host)
 
 
-async def test_b35_a_subscriber_whose_behavior_is_gone_gets_dead_letters():
+async def test_b_35_a_subscriber_whose_behavior_is_gone_gets_dead_letters():
     press = Press()
     press.refusals["ann"] = {"1"}
     async with press.open() as host:
@@ -221,7 +221,7 @@ async def test_b35_a_subscriber_whose_behavior_is_gone_gets_dead_letters():
 
 
 @pytest.mark.parametrize("seed", range(4))
-async def test_b35_each_is_delivered_once_and_in_order_through_failures_crashes_and_slow_handlers(seed):
+async def test_b_35_each_is_delivered_once_and_in_order_through_failures_crashes_and_slow_handlers(seed):
     press, chance = Press(retry=Retry(attempts=100)), random.Random(seed)
 
     async def dawdle(ctx, news):
@@ -246,7 +246,7 @@ async def test_b35_each_is_delivered_once_and_in_order_through_failures_crashes_
         assert [press.heard(reader) for reader in readers] == 5 * [list(map(str, range(30)))]
 
 
-async def test_b30_a_publishers_turn_does_not_wait_for_its_subscribers_and_a_crash_midway_loses_none(monkeypatch):
+async def test_b_30_a_publishers_turn_does_not_wait_for_its_subscribers_and_a_crash_midway_loses_none(monkeypatch):
     press, sent = Press(), []
     readers = [press.readers[str(number)] for number in range(200)]
     send = Outboxes._send
@@ -279,7 +279,7 @@ async def test_b30_a_publishers_turn_does_not_wait_for_its_subscribers_and_a_cra
 @pytest.mark.parametrize(
     ("mode", "heard"), [("Full", []), ("KeepSubscriptions", ["1"]), ("KeepVersionAndSubscriptions", ["1"])]
 )
-async def test_b15_subscribers_survive_a_reset_and_the_instances_own_subscriptions_all_but_a_full_one(mode, heard):
+async def test_b_15_subscribers_survive_a_reset_and_the_instances_own_subscriptions_all_but_a_full_one(mode, heard):
     press = Press()
     async with press.open() as host:
         await press.publish()
@@ -292,7 +292,7 @@ async def test_b15_subscribers_survive_a_reset_and_the_instances_own_subscriptio
 
 
 @pytest.mark.parametrize("stateless", [True, False])
-async def test_b15_an_actions_subscriptions_end_with_a_full_reset_even_if_it_has_no_state(stateless):
+async def test_b_15_an_actions_subscriptions_end_with_a_full_reset_even_if_it_has_no_state(stateless):
     press, action, heard = Press(), Action("Clipper", stateless=stateless), []
 
     @action.run
@@ -312,7 +312,7 @@ async def test_b15_an_actions_subscriptions_end_with_a_full_reset_even_if_it_has
         assert heard == ["first", "kept"] and not SUBSCRIPTIONS & stored(host)
 
 
-async def test_b34_a_finalized_subscriber_confirms_its_deliveries():
+async def test_b_34_a_finalized_subscriber_confirms_its_deliveries():
     press = Press()
     async with press.open() as host:
         await press.subscribe(press.ann, Headline)
@@ -321,7 +321,7 @@ async def test_b34_a_finalized_subscriber_confirms_its_deliveries():
         assert press.attempts == [] and host.dead_letters() == [] and not UNDER_WAY & stored(host)
 
 
-async def test_b15_many_subscriptions_end_at_once_and_are_removed_a_few_at_a_time_through_a_takeover(monkeypatch):
+async def test_b_15_many_subscriptions_end_at_once_and_are_removed_a_few_at_a_time_through_a_takeover(monkeypatch):
     press = Press()
     papers = [press.papers[f"{number:03d}"] for number in range(200)]
     async with press.open(partitions=1) as host:
@@ -352,7 +352,7 @@ async def test_an_instance_that_is_deleted_or_resets_itself_is_not_revived_by_it
         assert press.attempts == [] and not (UNDER_WAY | SUBSCRIPTIONS) & stored(host)
 
 
-async def test_b34_a_publisher_in_another_app():
+async def test_b_34_a_publisher_in_another_app():
     press = Press()
     abroad = App("abroad", [press.papers])
     async with press.open(neighbours=[abroad]) as host:
@@ -369,7 +369,7 @@ async def test_b34_a_publisher_in_another_app():
         assert await host.client[foreign].notifications(Forecast) == [Forecast(text="sun")]
 
 
-async def test_b37_subscribing_on_behalf_of_another_instance():
+async def test_b_37_subscribing_on_behalf_of_another_instance():
     press = Press()
     async with press.open() as host:
         await press.publish(Forecast(text="rain"))
@@ -382,7 +382,7 @@ async def test_b37_subscribing_on_behalf_of_another_instance():
 
 
 @pytest.mark.parametrize("commits", [True, False])
-async def test_b30_b34_a_joined_call_publishes_and_subscribes_only_if_its_transaction_commits(commits):
+async def test_b_30_b_34_a_joined_call_publishes_and_subscribes_only_if_its_transaction_commits(commits):
     press, prepared, decided = Press(), asyncio.Event(), asyncio.Event()
     root, other = press.readers["root"], press.papers["2"]
 
@@ -411,7 +411,7 @@ async def test_b30_b34_a_joined_call_publishes_and_subscribes_only_if_its_transa
         assert [text for name, text, _ in press.attempts if name == "1"] == ["1"] * commits
 
 
-async def test_b34_what_a_call_made_after_subscribing_publishes_is_heard():
+async def test_b_34_what_a_call_made_after_subscribing_publishes_is_heard():
     press = Press()
 
     async def ask(ctx):
@@ -423,7 +423,7 @@ async def test_b34_what_a_call_made_after_subscribing_publishes_is_heard():
         assert press.heard(press.ann) == ["answer"]
 
 
-async def test_b2_a_subscription_stays_in_its_tenant():
+async def test_b_2_a_subscription_stays_in_its_tenant():
     press = Press()
     async with press.open():
         await press.subscribe(press.ann.in_tenant("acme"), Headline)

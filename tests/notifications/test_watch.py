@@ -13,7 +13,7 @@ async def take(watch, count):
     return texts([await anext(watch) for _ in range(count)])
 
 
-async def test_b36_the_query_and_then_live_notifications_of_that_instance_and_those_types():
+async def test_b_36_the_query_and_then_live_notifications_of_that_instance_and_those_types():
     press, seen = Press(), []
     async with press.open(partitions=1) as host:
         await press.publish(Forecast(text="rain"), Bargain(text="cheap"), *headlines("past"))
@@ -29,7 +29,7 @@ async def test_b36_the_query_and_then_live_notifications_of_that_instance_and_th
         assert seen == [Forecast(text="rain"), Headline(text="1"), Forecast(text="sun")]
 
 
-async def test_b36_what_is_published_while_the_watch_begins_comes_once():
+async def test_b_36_what_is_published_while_the_watch_begins_comes_once():
     class Standing(Event, name="StateMachineInfo"):
         states: list[str]
 
@@ -48,7 +48,7 @@ async def test_b36_what_is_published_while_the_watch_begins_comes_once():
 
 
 @pytest.mark.parametrize("taken", range(6))
-async def test_b36_a_cursor_resumes_anywhere_with_no_gap_and_no_repeat(taken):
+async def test_b_36_a_cursor_resumes_anywhere_with_no_gap_and_no_repeat(taken):
     press = Press()
     async with press.open() as host:
         paper = host.client[press.paper]
@@ -60,7 +60,7 @@ async def test_b36_a_cursor_resumes_anywhere_with_no_gap_and_no_repeat(taken):
         assert seen + await take(paper.watch(*NEWS, cursor=watch.cursor), 7 - taken) == list("1234567")
 
 
-async def test_b36_a_gap_left_by_retention_is_an_error_that_names_it():
+async def test_b_36_a_gap_left_by_retention_is_an_error_that_names_it():
     press = Press()
     async with press.open(partitions=1) as host:
         paper = host.client[press.paper]
@@ -72,7 +72,7 @@ async def test_b36_a_gap_left_by_retention_is_an_error_that_names_it():
                     await anext(watch)
 
 
-async def test_b36_a_wait_can_be_cancelled_and_a_watch_ends_with_its_client():
+async def test_b_36_a_wait_can_be_cancelled_and_a_watch_ends_with_its_client():
     press = Press()
 
     async def rest():

@@ -34,6 +34,10 @@ class Claim:
     rank: tuple[tuple[int, str], int] = ((0, ""), 0)
     alarm: Deadline | None = None
 
+    def is_awaited_by(self, attempt_id: str) -> bool:
+        """Whether that is another attempt, which waits for this one through an unjoined call."""
+        return attempt_id != self.attempt.id and attempt_id in self.call.holding
+
     def end(self) -> None:
         self.source.unfinished.remove(self.offset)
 
@@ -51,6 +55,8 @@ class Lock:
 class _Queue:
     by_age: list[Claim] = field(default_factory=list)
     by_attempt: dict[str, list[Claim]] = field(default_factory=dict)
+    nested: dict[Claim, None] = field(default_factory=dict)
+    """Those that another attempt waits for."""
     served: int = 0
 
 
@@ -82,6 +88,8 @@ class Claims:
             self.ask_root(key, rival)
         queue.by_age.insert(place, claim)
         queue.by_attempt.setdefault(claim.attempt.id, []).append(claim)
+        if len(claim.call.holding) > 1:
+            queue.nested[claim] = None
         self._look_again_later(claim, self._progress(key))
 
     def oldest(self, key: str) -> Claim | None:
@@ -93,6 +101,9 @@ class Claims:
 
     def of_attempt(self, key: str, attempt_id: str) -> Iterator[Claim]:
         return iter([*self.by_key[key].by_attempt.get(attempt_id, ())] if key in self.by_key else ())
+
+    def awaited_by(self, key: str, attempt_id: str) -> list[Claim]:
+        return [claim for claim in self.by_key[key].nested if claim.is_awaited_by(attempt_id)]
 
     def involves(self, key: str, attempt_id: str) -> bool:
         """Whether that attempt holds the instance, or waits for it."""
@@ -135,6 +146,7 @@ class Claims:
     def _remove(self, claim: Claim) -> None:
         queue = self.by_key[claim.envelope.key]
         del queue.by_age[bisect_left(queue.by_age, claim.rank, key=_rank)]
+        queue.nested.pop(claim, None)
         same = queue.by_attempt[claim.attempt.id]
         same.remove(claim)
         if not same:

@@ -1,8 +1,8 @@
 """Hands calls, their turns and the messages on `control` to the parts that deal with them."""
 
-from stateflows_es.model.calls import CallAnswer, Decision, Inquiry, Message
+from stateflows_es.model.calls import CallAnswer, Decision, Inquiry, Message, locked_cycle
 from stateflows_es.model.envelope import Envelope
-from stateflows_es.runtime.calls.callees import Callees, refusal
+from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.calls.claims import Claim, Claims
 from stateflows_es.runtime.calls.cycles import Cycles
 from stateflows_es.runtime.calls.flights import Flights
@@ -64,21 +64,14 @@ class Control:
         if (call := call_of(envelope)) is None:
             return False
         key, lock = envelope.key, self._participants.locks.get(envelope.key)
-        # Copies of one attempt differ in their deadlines, once it has been given more time.
-        is_reentry = lock is not None and call.attempt is not None and call.attempt.id == lock.attempt.id
-        if lock is not None and lock.attempt.id in call.holding and not is_reentry:
-            cause = f"a call cycle: {key} is locked by the transaction that waits for this call; "
-            if call.attempt is None:
-                self._callees.refuse(call.chain[-1], call.stamp, cause + "give it join=True")
-                return self._callees.needs_no_turn(envelope, now)
-            advice = f"give join=True to the call to {call.attempt.root.key} too"
-            self._callees.tell(call.chain[-1], refusal(call.stamp, cause + advice))
-            return True
         if call.attempt is not None:
             self._participants.admit(Claim(envelope, call, call.attempt, source, offset), now)
-            if is_reentry and any(self._claims.of_attempt(key, call.attempt.id)):
+            if lock and lock.attempt.id == call.attempt.id and any(self._claims.of_attempt(key, call.attempt.id)):
                 self._cycles.note_waiting_call(key)
             return True
+        if lock and lock.attempt.id in call.holding:
+            self._callees.refuse(call.chain[-1], call.stamp, locked_cycle(key, "give it join=True"))
+            return self._callees.needs_no_turn(envelope, now)
         if key in self._mailboxes.busy:
             self._cycles.note_waiting_call(key)
         return False

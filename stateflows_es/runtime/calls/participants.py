@@ -4,11 +4,11 @@ import logging
 from collections.abc import Mapping
 from functools import partial
 
-from stateflows_es.model.calls import Attempt, Call, Decision, Party
+from stateflows_es.model.calls import Attempt, Call, Decision, Party, locked_cycle
 from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import ROLLS_BACK, SPOILS_TRANSACTION, Status
 from stateflows_es.model.topics import WRAPPING_BYTES, Topic
-from stateflows_es.runtime.calls.callees import Callees, answer_of
+from stateflows_es.runtime.calls.callees import Callees, answer_of, refusal
 from stateflows_es.runtime.calls.callers import age_of
 from stateflows_es.runtime.calls.claims import Claim, Claims, Lock
 from stateflows_es.runtime.calls.flights import Flight, Flights
@@ -61,7 +61,8 @@ class Participants:
         self.locks = claims.locks
         for key, turns in prepared.by_key.items():
             mailboxes.keep_waiting(key)
-            self._lock(key, attempt_of(turns[0].envelope))
+            # Its call has the first deadline, and the attempt may have been given more time since.
+            self._lock(key, attempt_of(turns[0].envelope).renewed(clock()))
 
     def admit(self, claim: Claim, now: int) -> None:
         key, attempt = claim.envelope.key, claim.attempt
@@ -75,10 +76,12 @@ class Participants:
         elif (pause := self._mailboxes.pause_of(key)) and pause.held:
             cause = f"the instance is held behind {pause.type}, which ended {pause.status}: {pause.error}"
             self._turn_away(claim, Status.ABORTED, cause)
+        elif (lock := self.locks.get(key)) and claim.is_awaited_by(lock.attempt.id):
+            self._refuse_as_cycle(claim)
         else:
             claim.source.unfinished.add(claim.offset)
             self._claims.add(claim, is_ordered=claim.source.origin.topic == Topic.INTERNAL)
-            if lock := self.locks.get(key):
+            if lock:
                 self._run_claims(key, lock, now)
             self._claims.contest(key)
 
@@ -86,6 +89,9 @@ class Participants:
         """For a ready mailbox that has been claimed. Returns False if its own next event is to run instead."""
         claim, has_event = self._claims.oldest(key), self._mailboxes.has_event_to_run(key)
         if claim and not (has_event and age_of(self._mailboxes.start(key), now) < claim.attempt.age):
+            for blocked in self._claims.awaited_by(key, claim.attempt.id):
+                self._claims.drop(blocked)
+                self._refuse_as_cycle(blocked)
             self._run_claims(key, self._lock(key, claim.attempt), now)
             return True
         self._claims.tidy(key)
@@ -122,6 +128,10 @@ class Participants:
 
     def _turn_away(self, claim: Claim, status: Status, cause: str) -> None:
         self._callees.answer(claim.envelope, Outcome(status, 0, errors=[problem(cause)]), self._clock())
+
+    def _refuse_as_cycle(self, claim: Claim) -> None:
+        cause = locked_cycle(claim.envelope.key, f"give join=True to the call to {claim.attempt.root.key} too")
+        self._callees.tell(claim.call.chain[-1], refusal(claim.call.stamp, cause))
 
     def _run_claims(self, key: str, lock: Lock, now: int) -> None:
         """The lock is re-entrant: all of its attempt's calls run, one at a time."""
