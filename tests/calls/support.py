@@ -126,3 +126,12 @@ async def until(host, condition):
     """For when a handler is waiting at the gate, so that the host never settles."""
     async with asyncio.timeout(10):
         await host._clock.until(condition)
+
+
+async def move(office, ctx, source, to, cents=5):
+    await ctx.call(office.account[to], Deposit(cents=cents), join=True)
+    await ctx.call(office.account[source], Withdraw(cents=cents), join=True)
+
+
+def did(host):
+    return sorted(event.script for event in host.published(Did))
