@@ -186,7 +186,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pending", type=int, default=1_000_000, help="timers, each in an instance of its own")
     parser.add_argument("--turns", type=int, default=40_000, help="measured in each round; an even number")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--rings", type=int, default=300, help="timers whose lateness is measured")
     arguments = parser.parse_args()
     if min(arguments.pending, arguments.turns) < 2 or arguments.turns % 2 or min(arguments.rounds, arguments.rings) < 1:
