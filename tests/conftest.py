@@ -14,6 +14,9 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
+# A run in the background inherits this as ignored, and would pass that on to the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 # Kafka's own housekeeping, at a pace that a test can wait for.
 HURRIED = {
     "group.min.session.timeout.ms": "1000",
