@@ -47,7 +47,10 @@ def app_if_given(reference: str | None, settings: Settings) -> App | None:
 
 
 def app_name_from(reference: str | None, settings: Settings) -> str | None:
-    app = app_if_given(reference, settings)
+    return name_of_app(app_if_given(reference, settings))
+
+
+def name_of_app(app: App | None) -> str | None:
     return None if app is None else app.name
 
 

@@ -13,6 +13,7 @@ from stateflows_es.cli.options import (
     PrefixOption,
     ServersOption,
     app_if_given,
+    name_of_app,
     settings_from,
 )
 from stateflows_es.cli.output import print_json, print_text, progress_bar
@@ -52,7 +53,7 @@ def create(
         raise UsageError(f"{excerpt(unknown[0])} is not a source of the app: {known}")
 
     async def run() -> Layout:
-        async with open_log(settings, None if loaded is None else loaded.name) as log:
+        async with open_log(settings, name_of_app(loaded)) as log:
             layout = await create_topics(log, partitions, replicas)
             if sources:
                 await create_sources(log, sources, layout.partitions, replicas)
@@ -80,7 +81,7 @@ def check(
     loaded = app_if_given(app, settings)
 
     async def run() -> list[str]:
-        async with open_log(settings, None if loaded is None else loaded.name) as log:
+        async with open_log(settings, name_of_app(loaded)) as log:
             try:
                 layout = await _layout_with_sources(log, loaded)
                 gaps = await _find_all_gaps(log, layout)
@@ -114,7 +115,7 @@ def accept_gap(
     loaded = app_if_given(app, settings)
 
     async def run() -> None:
-        async with open_log(settings, None if loaded is None else loaded.name) as log:
+        async with open_log(settings, name_of_app(loaded)) as log:
             layout = await _layout_with_sources(log, loaded)
             gaps = await _find_all_gaps(log, layout)
             for gap in gaps:

@@ -27,9 +27,8 @@ from tests.local.support import (
 from tests.support.waiting import wait_until
 
 START = """
-import pathlib, signal, sys
+import pathlib, sys
 from stateflows_es.local.broker import Broker
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 directory, port = pathlib.Path(sys.argv[1]), int(sys.argv[2])
 print(Broker(directory, port=port, properties={"message.max.bytes": "10000"}).start())
 """

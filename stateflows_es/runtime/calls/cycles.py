@@ -129,7 +129,7 @@ class Cycles:
                 awaited = [(call.target, None if call.is_joined else stamp) for stamp, call in waiting]
         elif lock is not None and lock.running is None:
             awaited = [(lock.attempt.root, None)]
+        holder = self._claims.holder_of(here.key)
         for target, stamp in awaited:
-            attempt = None if stamp else self._claims.holder_of(here.key)
-            probe = Probe(probe_id, (*path, here), stamp, attempt.id if attempt else None)
+            probe = Probe(probe_id, (*path, here), stamp, holder.id if holder and stamp is None else None)
             self._post.signal(target.key, control.encode(probe), target.app)
