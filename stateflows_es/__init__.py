@@ -1,7 +1,8 @@
-"""Event-sourced UML state machines, entities and actions on Kafka, exactly once."""
+"""Event-sourced UML state machines, activities, entities and actions on Kafka, exactly once."""
 
 from stateflows_es.app import App
 from stateflows_es.behaviors.actions.action import Action
+from stateflows_es.behaviors.activities.activity import Activity
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.entities.entity import Entity
 from stateflows_es.behaviors.hooks import Step, per_event
@@ -12,7 +13,7 @@ from stateflows_es.behaviors.sources import Record
 from stateflows_es.client.client import Client
 from stateflows_es.model.calls import Aborted
 from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
-from stateflows_es.model.events import ChildFinalized, Event, Request, Startup
+from stateflows_es.model.events import ActivityStreamFailure, ChildFinalized, Event, Request, Startup
 from stateflows_es.model.fields import FieldState
 from stateflows_es.model.keys import Target
 from stateflows_es.model.results import Refused, Result
@@ -23,6 +24,8 @@ from stateflows_es.worker import Worker
 __all__ = [
     "Aborted",
     "Action",
+    "Activity",
+    "ActivityStreamFailure",
     "App",
     "ChildFinalized",
     "Client",

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from stateflows_es.behaviors.activities.run import Run
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.behaviors.sources import Source
 
@@ -17,7 +18,7 @@ logger = logging.getLogger("stateflows")
 
 _LOOKS_PER_TIMEOUT = 4
 _INNERMOST_FRAMES = 3
-_RUNS_A_TURN = (Pipeline.run.__code__, Pipeline._tell_handlers.__code__)
+_RUNS_A_TURN = (Pipeline.run.__code__, Pipeline.tell_handlers.__code__, Run.perform.__code__)
 _RUNS_A_SOURCE = (Source.route.__code__, Source._route_later.__code__)
 
 
@@ -53,7 +54,8 @@ def _report(innermost: FrameType | None, seconds: float) -> bool:
     users: list[tuple[FrameType, int]] = []
     for frame, line in traceback.walk_stack(innermost) if innermost else ():
         if frame.f_code in _RUNS_A_TURN and users:
-            envelope, handler = frame.f_locals["envelope"], users[-1][0].f_code
+            local, handler = frame.f_locals, users[-1][0].f_code
+            envelope = local["envelope"] if "envelope" in local else local["firing"].cause.turn.envelope
             shown = users if len(users) <= _INNERMOST_FRAMES + 1 else [*users[:_INNERMOST_FRAMES], users[-1]]
             logger.warning(
                 "the handler %s (%s:%d) has blocked this worker for %.1f s, on %r for %s. Every other instance waits: "

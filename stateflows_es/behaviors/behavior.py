@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import replace
+from types import FrameType
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, Unpack
 
 from stateflows_es.behaviors.customs import Customs
@@ -149,9 +150,14 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         """Only for a definition without mistakes. It can no longer be changed afterwards."""
 
 
-def calling_site() -> str:
-    """The user's file and line that led here."""
+def calling_frame() -> FrameType:
+    """The user's frame that led here."""
     frame = sys._getframe(1)
     while frame.f_back and f"{frame.f_globals.get('__name__')}.".startswith((f"{__package__}.", "typing.")):
         frame = frame.f_back
+    return frame
+
+
+def calling_site() -> str:
+    frame = calling_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

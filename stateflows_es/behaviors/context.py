@@ -22,7 +22,7 @@ from stateflows_es.model.errors import Unstorable, UsageError, describe
 from stateflows_es.model.events import Event, Request, Unschedule, response_type
 from stateflows_es.model.fields import FieldState, Read
 from stateflows_es.model.keys import Key, Target, class_of
-from stateflows_es.model.outcome import Answer, problem
+from stateflows_es.model.outcome import Answer, Send, problem
 from stateflows_es.model.results import Result, response_in
 from stateflows_es.model.scheduling import When
 from stateflows_es.model.statuses import NOT_INITIALIZED
@@ -31,6 +31,7 @@ from stateflows_es.model.tokens import TokensInput, read_tokens, token_types
 from stateflows_es.model.values import codec_of, event_to_wire
 
 if TYPE_CHECKING:
+    from stateflows_es.behaviors.activities.activation import Activation
     from stateflows_es.behaviors.behavior import Behavior
 
 D_co = TypeVar("D_co", covariant=True)
@@ -64,7 +65,7 @@ class Context(Generic[D_co]):
         if data is None and turn.data_codec is not None:
             if turn.lifecycle is NOT_INITIALIZED:
                 raise UsageError("the instance has no data until it has started; ctx.states is empty until then")
-            data = turn.data = turn.data_codec.load(turn.stored_data)
+            data = turn.open_data()
         return data
 
     def data_of(self, state: HasData[S_co]) -> S_co:
@@ -124,11 +125,14 @@ class Context(Generic[D_co]):
 
     @property
     def event_id(self) -> str:
-        return self._turn.envelope.event_id
+        """Empty in streamed work, which may have the tokens of several events."""
+        return "" if self._turn.is_streamed else self._turn.envelope.event_id
 
     @property
     def idempotency_key(self) -> str:
-        """The same each time that this event runs, and different for every other event."""
+        """The same each time that this event runs, and different for every other event, or firing of a node."""
+        if self._turn.activation is not None:
+            return self._turn.activation.id
         return sha256(self._turn.envelope.identity).hexdigest()[:32]
 
     @property
@@ -160,19 +164,54 @@ class Context(Generic[D_co]):
 
     def step_key(self, name: str) -> str:
         """An idempotency key for one of several outside effects of this event."""
-        return self._turn.envelope.derive(f"step {name}")
+        turn = self._turn
+        return (turn.envelope if turn.activation is None else turn).derive(f"step {name}")
 
     @property
     def cancelled(self) -> bool:
-        """Whether an immediate `Finalize` is waiting for this turn to end."""
+        """Whether an immediate `Finalize` is waiting for this turn to end, or this node's work has been cancelled."""
         return self._turn.is_interrupted
 
     def tokens(self, *types: type[R]) -> list[R]:
-        """An action's input tokens of these types, in order. Any event but a batch is its own only token."""
+        """A node's or an action's input tokens of these types, in order.
+
+        For an action, any event but a batch is its own only token.
+        """
+        if self._turn.activation is not None:
+            return self._turn.activation.tokens(types)
         source = self._turn.failed or self._turn
         if isinstance(source.event, TokensInput):
             return read_tokens(source.envelope.data, types)
         return [source.event] if isinstance(source.event, token_types(types)) else []
+
+    def selection(self, *types: type[R]) -> list[R]:
+        """Inside an iterative or a parallel node: the tokens of these types in the chunk."""
+        return self._activation("selection()").selection(types)
+
+    def output(self, *values: object) -> None:
+        """Adds new tokens to a node's output, as returning them does."""
+        self._running_turn()
+        self._activation("output()").add_output(values)
+
+    def pass_on(self, *types: type) -> None:
+        """Adds a node's input tokens of these types, or all of them, to its output. They stay the same tokens."""
+        self._running_turn()
+        self._activation("pass_on()").pass_on(types)
+
+    @property
+    def node(self) -> str:
+        """The name of the node that is firing. In a `catch` handler, that of the node which it protects."""
+        return self._activation("node").node
+
+    @property
+    def failed_node(self) -> str | None:
+        """In a `catch` handler, the name of the node that raised."""
+        return self._activation("failed_node").failed_node
+
+    @property
+    def streamed(self) -> bool:
+        """Whether this is a stream's work, which no event waits for and no failure rolls back."""
+        return self._turn.is_streamed
 
     def service(self, kind: Callable[..., R]) -> R:
         """The object of this class that the app's lifespan provides."""
@@ -236,7 +275,7 @@ class Context(Generic[D_co]):
         response = codec_of(kind or response_type(type(request))).to_wire(value, "the response")
         # The sender of a deferred request has had its answer.
         if not turn.is_releasing:
-            turn.response = response
+            (turn if turn.activation is None else turn.activation.event_turn).response = response
             for hook in turn.app_hooks.on_respond:
                 plain_result(hook(self, request, value), hook)
 
@@ -318,6 +357,8 @@ class Context(Generic[D_co]):
         attributes = {"source": self.key, scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
         scheduled = scheduling.plan(name, data, attributes, schedule_id, now)
         if target == Target(self.key):
+            if turn.is_streamed:
+                turn.port.check_fit(turn, Send(self.key, name, data, attributes))
             turn.schedules[schedule_id] = scheduled
         else:
             stage(turn, target, name, data, attributes | {"time": to_text(now)})
@@ -331,6 +372,11 @@ class Context(Generic[D_co]):
             turn.schedules[schedule_id] = None
         else:
             stage(turn, target, *request)
+
+    def _activation(self, what: str) -> "Activation":
+        if self._turn.activation is None:
+            raise UsageError(f"ctx.{what} is for the functions of an activity's nodes and flows")
+        return self._turn.activation
 
     def _running_turn(self) -> Turn:
         if self._turn.ended:

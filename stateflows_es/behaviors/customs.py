@@ -21,3 +21,5 @@ class Customs:
     """Another name under which the info notification goes out."""
     tells_app_first: bool = False
     """Whether the app's exception handlers come before the behavior's."""
+    streams: bool = False
+    """Whether it takes stream input and checkpoints."""

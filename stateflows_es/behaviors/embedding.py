@@ -23,9 +23,9 @@ from stateflows_es.model.statuses import FINALIZED, INITIALIZED, Status
 _HOSTS_COMMANDS = (Initialize, Finalize, Reset)
 
 
-def is_embedded(turn: Turn) -> bool:
+def is_embedded(key: str, lineage: tuple[str, ...]) -> bool:
     """A related entity has a lineage too."""
-    return bool(turn.lineage) and not class_of(turn.envelope.key).startswith("Entity/")
+    return bool(lineage) and not class_of(key).startswith("Entity/")
 
 
 def version_to_start(envelope: Envelope) -> int:
@@ -35,7 +35,7 @@ def version_to_start(envelope: Envelope) -> int:
 
 
 async def mediate(stored: Instance, turn: Turn, proceed: Callable[[], Awaitable[Status]]) -> Status:
-    errand, is_child = errand_of(turn.envelope), is_embedded(turn)
+    errand, is_child = errand_of(turn.envelope), is_embedded(turn.envelope.key, turn.lineage)
     if errand is not None and errand.is_from_child and errand.entry not in turn.entries:
         return _too_late(turn, errand)
     if is_child and (status := _admit(turn, errand)) is not None:

@@ -28,16 +28,17 @@ _INTERCEPTORS_STATUSES = (Status.CONSUMED, Status.NOT_CONSUMED, Status.REJECTED,
 class Step:
     """What an observer wraps. `name` is the state's, the transition's (`Unpaid -> Paid`) or the behavior's.
 
-    In an entity it is the event's, the field's or the projection's.
+    In an entity it is the event's, the field's or the projection's; in an activity, the node's or the flow's.
     """
 
     kind: (
         Literal["initializer", "finalizer", "entry", "exit", "init", "finalize", "guard", "effect", "deferral"]
         | Literal["mutation", "field", "computed", "projection", "child"]
+        | Literal["activate", "node", "flow", "transform"]
     )
     name: str
     value: Any = field(default=None, hash=False)
-    """What is written to a field."""
+    """What is written to a field, or whether a node that is activated can fire."""
     publish: frozenset[str] = frozenset()
     """A projection's scopes."""
     implicit: bool = False
@@ -100,9 +101,11 @@ def per_event(factory: Callable[[Context[Any]], HookT | Awaitable[HookT]]) -> Ho
 
     async def hook(ctx: Context[Any], *arguments: object) -> object:
         turn = ctx._turn
-        if hook not in turn.hooks_made:
-            turn.hooks_made = {**turn.hooks_made, hook: await turn.settle(factory(ctx))}
-        return await turn.settle(turn.hooks_made[hook](ctx, *arguments))
+        keeper = turn if turn.activation is None else turn.activation.event_turn
+        if hook not in keeper.hooks_made:
+            made = await turn.settle(factory(ctx))
+            keeper.hooks_made = {hook: made, **keeper.hooks_made}
+        return await turn.settle(keeper.hooks_made[hook](ctx, *arguments))
 
     hook.__qualname__ = f"made by {name_of(factory)}"
     return cast(HookT, hook)

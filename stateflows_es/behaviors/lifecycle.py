@@ -18,8 +18,12 @@ from stateflows_es.model.outcome import Deferred, Instance, Outcome, Problem, pr
 from stateflows_es.model.statuses import FINALIZED, INITIALIZED, NOT_INITIALIZED, ROLLS_BACK, Status
 from stateflows_es.model.times import from_timedelta
 
-_NEVER_INITIALIZE = frozenset({*events.READS, events.Reset, events.Unschedule, events.Resume, events.Discard})
+_NEVER_INITIALIZE = frozenset(
+    {*events.READS, events.Reset, events.Unschedule, events.Resume, events.Discard, events.ActivityCheckpoint}
+)
 _NOT_STARTED = "the instance is not initialized"
+_CANCELLED_EVENT = "an immediate Finalize came while it ran; its changes stand"
+_CANCELLED_WORK = "the activity is finalized, and the work that it was doing is cancelled"
 
 
 async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
@@ -38,7 +42,10 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
     elif event_type is events.Initialize and event_type not in engine.customs.ordinary:
         return _turn_away(turn, Status.NOT_INITIALIZED, f"the instance is already {turn.lifecycle.lower()}")
     elif turn.lifecycle is FINALIZED:
-        return engine.customs.late_finalize if event_type is events.Finalize else Status.NOT_CONSUMED
+        if event_type is not events.Finalize:
+            return Status.NOT_CONSUMED
+        turn.is_interrupted = turn.port.has_interrupted(turn.envelope)
+        return Status.CANCELLED if turn.is_interrupted else engine.customs.late_finalize
     elif event_type is events.Finalize and event_type not in engine.customs.ordinary:
         await engine.finalize(turn)
         return Status.CONSUMED
@@ -75,7 +82,7 @@ def conclude(
         turn.entries,
     )
     has_effects = turn.moved or turn.publications or turn.sends or turn.schedules or turn.answers or turn.dropped
-    if not (has_effects or always_journal) and _may_be_read(type(event)) and _same(stored, after):
+    if not (has_effects or always_journal or turn.admits) and _may_be_read(type(event)) and _same(stored, after):
         return Outcome(status, stored.revision, response=turn.response)
     info = engine.announce(turn.envelope.key, after) if turn.moved else None
     if info is not None and (name := engine.customs.second_info):
@@ -83,8 +90,10 @@ def conclude(
     outcome = Outcome(status, revision, after, version, turn.transitions, turn.publications, info, turn.response)
     if turn.sends or turn.schedules or turn.dropped:
         outcome.sends, outcome.schedules, outcome.dropped = turn.sends, turn.schedules, turn.dropped
+    if turn.admits:
+        outcome.admits = True
     if turn.is_interrupted and status is Status.CANCELLED:
-        outcome.errors = [problem("an immediate Finalize came while it ran; its changes stand")]
+        outcome.errors = [problem(_CANCELLED_WORK if type(event) is events.Finalize else _CANCELLED_EVENT)]
     return outcome
 
 
@@ -153,6 +162,10 @@ def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
         turn.response = msgspec.json.encode({"data": msgspec.Raw(stored.data), "state_data": state_data})
     elif isinstance(command, events.NotificationsRequest):
         turn.response = answer_query(turn, command.names, command.since, command.after)
+    elif isinstance(command, events.ActivityCheckpoint):
+        # The runtime has brought any stream to its barrier, and all else is stored already.
+        if not engine.customs.streams:
+            return _turn_away(turn, Status.REJECTED, "only activities take checkpoints")
     elif isinstance(command, events.Resume | events.Discard):
         return Status.NOT_CONSUMED  # The runtime takes those that find a paused mailbox.
     else:

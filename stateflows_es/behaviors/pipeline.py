@@ -22,15 +22,16 @@ from stateflows_es.model import envelope as flags
 from stateflows_es.model import events, scheduling
 from stateflows_es.model.entries import MARK
 from stateflows_es.model.envelope import OWN_TOPIC, Envelope
-from stateflows_es.model.errors import describe
+from stateflows_es.model.errors import as_exception, describe
 from stateflows_es.model.events import BUILT_INS, Event, defined_as
 from stateflows_es.model.outcome import Instance, Outcome, Receipt, problem
 from stateflows_es.model.statuses import LEAVES_RECEIPT, Status
 from stateflows_es.model.times import to_text
+from stateflows_es.model.tokens import TokensInput
 from stateflows_es.model.values import codec_of, problems_of
 
 _FAILED_STEPS = "_stateflows_steps"
-_IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule)
+_IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule, events.ActivityCheckpoint)
 
 
 class Definition(NamedTuple):
@@ -48,17 +49,17 @@ class Pipeline:
     """Runs events for all versions of one class of behavior."""
 
     def __init__(self, definitions: Mapping[int, Definition], app_hooks: Hooks) -> None:
-        self._definitions = definitions
+        self.definitions = definitions
         self._newest = definitions[max(definitions)]
-        self._app_hooks = app_hooks
+        self.app_hooks = app_hooks
         self.engines = {version: definition.engine for version, definition in definitions.items()}
-        self.newest = self._newest.engine
+        self.newest, self.lineage = self._newest.engine, self._newest.lineage
 
     def policy(self, version: int) -> Policy:
         return self._definition(version).policy
 
     def _definition(self, version: int) -> Definition:
-        return self._definitions.get(version, self._newest)
+        return self.definitions.get(version, self._newest)
 
     async def run(
         self,
@@ -79,11 +80,11 @@ class Pipeline:
         if is_own and occurrences.is_stale(instance, envelope, port):
             return Outcome(Status.NOT_CONSUMED, instance.revision)
         is_scheduling = bool(envelope.attributes) and scheduling.is_asked_for(envelope)
-        afresh = bool(envelope.flags) and not is_scheduling and _starts_afresh(envelope)
+        afresh = bool(envelope.flags) and not is_scheduling and starts_afresh(envelope)
         version = 0 if afresh else instance.version
-        if self._newest.lineage and (hosts_version := embedding.version_to_start(failed or envelope)):
+        if self.lineage and (hosts_version := embedding.version_to_start(failed or envelope)):
             afresh, version = True, hosts_version
-        definition = self._definitions.get(version) if version else self._newest
+        definition = self.definitions.get(version) if version else self._newest
         if is_own and lifecycle.ends_keeping(instance, envelope):
             return lifecycle.delete((definition or self._newest).engine, envelope.key, instance)
         if definition is None:
@@ -107,14 +108,16 @@ class Pipeline:
                 Status.DUPLICATED, receipt.revision, response=receipt.response, original_status=receipt.status
             )
 
-        app_hooks, turn = self._app_hooks, None
+        app_hooks, turn = self.app_hooks, None
         try:
-            event = _read_event(envelope, event_type, is_own)
+            event = _read_event(envelope, event_type, is_own, engine)
             start = Instance(instance.revision) if afresh else instance
             turn = begin_turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
             turn.lineage = lineage
+            if port.stretch is not None:
+                turn.whole = port.stretch.turn
             if error is not None and failed is not None:
-                turn.error, turn.failed = error, Failure(failed, _failed_event(failed, engine), _as_exception(error))
+                turn.error, turn.failed = error, Failure(failed, _failed_event(failed, engine), as_exception(error))
             if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
                 raise _Unfit(Status.INVALID, *problems)
             if app_hooks.observers or hooks.observers:
@@ -155,7 +158,7 @@ class Pipeline:
 
     def reacts_to(self, failure: Outcome) -> bool:
         engine, _, hooks, _ = self._definition(failure.version)
-        handlers = hooks.exception_handlers or self._app_hooks.exception_handlers
+        handlers = hooks.exception_handlers or self.app_hooks.exception_handlers
         return failure.error is not None and bool(handlers or engine.catches(failure.error))
 
     async def react(
@@ -165,26 +168,26 @@ class Pipeline:
         engine = self._definition(failure.version).engine
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
-        if await self._tell_handlers(failed, failure, now, port) or not engine.catches(error):
+        if await self.tell_handlers(failed, failure, now, port) or not engine.catches(error):
             return Outcome(Status.NOT_CONSUMED, instance.revision)
         outcome = await self.run(instance, exception_event, now, None, 0, port, error, failed)
         if outcome.error is not None:
-            await self._tell_handlers(exception_event, outcome, now, port)
+            await self.tell_handlers(exception_event, outcome, now, port)
         return outcome
 
-    async def _tell_handlers(self, envelope: Envelope, failure: Outcome, now: int, port: Port) -> bool:
+    async def tell_handlers(self, envelope: Envelope, failure: Outcome, now: int, port: Port) -> bool:
         """Whether any of them has dealt with it. They see the rolled-back instance, and cannot change it."""
         engine, _, hooks, lineage = self._definition(failure.version)
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
         event, handled = _failed_event(envelope, engine), False
-        own, shared = hooks.exception_handlers, self._app_hooks.exception_handlers
+        own, shared = hooks.exception_handlers, self.app_hooks.exception_handlers
         for handler in shared + own if engine.customs.tells_app_first else own + shared:
-            turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self._app_hooks)
+            turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self.app_hooks)
             turn.ended, turn.lineage, turn.failed_steps = True, lineage, vars(error).get(_FAILED_STEPS, ())
             ctx: Context[Any] = Context(turn)
             try:
-                handled |= await turn.settle(handler(ctx, _as_exception(error))) is True
+                handled |= await turn.settle(handler(ctx, as_exception(error))) is True
             except (KeyboardInterrupt, GeneratorExit):
                 raise
             except BaseException as raised:
@@ -197,20 +200,12 @@ class Pipeline:
 
 def _failed_event(envelope: Envelope, engine: Engine) -> Event:
     try:
-        return _read_event(envelope, _type_of(envelope, engine), envelope.is_own)
+        return _read_event(envelope, _type_of(envelope, engine), envelope.is_own, engine)
     except Exception:  # the event's own model is what failed
         return Event()
 
 
-def _as_exception(error: BaseException) -> Exception:
-    if isinstance(error, Exception):
-        return error
-    wrapped = RuntimeError(describe(error))
-    wrapped.__cause__ = error
-    return wrapped
-
-
-def _starts_afresh(envelope: Envelope) -> bool:
+def starts_afresh(envelope: Envelope) -> bool:
     return flags.FORCED_RESET in envelope.flags and BUILT_INS.get(envelope.type) not in _IGNORE_FORCED_RESET
 
 
@@ -218,7 +213,7 @@ def _type_of(envelope: Envelope, engine: Engine) -> type[Event] | None:
     return engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
 
 
-def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool) -> Event:
+def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool, engine: Engine) -> Event:
     if event_type is None:
         raise _Unfit(Status.UNDELIVERED, problem(f"unknown event type {envelope.type!r}"))
     if event_type in events.RAISED_WITHIN and not is_own:
@@ -227,8 +222,10 @@ def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool
         if flags.JOIN_TRANSACTION in envelope.flags:
             cause = "JoinTransaction: the sender has no transaction to join; a handler's ctx.call(..., join=True) has"
             raise _Unfit(Status.REJECTED, problem(cause))
-        if flags.STREAM in envelope.flags:
+        if flags.STREAM in envelope.flags and not engine.customs.streams:
             raise _Unfit(Status.REJECTED, problem("Stream: only activities take stream input"))
+        if flags.STREAM in envelope.flags and event_type is not TokensInput:
+            raise _Unfit(Status.REJECTED, problem(f"Stream: a stream takes TokensInput, not {envelope.type}"))
     try:
         event: Event = codec_of(event_type).from_wire(envelope.data)
     except ValidationError as error:

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from stateflows_es.behaviors.notices import Notices
 from stateflows_es.behaviors.services import Services
+from stateflows_es.behaviors.tasks import Tasks
+from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import UsageError
-from stateflows_es.model.outcome import Held, Send
+from stateflows_es.model.outcome import Held, Publication, Send
 from stateflows_es.model.results import Reply
 from stateflows_es.model.scheduling import Scheduled
 
 if TYPE_CHECKING:
+    from stateflows_es.behaviors.activities.stretch import Stretch
     from stateflows_es.behaviors.turn import Turn
 
 
@@ -21,7 +24,10 @@ class Port:
 
     services = Services()
     notices = Notices()
+    tasks = Tasks()
     app: str | None = None
+    stretch: Stretch | None = None
+    """Only a stream's own port has one. The events that are given that port run inside it."""
 
     async def run(
         self, key: str, function: Callable[..., Any], arguments: tuple[Any, ...], timeout: float | None
@@ -42,6 +48,16 @@ class Port:
 
     def held(self, key: str) -> Held | None:
         return None
+
+    def is_streaming(self, key: str) -> bool:
+        return False
+
+    def has_interrupted(self, finalize: Envelope) -> bool:
+        """Whether this immediate `Finalize` has ended an activity that was at work."""
+        return False
+
+    def check_fit(self, turn: Turn, effect: Publication | Send) -> None:
+        """For streamed work: raises now if the checkpoint could not write it."""
 
     def clock(self, began: int) -> int:
         """The time at this moment of a turn."""

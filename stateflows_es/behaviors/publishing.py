@@ -35,12 +35,29 @@ def publish(
     publisher: str | None = None,
 ) -> None:
     """`publisher` is the key of the parent or the root behavior, to publish under that."""
-    name, data = event_to_wire(event, "publish()")
-    headers: dict[str, str] = {}
-    for hook in turn.app_hooks.on_publish:
-        if added := plain_result(hook(ctx, event), hook):
-            headers |= check_headers(added, "revision", "causationid")
-    markers = event.__markers__
+    publish_written(turn, ctx, event, *event_to_wire(event, "publish()"), retain, ttl, immediate, publisher)
+
+
+def publish_written(
+    turn: Turn,
+    ctx: Context[Any],
+    value: object,
+    name: str,
+    data: bytes,
+    retain: bool,
+    ttl: timedelta | None,
+    immediate: bool,
+    publisher: str | None,
+) -> None:
+    """For a value in its wire form. Only an event has markers, and is shown to the app's hooks."""
+    is_streamed, markers = turn.is_streamed, Event.__markers__
+    # Streamed work is recorded by a checkpoint, which knows nothing of the event that it came from.
+    headers = dict(turn.envelope.attributes) if is_streamed else {}
+    if isinstance(value, Event):
+        markers = value.__markers__
+        for hook in turn.app_hooks.on_publish:
+            if added := plain_result(hook(ctx, value), hook):
+                headers |= check_headers(added, "revision", "causationid")
     ttl_ms = markers.ttl_ms or (0 if ttl is None else ttl_in_ms(ttl))
     publication = Publication(
         name,
@@ -51,7 +68,10 @@ def publish(
         None if publisher == turn.envelope.key else publisher,
         turn.clock() if ttl_ms else 0,
         markers.immediate or immediate,
+        turn.envelope.event_id if is_streamed else None,
     )
+    if is_streamed:
+        turn.port.check_fit(turn, publication)
     if publication.immediate:
         turn.port.notices.publish_now(turn, publication)
     turn.publications.append(publication)

@@ -32,7 +32,10 @@ def stage(
 ) -> None:
     """For a resolved target. `attributes` may replace the id and the source."""
     given = {"id": turn.next_id(), **sender_of(turn), **(attributes or {})}
-    turn.sends.append(Send(target.key, name, data, given, marks or {}, target.app))
+    send = Send(target.key, name, data, given, marks or {}, target.app)
+    if turn.is_streamed:
+        turn.port.check_fit(turn, send)
+    turn.sends.append(send)
 
 
 def sender_of(turn: Turn) -> dict[str, str]:

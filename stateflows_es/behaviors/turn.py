@@ -1,12 +1,15 @@
 """The working state of one turn. Nothing in it is seen outside until the turn has succeeded."""
 
+from __future__ import annotations
+
 import types
 from collections import deque
-from collections.abc import Awaitable, Generator, Iterator, Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
+from hashlib import sha256
 from inspect import isawaitable
 from random import Random
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -21,6 +24,9 @@ from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.times import LATEST
 from stateflows_es.model.values import Codec
+
+if TYPE_CHECKING:
+    from stateflows_es.behaviors.activities.activation import Activation
 
 MAX_DEFERRED = MAX_TIMERS = 10_000
 
@@ -72,7 +78,13 @@ class Turn(Struct, eq=False):
     problems: Sequence[Problem] = ()
     """The details of a refusal."""
     output: Sequence[object] = ()
-    """The tokens that an action's body returned."""
+    """The tokens that an action's body returned, or that reached an embedded activity's output pins."""
+    admits: bool = False
+    """Its event is a batch that is to join the instance's stream."""
+    whole: Turn | None = None
+    """For a firing of an activity, or an event on a live stream: the turn that holds the data and stores it."""
+    activation: Activation | None = None
+    """For a firing, which has ids of its own."""
     failed: Failure | None = None
     """What an `ExceptionEvent` follows."""
     error: BaseException | None = None
@@ -92,6 +104,7 @@ class Turn(Struct, eq=False):
     is_releasing: bool = False
     is_interrupted: bool = False
     """An immediate `Finalize` waits behind it."""
+    on_interrupt: Callable[[], None] | None = None
     in_task: bool = False
     ended: bool = False
 
@@ -100,10 +113,29 @@ class Turn(Struct, eq=False):
         if not isawaitable(result):
             return result
         if not self.in_task:
-            self.in_task = True
-            self.port.note_suspension(self)
-            await _leave_the_driver(result)
+            await self.move_to_task(result)
         return await result
+
+    def move_to_task(self, upcoming: Awaitable[object]) -> Awaitable[None]:
+        self.in_task = True
+        self.port.note_suspension(self.whole or self)
+        return _leave_the_driver(upcoming)
+
+    def interrupt(self) -> None:
+        self.is_interrupted = True
+        if self.on_interrupt is not None:
+            self.on_interrupt()
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.activation is not None and self.activation.is_streamed
+
+    def open_data(self) -> Any:
+        holder = self.whole or self
+        if holder.data is None and holder.data_codec is not None:
+            holder.data = holder.data_codec.load(holder.stored_data)
+        self.data = holder.data
+        return self.data
 
     def clock(self) -> int:
         """Delays count from this and not from `now`, or a slow handler would make them end early."""
@@ -111,6 +143,8 @@ class Turn(Struct, eq=False):
 
     def derive(self, purpose: str) -> str:
         """An event may have made ids in a turn that deferred or forwarded it, and must not make those again."""
+        if self.activation is not None:
+            return sha256(f"{self.activation.id} {purpose}".encode()).hexdigest()[:32]
         if self.envelope.marks:
             purpose += self.envelope.marks.get(MARK, "")
         return self.envelope.derive(f"released {purpose}" if self.is_releasing else purpose)

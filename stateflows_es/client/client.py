@@ -135,12 +135,20 @@ class Handle:
     async def input(
         self, tokens: Iterable[object], *, stream: bool = False, **options: Unpack[Sending]
     ) -> TokensResult:
-        """Runs an action once with these tokens. The result's `tokens(Type)` are its output."""
-        if stream:
-            headers = options.get("headers") or {}
-            options["headers"] = {**headers, "flags": ",".join(filter(None, [headers.get("flags"), STREAM]))}
-        result = await self.send(TokensInput.of(tokens), **options)
+        """Gives tokens to an activity's input pins, or runs an action once with them. `tokens(Type)` are the output.
+
+        With `stream`, an activity answers `Accepted` once it has stored the batch, or `Overloaded` if it has no room.
+        """
+        result = await self.send(TokensInput.of(tokens), **(_as_stream(options) if stream else options))
         return TokensResult(result.status, result.revision, result.response, result.errors, result.original_status)
+
+    async def feed(self, tokens: Iterable[object], **options: Unpack[Sending]) -> None:
+        """Posts a batch to an activity's stream. It waits in Kafka until there is room, and is never `Overloaded`."""
+        await self.post(TokensInput.of(tokens), **_as_stream(options))
+
+    async def checkpoint(self) -> Result:
+        """Returns once an activity has stored how far its stream has come, and committed the output so far."""
+        return await self.send(events.ActivityCheckpoint())
 
     async def projection(self, result: type[R]) -> R:
         """An entity's projection of this type, or raises `Refused`."""
@@ -257,3 +265,8 @@ class Handle:
         if ttl is not None:
             attributes["ttl"] = to_seconds_text(ttl_in_ms(ttl))
         return name, data, attributes
+
+
+def _as_stream(options: Sending) -> Sending:
+    headers = options.get("headers") or {}
+    return {**options, "headers": {**headers, "flags": ",".join(filter(None, [headers.get("flags"), STREAM]))}}

@@ -4,26 +4,30 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 from pydantic import ValidationError
 
 from stateflows_es.behaviors.publishing import names_of
 from stateflows_es.client.feed import Step
 from stateflows_es.model.errors import StateflowsError, UsageError
-from stateflows_es.model.events import Event, wire_name
+from stateflows_es.model.events import Event
 from stateflows_es.model.times import from_text
-from stateflows_es.model.values import codec_of, problems_of
+from stateflows_es.model.values import codec_of, problems_of, type_name
 
-E = TypeVar("E", bound=Event)
+E = TypeVar("E")
 
 
 class Types(Generic[E]):
     """The classes that a user has asked for."""
 
     def __init__(self, types: Sequence[type[E]], caller: str) -> None:
-        self.names = names_of(types, caller)
-        self._by_name = {wire_name(event_type): event_type for event_type in types}
+        """An activity's output tokens need not be events."""
+        events = [kind for kind in types if not isinstance(kind, type) or issubclass(kind, Event)]
+        if events or not types:
+            names_of(cast(Any, events), caller)
+        self._by_name: dict[str, Any] = {type_name(kind): kind for kind in types}
+        self.names = tuple(self._by_name)
 
     def read(self, name: str, notification_id: str, data: bytes) -> E:
         try:

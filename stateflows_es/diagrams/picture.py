@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stateflows_es.behaviors.machines.blueprint import Blueprint
-from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
 from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyState, AnyVertex, Kind, State
+from stateflows_es.behaviors.timers import TimeTrigger
 from stateflows_es.diagrams.names import name_of
 from stateflows_es.model.events import ChildFinalized
 

@@ -18,6 +18,7 @@ NO_DEDUPLICATION = "NoDeduplication"
 FORCED_RESET = "ForcedReset"
 JOIN_TRANSACTION = "JoinTransaction"
 STREAM = "Stream"
+CHECKPOINT = "Checkpoint"
 
 TRACE_ATTRIBUTES = ("traceparent", "tracestate")
 STANDARD_ATTRIBUTES = frozenset(

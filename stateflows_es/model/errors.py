@@ -31,6 +31,14 @@ def describe(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error)).strip()
 
 
+def as_exception(error: BaseException) -> Exception:
+    if isinstance(error, Exception):
+        return error
+    wrapped = RuntimeError(describe(error))
+    wrapped.__cause__ = error
+    return wrapped
+
+
 def excerpt(text: str) -> str:
     """Quotes a sender's text, cut short so that it cannot crowd the cause out of a message."""
     return repr(text) if len(text) <= _EXCERPT_LENGTH else f"{text[:_EXCERPT_LENGTH]!r}..."

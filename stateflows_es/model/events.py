@@ -128,6 +128,25 @@ class ChildFinalized(Event, name="stateflows.ChildFinalized", forwarding=False, 
     state: str
 
 
+class Checkpoint(Event, name="stateflows.Checkpoint"):
+    """The turn in which a stream stores how far it has come. Only the runtime raises it."""
+
+
+class ActivityCheckpoint(Event):
+    pass
+
+
+class ActivityStreamFailure(Event):
+    """Published when streamed work raises. `event_id` and `event_name` are of the event that the work came from."""
+
+    activity: str
+    event_id: str
+    event_name: str
+    node: str
+    exceptions: tuple[str, ...]
+    """The names of their classes."""
+
+
 class Unschedule(Event, name="stateflows.Unschedule"):
     id: str
 
@@ -152,6 +171,10 @@ class StateMachineInfoRequest(Event, deduplicate=False):
     pass
 
 
+class ActivityInfoRequest(Event, deduplicate=False):
+    pass
+
+
 class EntityInfoRequest(Event, deduplicate=False):
     pass
 
@@ -168,11 +191,16 @@ class NotificationsRequest(Event, deduplicate=False):
     after: NonNegativeInt = 0
 
 
-READS = (BehaviorInfoRequest, StateMachineInfoRequest, EntityInfoRequest, ContextValuesRequest, NotificationsRequest)
-RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent, ChildFinalized)
+class TokensOutputRequest(NotificationsRequest):
+    """An activity's output tokens are notifications, so this is the same question."""
+
+
+_INFO_REQUESTS = (BehaviorInfoRequest, StateMachineInfoRequest, ActivityInfoRequest, EntityInfoRequest)
+READS = (*_INFO_REQUESTS, ContextValuesRequest, NotificationsRequest, TokensOutputRequest)
+RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent, ChildFinalized, Checkpoint)
 BUILT_INS: dict[str, type[Event]] = {
     event.__markers__.name: event
-    for event in (Initialize, Finalize, Reset, Unschedule, Resume, Discard, *READS, *RAISED_WITHIN)
+    for event in (Initialize, Finalize, Reset, Unschedule, Resume, Discard, ActivityCheckpoint, *READS, *RAISED_WITHIN)
 }
 
 

@@ -64,6 +64,8 @@ class Publication(Struct, frozen=True, gc=False):
     """When its ttl began, if later than its turn."""
     immediate: bool = False
     """It has gone out already, and is only journaled."""
+    cause: str | None = None
+    """The id of the event that led to it, if that is not its turn's."""
 
 
 class Send(Struct, frozen=True, gc=False):
@@ -178,6 +180,8 @@ class Outcome(Struct):
     """Nothing is kept of the instance, not even its revision."""
     stateless: bool = False
     """The turn is journaled and has its effects, but no instance is stored."""
+    admits: bool = False
+    """The event is a batch that joins its instance's stream."""
 
     @property
     def traceback(self) -> str:

@@ -41,6 +41,7 @@ LEAVES_RECEIPT = frozenset(
         Status.CONSUMED,
         Status.NOT_CONSUMED,
         Status.FORWARDED,
+        Status.ACCEPTED,
     }
 )
 # The event could not be run.

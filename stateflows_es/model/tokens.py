@@ -1,4 +1,4 @@
-"""Tokens: the values that an action takes in and gives out. Each travels with the name of its type."""
+"""Tokens: the values that actions and activities take in and give out. Each travels with the name of its type."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Token(BaseModel, frozen=True):
 
 
 class TokensOutput(BaseModel, frozen=True):
-    """What an action's body returned."""
+    """What an action's body returned, or what reached an activity's output pins."""
 
     tokens: tuple[Token, ...] = ()
 
@@ -32,7 +32,7 @@ class TokensOutput(BaseModel, frozen=True):
 
 
 class TokensInput(Request[TokensOutput]):
-    """Runs an action once with a whole batch. Its body reads them with `ctx.tokens`."""
+    """A batch, for an activity's input pins or for one run of an action, whose body reads it with `ctx.tokens`."""
 
     tokens: tuple[Token, ...] = ()
 
@@ -52,13 +52,22 @@ class TokensResult(Result):
         return self.response.of(*types)
 
 
-class _WrittenToken(msgspec.Struct):
+class WrittenToken(msgspec.Struct, gc=False):
     type: str
     data: msgspec.Raw
 
 
 class _WrittenBatch(msgspec.Struct):
-    tokens: list[_WrittenToken] = []
+    tokens: list[WrittenToken] = []
+
+
+def tokens_in(batch: bytes) -> list[WrittenToken]:
+    return msgspec.json.decode(batch, type=_WrittenBatch).tokens
+
+
+def write_batch(tokens: Iterable[tuple[str, bytes]]) -> bytes:
+    """From the name and the JSON of each."""
+    return msgspec.json.encode(_WrittenBatch([WrittenToken(name, msgspec.Raw(data)) for name, data in tokens]))
 
 
 def token_of(value: object) -> Token:
@@ -77,7 +86,5 @@ def read_tokens(batch: bytes, types: Sequence[type[T]]) -> list[T]:
     subclasses = [kind for base in token_types(types) if issubclass(base, BaseModel) for kind in subclasses_of(base)]
     wanted: dict[str, Any] = {type_name(kind): kind for kind in (*subclasses, *types)}
     return [
-        codec_of(wanted[token.type]).from_wire(bytes(token.data))
-        for token in msgspec.json.decode(batch, type=_WrittenBatch).tokens
-        if token.type in wanted
+        codec_of(wanted[token.type]).from_wire(bytes(token.data)) for token in tokens_in(batch) if token.type in wanted
     ]

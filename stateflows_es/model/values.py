@@ -69,6 +69,10 @@ class Codec(Generic[T]):
 
     def to_wire(self, value: T, what: str) -> bytes:
         self.store(value, what)
+        return self.write(value, what)
+
+    def write(self, value: T, what: str) -> bytes:
+        """The wire form of a value that is known to be storable."""
         data = self._serializer.to_json(value, by_alias=True, warnings=False)
         if b"Infinity" in data:  # A model may be configured to write it bare, which other programs cannot read.
             try:

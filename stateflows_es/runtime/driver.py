@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from stateflows_es.behaviors.lifecycle import fail
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import StateflowsError
@@ -27,6 +29,17 @@ class Finished(NamedTuple):
     began: int
     cause: "Finished | None" = None
     """For an exception event, the turn that failed. The two commit together."""
+
+    def rebased(self, current: Stored) -> "Finished":
+        """For a turn beside or within a stream, whose checkpoints alone change the instance. It is only counted."""
+        outcome = replace(self.outcome, revision=current[0].revision)
+        if outcome.original_status is not None:
+            return self._replace(before=current)
+        if outcome.instance is not None:
+            outcome.revision += 1
+            outcome.instance = replace(current[0], revision=outcome.revision)
+            outcome.receipt = outcome.receipt and replace(outcome.receipt, revision=outcome.revision)
+        return self._replace(before=current, outcome=outcome)
 
 
 class Suspended(NamedTuple):

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from stateflows_es.behaviors import occurrences
+from stateflows_es.behaviors import embedding, occurrences
 from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.pipeline import Pipeline
-from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.envelope import STREAM, Envelope
+from stateflows_es.model.events import BUILT_INS, RAISED_WITHIN, Finalize, wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import Outcome, problem
-from stateflows_es.model.statuses import FAULTS, Status
+from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
 from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.calls.recipients import Recipients
 from stateflows_es.runtime.driver import Finished
@@ -22,6 +23,10 @@ from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.timers import OverLimit
 
 logger = logging.getLogger("stateflows")
+
+# For these a refusal is an answer, and nothing is lost by it.
+_COMMANDS = frozenset(name for name, event in BUILT_INS.items() if event not in RAISED_WITHIN)
+_FINALIZE = wire_name(Finalize)
 
 
 class Endings:
@@ -53,7 +58,7 @@ class Endings:
 
     def record_joined(self, turn: Finished, writes: Sequence[Write]) -> None:
         """It needs no definition: a worker that lacks it still obeys the root."""
-        self._record(turn, writes)
+        self.record(turn, writes)
         self.dead_letter_dropped(self._pipelines.get(class_of(turn.envelope.key)), turn)
 
     def record_spoiler(self, turn: Finished) -> None:
@@ -80,16 +85,16 @@ class Endings:
         """Gives back the turn, or the failure that it became."""
         turn.outcome.stateless = pipeline.policy(turn.outcome.version).stateless
         try:
-            self._record(turn, ())
+            self.record(turn, ())
         except OverLimit as error:
             if turn.outcome.status is not Status.FAILED:
                 turn = over_limit(turn, error)
             turn.outcome.answers = ()
-            self._record(turn, ())
+            self.record(turn, ())
         self.dead_letter_dropped(pipeline, turn)
         return turn
 
-    def _record(self, turn: Finished, writes: Sequence[Write]) -> None:
+    def record(self, turn: Finished, writes: Sequence[Write]) -> None:
         self._recorder.record(turn.envelope, turn.before, turn.outcome, turn.began, writes)
         if turn.outcome.sends:
             self._recipients.note(turn.envelope.key, turn.outcome)
@@ -98,6 +103,21 @@ class Endings:
         self._recorder.reply(envelope, outcome)
         if envelope.marks:
             self._callees.answer(envelope, outcome, self._clock())
+
+    def is_lost(self, pipeline: Pipeline, turn: Finished) -> bool:
+        """Whether the event needs a dead letter, unless it is tried again."""
+        envelope, status = turn.envelope, turn.outcome.status
+        if status is Status.CANCELLED:
+            return envelope.type != _FINALIZE
+        if status is not Status.NOT_CONSUMED:
+            return status in FAULTS or (status in REFUSALS and envelope.type not in _COMMANDS)
+        if STREAM in envelope.flags:
+            return True
+        if pipeline.policy(turn.outcome.version).on_unhandled == "ignore" or envelope.type in BUILT_INS:
+            return False
+        if embedding.is_accounted_for(envelope, turn.outcome):
+            return False
+        return not (envelope.is_own and occurrences.is_stale(turn.before[0], envelope, self._outside))
 
     def dead_letter_dropped(self, pipeline: Pipeline | None, turn: Finished) -> None:
         version = turn.outcome.version or turn.before[0].version

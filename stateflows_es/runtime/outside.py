@@ -2,26 +2,30 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from concurrent.futures import Future
 from contextvars import copy_context
+from copy import copy
 from inspect import isawaitable, iscoroutinefunction
-from typing import Any
+from typing import Any, Self
 
 from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.behaviors.port import Port
 from stateflows_es.behaviors.services import Services
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.outcome import Held, Send
+from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.outcome import Held, Publication, Send
 from stateflows_es.model.results import Reply
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.calls.callers import Callers
+from stateflows_es.runtime.calls.flights import Flight
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.post import Post
+from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.timers import Timers
 
 
@@ -36,7 +40,11 @@ class Outside(Port):
         post: Post,
         driver: Driver,
         callers: Callers,
+        recorder: Recorder,
     ) -> None:
+        self._recorder = recorder
+        self._flight: Flight | None = None
+        """Only a stream's port has one."""
         self._driver = driver
         self._callers = callers
         self.app = post.app
@@ -45,6 +53,9 @@ class Outside(Port):
         self.suspended: dict[str, Turn] = {}
         self.prepared_schedules: Mapping[str, Mapping[str, Scheduled | None]] = {}
         """Of locked instances, which run nothing but their transaction's calls."""
+        self.streaming: Container[str] = ()
+        self.interrupters: dict[str, bytes] = {}
+        """By key, the identity of the immediate `Finalize` that has cancelled an activity's work."""
         self._clock = clock
         self._ledger = ledger
         self._timers = timers
@@ -55,12 +66,20 @@ class Outside(Port):
         self._committed.set()
         self._committed.clear()
 
+    def for_stream(self, envelope: Envelope) -> Self:
+        """A port for work that runs beside the turns of the instance's mailbox."""
+        port = copy(self)
+        port._flight = self._callers.flight_of_stream(envelope)
+        return port
+
     async def run(
         self, key: str, function: Callable[..., Any], arguments: tuple[Any, ...], timeout: float | None
     ) -> Any:
-        # An outside effect must not rest on a turn that could still be lost.
-        while self._ledger.is_uncommitted(instances.TABLE + key):
-            await self._committed.wait()
+        # An outside effect must not rest on a turn that could still be lost. Those so far are in the commit that is
+        # under way or the next, however many batches a stream goes on to admit.
+        for _ in range(2):
+            if self._ledger.is_uncommitted(instances.TABLE + key):
+                await self._committed.wait()
         try:
             async with asyncio.timeout(timeout) as deadline:
                 if iscoroutinefunction(function):
@@ -74,7 +93,9 @@ class Outside(Port):
 
     async def call(self, turn: Turn, request: Send, join: bool, timeout: float | None) -> Reply:
         key = turn.envelope.key
-        if self.suspended.get(key) is not turn or key not in self._driver.suspended:
+        if self._flight is not None:
+            return await self._callers.call(self._flight, request, join, timeout)
+        if self.suspended.get(key) is not (turn.whole or turn) or key not in self._driver.suspended:
             raise asyncio.CancelledError  # Its turn has been dropped, and it has not noticed yet.
         flight = self._callers.flight_of(self._driver.suspended[key].envelope)
         return await self._callers.call(flight, request, join, timeout)
@@ -94,12 +115,21 @@ class Outside(Port):
         pause = self._mailboxes.pause_of(key)
         return pause.held if pause else None
 
+    def is_streaming(self, key: str) -> bool:
+        return key in self.streaming
+
+    def has_interrupted(self, finalize: Envelope) -> bool:
+        return self.interrupters.get(finalize.key) == finalize.identity and bool(self.interrupters.pop(finalize.key))
+
+    def check_fit(self, turn: Turn, effect: Publication | Send) -> None:
+        self._recorder.check_effect(turn.envelope, effect, turn.now)
+
     def clock(self, began: int) -> int:
         return self._clock()
 
     def note_suspension(self, turn: Turn) -> None:
         # A dropped turn may go on to its exception handlers, when its instance is running another.
-        if not ((task := asyncio.current_task()) and task.cancelling()):
+        if self._flight is None and not ((task := asyncio.current_task()) and task.cancelling()):
             self.suspended[turn.envelope.key] = turn
 
 

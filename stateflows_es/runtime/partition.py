@@ -108,6 +108,7 @@ class Partition:
             parts.control,
             parts.outside,
         )
+        self._streams = parts.streams
         self._sources = Sources(host, self._now, restored.progress, ledger, parts.recorder, parts.post, self._make_way)
         self._snapshots = Snapshotter(
             cache,
@@ -136,7 +137,7 @@ class Partition:
         """Everything that has been read or is due has run and is committed, or waits for a pause, a call or a lock."""
         sequencer = self._sequencer
         busy = self._committing or sequencer.fetches or sequencer.messages or self._snapshots.is_busy
-        busy = busy or not all(map(self._control.is_waiting, self._mailboxes.busy))
+        busy = busy or not (self._streams.is_quiet and all(map(self._is_waiting, self._mailboxes.busy)))
         is_due = self._more_is_due or self._notifier.has_work or self.next_due <= self._now()
         return not (busy or is_due) and self._ledger.has_nothing_to_commit
 
@@ -184,9 +185,13 @@ class Partition:
                 task.result()
         finally:
             self._driver.abandon()
+            self._streams.abandon()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _is_waiting(self, key: str) -> bool:
+        return self._control.is_waiting(key) or self._streams.is_waiting(key)
 
     def _now(self) -> int:
         if (now := self._host.clock()) > self._latest:
@@ -240,7 +245,8 @@ class Partition:
             if self._ledger.batch.is_empty and not self._snapshots.is_busy and not self._more_is_due:
                 await self._commit_wanted.wait(_TICK_MS / 1000)
             now = self._now()
-            is_last = self._sequencer.draining and not self._driver.suspended and not self._driver.finished
+            is_running = self._driver.suspended or self._driver.finished or self._streams.is_running
+            is_last = self._sequencer.draining and not is_running
             is_tick = is_last or not 0 <= self._host.clock() - self._ticked < _TICK_MS
             if is_tick:
                 self._ticked = self._host.clock()
@@ -272,6 +278,7 @@ class Partition:
         self._position = ends.get((Topic.JOURNAL, self._number), self._position)
         self._ledger.note_commit(Mark(self._position, self._snapshots.covered))
         self._outside.note_commit()
+        self._streams.note_commit()
         if self._notifier.outboxes.note_commit():
             self._work.set()
         self._snapshots.changed.note_commit(batch)

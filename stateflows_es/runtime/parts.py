@@ -37,6 +37,11 @@ from stateflows_es.runtime.releases import Releases
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.schedule import Schedule
 from stateflows_es.runtime.sequencer import Sequencer
+from stateflows_es.runtime.streams.checkpoints import Checkpoints
+from stateflows_es.runtime.streams.regulars import Regulars
+from stateflows_es.runtime.streams.stream import Tools
+from stateflows_es.runtime.streams.streams import Streams
+from stateflows_es.runtime.tasks import LoopTasks
 from stateflows_es.runtime.timers import Timers
 
 if TYPE_CHECKING:
@@ -79,15 +84,21 @@ class Parts:
             settings, clock, origin, layout.max_event_bytes, post, deadlines, flights,
             open_calls, recipients, mailboxes, inboxes, claims, wake,
         )  # fmt: skip
-        self.outside = outside = Outside(host.services, clock, ledger, timers, mailboxes, post, driver, callers)
-        outside.notices = notifier
+        self.outside = outside = Outside(
+            host.services, clock, ledger, timers, mailboxes, post, driver, callers, recorder
+        )
+        outside.notices, outside.tasks = notifier, LoopTasks(host.pace, settings.turn_timeout)
 
         endings = Endings(pipelines, clock, ledger, live, mailboxes, recorder, outside, callees, recipients)
         failures = Failures(clock, live, timers, mailboxes, driver, recorder, outside, inboxes, endings)
         releases = Releases(ledger, live, receipts, mailboxes, recorder, callees, inboxes, endings)
+        regulars = Regulars(settings.turn_timeout, on_finish, live, receipts, outside, callees, inboxes)
+        tools = Tools(ledger, live, outside, Checkpoints(origin, live, recorder, endings), regulars)
+        self.streams = streams = Streams(pipelines, clock, tools, mailboxes, flights, endings, releases, on_finish)
+        outside.streaming = streams.by_key
         runner = Runner(
             pipelines, clock, live, receipts, mailboxes, driver, recorder,
-            outside, callees, recipients, inboxes, endings, failures, releases,
+            outside, callees, recipients, inboxes, endings, failures, releases, streams,
         )  # fmt: skip
 
         prepared = Preparations(ledger, live, recorder, endings, layout.max_message_bytes(Topic.JOURNAL))
@@ -104,7 +115,7 @@ class Parts:
         backlogs = {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}
         self.sequencer = Sequencer(
             layout, number, clock, live, mailboxes, driver, recorder,
-            runner, endings, timers, Alarms(due, backlogs, clock()), deadlines, control, post,
+            runner, endings, timers, Alarms(due, backlogs, clock()), deadlines, control, post, streams,
         )  # fmt: skip
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from stateflows_es.model.entries import is_stop
 from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.notifications import ROLE, is_delivery
-from stateflows_es.model.outcome import Outcome, problem
+from stateflows_es.model.outcome import Outcome, Publication, Send, problem
 from stateflows_es.model.statuses import NOT_INITIALIZED, Status
 from stateflows_es.model.topics import WRAPPING_BYTES, Layout, Topic
 from stateflows_es.runtime import instances
@@ -30,6 +30,8 @@ logger = logging.getLogger("stateflows")
 _REVISION_BYTES = 10
 # Room for the writes that end a mailbox's head or a joined call.
 _EXTRA_BYTES = 16 * 1024
+_SURELY_FITS = 1024
+_LARGEST_NUMBER = 2**63
 
 _Plan = tuple[bytes, Sequence[Write], bytes | None, Sequence[Arrival], Prepared | None]
 """A turn's journal record, writes, stored instance, sends and notifications."""
@@ -62,6 +64,13 @@ class Recorder:
     def check(self, envelope: Envelope, before: Stored, outcome: Outcome, now: int) -> None:
         """Raises `OverLimit` if `record` would, given a few small `extra` writes. It adds nothing."""
         self._plan(envelope, before, outcome, now, (), self._journal_limit - _EXTRA_BYTES)
+
+    def check_effect(self, cause: Envelope, effect: Publication | Send, now: int) -> None:
+        """Raises `OverLimit` if a turn that had it would."""
+        if isinstance(effect, Send):
+            self._sends([effect], now)
+        elif len(effect.data) > _SURELY_FITS or effect.headers:
+            self.notifier.publisher.record_of(effect, cause, _LARGEST_NUMBER, _LARGEST_NUMBER, now)
 
     def record(self, envelope: Envelope, before: Stored, outcome: Outcome, now: int, extra: Sequence[Write]) -> None:
         """Raises `OverLimit`, having added nothing, unless all of it fits."""
@@ -111,7 +120,7 @@ class Recorder:
             writes += self._receipts.keep(envelope, outcome.receipt, now)
         turn = encode_turn(envelope, outcome, after, now, changes_of(writes))
         check_size("the turn's journal record", size_of(key.encode(), turn, ()), journal_limit)
-        sends = self._sends(outcome, now) if outcome.sends else ()
+        sends = self._sends(outcome.sends, now) if outcome.sends else ()
         publishes = outcome.publications or outcome.info
         published = self.notifier.publisher.prepare(envelope, outcome, now) if publishes else None
         return turn, writes, new, sends, published
@@ -183,13 +192,12 @@ class Recorder:
             self._check_event(scheduled.type, self._timers.occurrence_of(key, scheduled))
         return self._timers.schedule_writes(key, changes)
 
-    def _sends(self, outcome: Outcome, now: int) -> list[Arrival]:
+    def _sends(self, sends: Sequence[Send], now: int) -> list[Arrival]:
         origin = self._timers.origin
         arrivals = [
-            own_event(origin, send.key, send.type, send.data, send.attributes, now, send.marks)
-            for send in outcome.sends
+            own_event(origin, send.key, send.type, send.data, send.attributes, now, send.marks) for send in sends
         ]
-        for send, arrival in zip(outcome.sends, arrivals, strict=True):
+        for send, arrival in zip(sends, arrivals, strict=True):
             self._check_event(send.type, arrival)
         return arrivals
 

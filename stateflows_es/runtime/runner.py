@@ -7,9 +7,10 @@ from stateflows_es.behaviors import embedding, occurrences
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model import events
 from stateflows_es.model.envelope import OWN_TOPIC, Envelope
-from stateflows_es.model.events import BUILT_INS
+from stateflows_es.model.events import wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.notifications import is_delivery
+from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Lifecycle, Status
 from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.calls.recipients import Recipients
@@ -24,12 +25,12 @@ from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.releases import RELEASES, Releases
+from stateflows_es.runtime.streams.streams import Streams
 from stateflows_es.runtime.timers import OverLimit
 
 logger = logging.getLogger("stateflows")
 
-# For these a refusal is an answer, and nothing is lost by it.
-_COMMANDS = frozenset(name for name, event in BUILT_INS.items() if event not in events.RAISED_WITHIN)
+_FINALIZE = wire_name(events.Finalize)
 _MAY_BE_LOST = FAULTS | REFUSALS | {Status.NOT_CONSUMED}
 
 
@@ -52,6 +53,7 @@ class Runner:
         endings: Endings,
         failures: Failures,
         releases: Releases,
+        streams: Streams,
     ) -> None:
         self._pipelines = pipelines
         self._clock = clock
@@ -67,6 +69,8 @@ class Runner:
         self._endings = endings
         self._failures = failures
         self._releases = releases
+        self._streams = streams
+        self._streaming = streams.by_key
         self._missing: set[tuple[str, int]] = set()
 
     def run(self, envelope: Envelope, now: int, *, queued: bool) -> bool:
@@ -75,6 +79,11 @@ class Runner:
         if queued and self._mailboxes.is_abandoned(key):
             self._releases.abandon(envelope, now)
             return True
+        if key in self._streaming:
+            if envelope.type == _FINALIZE:
+                self.signal_if_immediate(envelope, now)
+            if (verdict := self._streams.take(envelope, now, queued)) != "runs":
+                return verdict == "ended"
         if envelope.marks and self._callees.needs_no_turn(envelope, now):
             self._endings.move_on(key, [], queued)
             return True
@@ -110,6 +119,9 @@ class Runner:
 
     def start(self, envelope: Envelope, before: Stored, now: int) -> Finished | None:
         """Runs a joined call, to which no policy applies. Returns None if the driver has it."""
+        if envelope.key in self._streaming:
+            cause = problem("the activity's stream is live, so it cannot join a transaction")
+            return Finished(envelope, before, Outcome(Status.REJECTED, before[0].revision, errors=[cause]), now)
         pipeline = self._pipelines[class_of(envelope.key)]
         outcome = self._driver.start(
             pipeline.run(before[0], envelope, now, None, 0, self._outside), envelope, before, now
@@ -133,11 +145,18 @@ class Runner:
 
     def conclude(self, turn: Finished) -> None:
         """For a turn that the driver has finished."""
-        pipeline = self._pipelines[class_of(turn.envelope.key)]
+        key, own = turn.envelope.key, turn.cause or turn
+        pipeline, current = self._pipelines[class_of(key)], self._live.get(key)
+        self._streams.wake(key)
+        if current[0].revision != own.before[0].revision:  # A stream has taken a checkpoint meanwhile.
+            if own.outcome.instance is not None and own.outcome.instance.data != own.before[0].data:
+                self._mailboxes.go_on(key)
+                return
+            own = own.rebased(current)
         if turn.cause is None:
-            self._conclude(pipeline, turn, True)
+            self._conclude(pipeline, own, True)
         else:
-            self._failures.give_up(pipeline, turn.cause, turn, True)
+            self._failures.give_up(pipeline, own, turn, True)
 
     def signal_if_immediate(self, finalize: Envelope, now: int) -> None:
         """Tells the running turn of a `Finalize` that waits behind it, unless that will not run."""
@@ -145,8 +164,18 @@ class Runner:
             mode = events.Finalize.model_validate_json(finalize.data).mode
         except ValueError:
             return
-        if mode == "Immediate" and (running := self._outside.suspended.get(finalize.key)):
-            running.is_interrupted |= self._releases.would_run(finalize, now) and not embedding.is_embedded(running)
+        key = finalize.key
+        running, stream = self._outside.suspended.get(key), self._streaming.get(key)
+        if mode != "Immediate" or not (running or stream) or not self._releases.would_run(finalize, now):
+            return
+        if embedding.is_embedded(key, self._pipelines[class_of(key)].lineage):
+            return
+        if stream or (running and running.on_interrupt):
+            self._outside.interrupters[key] = finalize.identity
+        if stream:
+            stream.interrupt(finalize)
+        elif running:
+            running.interrupt()
 
     def _lacks_version(self, pipeline: Pipeline | None, key: str) -> bool:
         instance = self._live.get(key)[0]
@@ -162,15 +191,21 @@ class Runner:
 
     def _conclude(self, pipeline: Pipeline, turn: Finished, queued: bool) -> bool:
         envelope, before, outcome, began, _ = turn
-        if outcome.status not in _MAY_BE_LOST or not self._is_lost(pipeline, turn):
+        if envelope.key in self._streaming and self._streams.takes_over(turn, queued):
+            return True
+        if outcome.status not in _MAY_BE_LOST or not self._endings.is_lost(pipeline, turn):
             try:
                 if envelope.arrival.origin.topic == OWN_TOPIC:
                     self._endings.spend(envelope, outcome, self._clock())
                 writes = self._mailboxes.writes_to_finish(envelope.key) if queued else ()
+                if outcome.admits:
+                    writes = [*writes, *self._streams.writes_to_admit(envelope)]
                 self._recorder.record(envelope, before, outcome, began, writes)
             except OverLimit as error:
                 turn = over_limit(turn, error)
             else:
+                if outcome.admits:
+                    self._streams.note_admitted(envelope.key)
                 if outcome.sends or outcome.deletes:
                     self._recipients.note(envelope.key, outcome)
                 if envelope.attributes:
@@ -181,13 +216,3 @@ class Runner:
                     self._mailboxes.finish(envelope.key, was_handled=True)
                 return True
         return self._failures.follow_policy(pipeline, turn, queued)
-
-    def _is_lost(self, pipeline: Pipeline, turn: Finished) -> bool:
-        envelope, status = turn.envelope, turn.outcome.status
-        if status is not Status.NOT_CONSUMED:
-            return status in FAULTS or envelope.type not in _COMMANDS
-        if pipeline.policy(turn.outcome.version).on_unhandled == "ignore" or envelope.type in BUILT_INS:
-            return False
-        if embedding.is_accounted_for(envelope, turn.outcome):
-            return False
-        return not (envelope.is_own and occurrences.is_stale(turn.before[0], envelope, self._outside))

@@ -27,6 +27,7 @@ from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.runner import Runner
+from stateflows_es.runtime.streams.streams import Streams
 from stateflows_es.runtime.timers import Timers
 from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.control import decode_message
@@ -73,6 +74,7 @@ class Sequencer:
         deadlines: Deadlines,
         control: Control,
         post: Post,
+        streams: Streams,
     ) -> None:
         self._layout = layout
         self._partition = partition
@@ -89,6 +91,7 @@ class Sequencer:
         self._deadlines = deadlines
         self._control = control
         self._post = post
+        self._streams = streams
         self._loop_time = asyncio.get_running_loop().time
         self.fetches: deque[Fetch] = deque()
         self.messages: deque[Fetch] = deque()
@@ -100,11 +103,17 @@ class Sequencer:
 
     def drain(self) -> None:
         self.draining = True
+        self._streams.drain()
         self._draining_since = min(self._draining_since, self._loop_time())
 
     @property
     def has_work(self) -> bool:
-        if self._driver.finished or self.messages or self._deadlines.earliest <= self._clock():
+        if (
+            self._driver.finished
+            or self.messages
+            or self._streams.has_work
+            or self._deadlines.earliest <= self._clock()
+        ):
             return True
         can_read = self.congested_since is None and any(map(self._can_go_on, self.fetches))
         can_start = (self._notifier.has_work or self.is_due) and self._may_start
@@ -148,6 +157,9 @@ class Sequencer:
         self._deadlines.run_due(self._clock())
         if self.draining and self._loop_time() - self._draining_since >= _PATIENCE_WITH_CALLS:
             self._control.abandon_waiting_turns()
+            self._streams.abandon(only_waiting=True)
+        if self._streams.has_work:
+            self._streams.run_slice()
 
         if self.is_due:
             self._ring()

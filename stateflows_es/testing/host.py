@@ -13,7 +13,6 @@ from stateflows_es.client.client import Client, ClientInterceptor
 from stateflows_es.hosting import start_default_instances
 from stateflows_es.model import times
 from stateflows_es.model.errors import UsageError
-from stateflows_es.model.events import Event
 from stateflows_es.model.keys import Target, class_of
 from stateflows_es.model.statuses import Lifecycle
 from stateflows_es.model.topics import ForeignTopic, Topic
@@ -28,7 +27,7 @@ from stateflows_es.wire.records import home_of, size_of
 from stateflows_es.wire.stored import decode_instance
 
 D = TypeVar("D")
-E = TypeVar("E", bound=Event)
+E = TypeVar("E")
 
 MAX_PARTITIONS = 1000
 # A restart waits this many real seconds for a handler that is still running.
@@ -176,8 +175,8 @@ class TestHost:
 
     def published(self, event_type: type[E], by: Target | None = None) -> list[E]:
         """The committed notifications of one type, in order: all of them, or those of one instance."""
-        if not (isinstance(event_type, type) and issubclass(event_type, Event)):
-            raise UsageError(f"published() takes an Event class, not {event_type!r}")
+        if not isinstance(event_type, type):
+            raise UsageError(f"published() takes the class of an event or a token, not {event_type!r}")
         self._worker.raise_failure()
         if by is not None:
             key = _key_of(by)

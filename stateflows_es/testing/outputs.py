@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from stateflows_es.model.envelope import Arrival, Origin
-from stateflows_es.model.events import Event
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.topics import Topic
-from stateflows_es.model.values import codec_of
+from stateflows_es.model.values import codec_of, type_name
 from stateflows_es.testing.log import MemoryLog, MemoryRecord
 from stateflows_es.wire.incoming import Undecodable, decode_event
 
-E = TypeVar("E", bound=Event)
+E = TypeVar("E")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +30,10 @@ class DeadLetter:
 
 
 def read_published(log: MemoryLog, event_type: type[E], key: str | None) -> list[E]:
-    header, source = ("ce_type", event_type.__markers__.name.encode()), key and key.encode()
+    header, source = ("ce_type", type_name(event_type).encode()), key and key.encode()
+    kind: type = event_type
     return [
-        codec_of(event_type).from_wire(record.value or b"")
+        codec_of(kind).from_wire(record.value or b"")
         for record in log.committed(Topic.NOTIFICATIONS)
         if header in record.headers and source in (None, record.key)
     ]

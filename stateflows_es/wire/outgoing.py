@@ -30,7 +30,7 @@ def notification(publication: Publication, cause: Envelope, revision: int, numbe
         ("ce_type", publication.type.encode()),
         ("ce_time", to_text(publication.time or now).encode()),
         ("ce_revision", b"%d" % revision),
-        ("ce_causationid", cause.event_id.encode()),
+        ("ce_causationid", (publication.cause or cause.event_id).encode()),
     ]
     if publication.ttl_ms:
         headers.append(("ce_ttl", to_seconds_text(publication.ttl_ms).encode()))

@@ -58,8 +58,10 @@ def hosting(child, trigger=Pack):
 
 
 MISTAKES = {
-    "embed() takes a state machine or an action, not 'Child'": lambda m, s: s.embed("Child"),
-    "embed() takes a state machine or an action, not <Entity/Stock": lambda m, s: s.embed(Entity("Stock", data=Box)),
+    "embed() takes a state machine, an activity or an action, not 'Child'": lambda m, s: s.embed("Child"),
+    "embed() takes a state machine, an activity or an action, not <Entity/Stock": lambda m, s: s.embed(
+        Entity("Stock", data=Box)
+    ),
     "Start already hosts a behavior": lambda m, s: (s.embed(machine()), s.embed(action())),
     "the final state End cannot host a behavior": lambda m, s: m.final("End").embed(machine()),
     "Host would be embedded in itself": lambda m, s: s.embed(m),

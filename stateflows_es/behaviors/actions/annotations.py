@@ -18,7 +18,7 @@ def events_taken(function: Any, nearby: Mapping[str, Any]) -> tuple[type[Event],
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:
         return (Event,)
-    names = {**_globals_of(function), **nearby}
+    names = {**globals_of(function), **nearby}
     return tuple(_classes_in(parameters[1].annotation, names)) if parameters[1:] else (Event,)
 
 
@@ -26,7 +26,7 @@ def events_in_sight(function: Any, nearby: Mapping[str, Any]) -> list[type[Event
     """Those that its module names. They settle which class is meant where several have one wire name."""
     return [
         value
-        for value in (*_globals_of(function).values(), *nearby.values())
+        for value in (*globals_of(function).values(), *nearby.values())
         if is_event(value) and value.__markers__.name not in BUILT_INS and not value.__module__.startswith(_OURS)
     ]
 
@@ -35,7 +35,7 @@ def is_event(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Event)
 
 
-def _globals_of(function: Any) -> dict[str, Any]:
+def globals_of(function: Any) -> dict[str, Any]:
     while isinstance(function, partial):
         function = function.func
     function = inspect.unwrap(function)

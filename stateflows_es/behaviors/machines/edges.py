@@ -12,9 +12,9 @@ from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.children import is_delegate
 from stateflows_es.behaviors.machines.geometry import scxml_scope, selection_order, uml_scope
 from stateflows_es.behaviors.machines.steps import Handler, Wrap
-from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
 from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyVertex
+from stateflows_es.behaviors.timers import TimeTrigger
 from stateflows_es.model.events import ChildFinalized, Completion, Event, ExceptionEvent
 
 Cue: TypeAlias = type[Event] | str

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
+from stateflows_es.behaviors.timers import TimeTrigger
 
 
 def by_name(transitions: Sequence[Transition]) -> list[tuple[str, TimeTrigger]]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.machines.handlers import Handlers
-from stateflows_es.behaviors.machines.timers import TimeTrigger
+from stateflows_es.behaviors.timers import TimeTrigger
 from stateflows_es.model.events import Completion, Event
 
 if TYPE_CHECKING:

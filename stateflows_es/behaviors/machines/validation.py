@@ -11,11 +11,11 @@ from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.children import is_delegate
 from stateflows_es.behaviors.machines.geometry import are_orthogonal
 from stateflows_es.behaviors.machines.handlers import Handlers
-from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Transition
 from stateflows_es.behaviors.machines.validation_children import in_children
 from stateflows_es.behaviors.machines.validation_pseudostates import Mistakes, in_pseudostates
 from stateflows_es.behaviors.machines.vertices import AnyRegion, AnyState, AnyVertex, State
+from stateflows_es.behaviors.timers import TimeTrigger
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import MAX_NAME_LENGTH, Completion, Initialize
 

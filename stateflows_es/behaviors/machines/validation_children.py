@@ -37,7 +37,7 @@ def in_children(machine: Blueprint) -> Mistakes:
 def _in_child(child: Child, known: dict[str, type[Event]]) -> Mistakes:
     site, behavior, start = child.site, child.behavior, child.start
     if not isinstance(behavior, Behavior) or behavior.kind not in CHILD_KINDS:
-        yield site, f"embed() takes a state machine or an action, not {behavior!r}"
+        yield site, f"embed() takes a state machine, an activity or an action, not {behavior!r}"
         return
     if not (start is None or can_start(start) or (accepts(start, ("ctx",)) and not isinstance(start, type))):
         yield site, f"start= takes an event of your own, or a function of (ctx) that gives one, not {start!r}"

@@ -24,8 +24,8 @@ from stateflows_es.behaviors.machines.handlers import (
     TakesEffect,
 )
 from stateflows_es.behaviors.machines.timer_names import by_name, find_timer
-from stateflows_es.behaviors.machines.timers import TimeTrigger
 from stateflows_es.behaviors.machines.transitions import Deferral, InitialTransition, Transition, listed
+from stateflows_es.behaviors.timers import TimeTrigger
 from stateflows_es.model.cron import CalendarName
 from stateflows_es.model.events import Completion, Event
 

@@ -86,6 +86,11 @@ class Callers:
             flight = self._flights.by_key[envelope.key] = Flight(envelope, call, lock.attempt if lock else None)
         return flight
 
+    def flight_of_stream(self, envelope: Envelope) -> Flight:
+        flight = self._flights.by_key.setdefault(envelope.key, Flight(envelope, None, None))
+        flight.is_stream = True
+        return flight
+
     def renew(self, flight: Flight) -> None:
         """Gives a root's attempt all of its time, from now."""
         assert flight.attempt is not None
@@ -131,10 +136,12 @@ class Callers:
             raise Unanswerable(Status.REJECTED, cycle_of(chain[chain.index(target) :]))
         if len(chain) > MAX_DEPTH:
             raise Unanswerable(Status.REJECTED, f"calls are nested {MAX_DEPTH} deep already, which is the limit")
+        if join and flight.is_stream:
+            raise Unanswerable(Status.REJECTED, "the activity's stream is live, so it cannot have a transaction")
         call_id, digest = request.attributes["id"], sha256(request.data).hexdigest()[:32]
         is_ordered = self._recipients.include(key, target)
         attempt = self._join(flight, target) if join else None
-        is_head = not (join or flight.is_joined) and self._mailboxes.pin_head(key)
+        is_head = not (join or flight.is_joined or flight.is_stream) and self._mailboxes.pin_head(key)
         # A delivery leaves its mailbox between attempts, and only a root knows when a participant's event has ended.
         if is_tracked := is_head and not is_delivery(flight.envelope):
             opened = self._open_calls.open(key, call_id, target, is_ordered)

@@ -95,6 +95,9 @@ class Cycles:
         """Whether what sent the probe is still in the way of this call."""
         if (flight := self._flights.by_key.get(key)) is None:
             return key in self._locks and probe_id.startswith(self._locks[key].attempt.id)
+        # A stream may have run the call already, and only be waiting for a checkpoint to answer it.
+        if flight.is_stream:
+            return False
         return probe_id in flight.probes and (flight.call is None or flight.call.stamp.id != stamp.id)
 
     def _probe_the_called(self) -> None:

@@ -30,6 +30,8 @@ class Flight:
     """Why the attempt cannot commit."""
     expiry: Deadline | None = None
     probes: set[str] = field(default_factory=set)
+    is_stream: bool = False
+    """It has all the calls of an instance for as long as its stream is live."""
 
     @property
     def is_joined(self) -> bool:
@@ -54,8 +56,9 @@ class Flights:
 
     def land(self, key: str) -> Flight | None:
         """For a turn that has ended, however it did."""
-        if (flight := self.by_key.pop(key, None)) is None:
+        if (flight := self.by_key.get(key)) is None or flight.is_stream:
             return None
+        del self.by_key[key]
         if flight.expiry is not None:
             flight.expiry.cancel()
         unanswered = [call.target.key for call in flight.pending.values() if call.is_joined]
@@ -64,6 +67,12 @@ class Flights:
         if unanswered:
             self.doom(flight, f"the joined call to {unanswered[0]} had not returned when the turn ended")
         return flight
+
+    def end_stream(self, key: str, *, is_turn_running: bool) -> None:
+        if (flight := self.by_key.get(key)) is not None and flight.is_stream:
+            flight.is_stream = False
+            if not is_turn_running:
+                self.land(key)
 
     def doom(self, flight: Flight, cause: str) -> None:
         """Any party to an attempt may abort it, as long as the root will not hear that all went well."""

@@ -1,0 +1,1 @@
+"""UML activities: graphs of nodes, and of flows that carry tokens."""

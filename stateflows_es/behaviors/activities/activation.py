@@ -1,0 +1,170 @@
+"""A firing as its user's functions see it: its tokens, its output, and a turn of its own that shares the data."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from inspect import isawaitable
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from stateflows_es.behaviors.activities import values
+from stateflows_es.behaviors.activities.kinds import Kinds, Token, fits, names_in
+from stateflows_es.behaviors.activities.marking import Firing
+from stateflows_es.behaviors.activities.signatures import Parameter
+from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.hooks import Step, observe
+from stateflows_es.behaviors.port import Port
+from stateflows_es.behaviors.turn import Turn
+from stateflows_es.model.errors import UsageError
+from stateflows_es.model.tokens import token_types
+
+T = TypeVar("T")
+
+
+class Activation:
+    __slots__ = (
+        *("_bad_write", "_firing", "_guards_data", "_holder", "_kinds", "ctx", "event_turn"),
+        *("failed_node", "id", "is_streamed", "node", "output", "turn"),
+    )
+
+    def __init__(self, firing: Firing, kinds: Kinds, is_live: bool) -> None:
+        self.event_turn = outer = firing.cause.turn
+        self._holder = outer.whole or outer
+        self.turn: Turn = replace(
+            outer,
+            whole=self._holder,
+            activation=self,
+            now=outer.clock() if firing.cause.is_streamed else outer.now,
+            data=None,
+            random=None,
+            ids_made=0,
+            calls_made={},
+            is_interrupted=False,
+            in_task=False,
+        )
+        self.ctx: Context[Any] = Context(self.turn)
+        self.id = firing.id
+        self.node = firing.node.name
+        self.failed_node: str | None = None
+        self.is_streamed = firing.cause.is_streamed
+        self.output: list[Token] = []
+        self._firing = firing
+        self._kinds = kinds
+        self._guards_data = is_live
+        self._bad_write: Exception | None = None
+
+    def tokens(self, wanted: Sequence[type[T]]) -> list[T]:
+        return _values(self._firing.tokens, token_types(wanted))
+
+    def selection(self, wanted: Sequence[type[T]]) -> list[T]:
+        chunk = next((frame.selection for frame in self._firing.frame.outwards() if frame.selection), ())
+        return _values(chunk, token_types(wanted))
+
+    def add_output(self, output: Iterable[object]) -> None:
+        self.output += filter(None, map(self._kinds.token, output))
+
+    def pass_on(self, wanted: Sequence[type]) -> None:
+        kinds: tuple[type, ...] | None = token_types(wanted) if wanted else None
+        self.output += [token for token in self._firing.tokens if kinds is None or fits(token.kind, kinds)]
+
+    def arguments(self, parameters: Iterable[Parameter]) -> dict[str, object]:
+        """For a body. A parameter with a default keeps it if it has no token."""
+        arguments: dict[str, object] = {}
+        for name, wanted, takes_several, is_required in parameters:
+            found = _values(self._firing.tokens, wanted)
+            if found or is_required:
+                if not takes_several and len(found) != 1:
+                    kind = names_in(wanted)
+                    raise UsageError(
+                        f"{self.node} takes one {kind} as {name}, and has {len(found)}; annotate it list[{kind}]"
+                    )
+                arguments[name] = found if takes_several else found[0]
+        return arguments
+
+    async def call(self, function: Callable[..., object], /, *arguments: object, **tokens: object) -> object:
+        """Runs a user's function. Once the firing is cancelled, it raises instead of giving the result."""
+        try:
+            result = function(self.ctx, *arguments, **tokens)
+            if isawaitable(result):
+                self._check_data()
+                if not self.turn.in_task:
+                    await self.turn.move_to_task(result)
+                result = await self._stepwise(result)
+        finally:
+            self._check_data()
+        if self._firing.is_cancelled:
+            raise Cancelled
+        if self._bad_write is not None:
+            error, self._bad_write = self._bad_write, None
+            raise error
+        return result
+
+    def observe(self, step: tuple[Any, ...], perform: Callable[..., Awaitable[T]], *arguments: object) -> Awaitable[T]:
+        """`step` has the arguments of a `Step`, which is made only for observers."""
+        if not self.turn.observers:
+            return perform(*arguments)
+        return observe(self.turn, self.ctx, Step(*step), partial(perform, *arguments))
+
+    def void(self) -> None:
+        """From now on, whatever it writes, sends or publishes goes nowhere (AC-38)."""
+        turn, port = self.turn, Port()
+        port.services, port.app = turn.port.services, turn.port.app
+        turn.port, turn.is_interrupted, self.event_turn = port, True, turn
+        turn.publications, turn.sends, turn.schedules = [], [], {}
+        self._guards_data = False
+
+    def _check_data(self) -> None:
+        if self._guards_data and self.turn.data is not None:
+            try:
+                values.keep(self._holder)
+            except Exception as error:
+                self._bad_write = self._bad_write or error
+
+    @types.coroutine
+    def _stepwise(self, body: Awaitable[object]) -> Generator[Any, Any, object]:
+        """Between two awaits nothing else runs, so what happens to the data there is this body's doing."""
+        steps: Generator[Any, Any, object] = body if isinstance(body, Generator) else body.__await__()
+        resume: Callable[[], object] = partial(steps.send, None)
+        while True:
+            try:
+                if self._firing.is_cancelled:
+                    with self._undoing_writes():
+                        awaited = resume()
+                else:
+                    awaited = resume()
+            except StopIteration as end:
+                return end.value
+            self._check_data()
+            try:
+                resume = partial(steps.send, (yield awaited))
+            except GeneratorExit:
+                steps.close()
+                raise
+            except BaseException as error:
+                resume = partial(steps.throw, error)
+
+    @contextmanager
+    def _undoing_writes(self) -> Iterator[None]:
+        turn, data = self.turn, self._holder.data
+        if turn.data is None or turn.data is not data:
+            if turn.whole is self._holder:  # It has never had the data, so it gets a copy.
+                turn.whole = replace(self._holder, data=data and data.model_copy(deep=True))
+            yield
+            return
+        earlier = data.model_copy(deep=True)
+        try:
+            yield
+        finally:
+            values.put_back(data, earlier)
+
+
+class Cancelled(BaseException):
+    """Ends a firing whose body has returned although it was cancelled."""
+
+
+def _values(tokens: Iterable[Token], wanted: tuple[type, ...]) -> list[Any]:
+    return [token.value for token in tokens if fits(token.kind, wanted)]

@@ -1,0 +1,256 @@
+"""The nodes that can be added to a scope: the activity itself, or a structured, iterative or parallel node."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Concatenate, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from typing_extensions import TypeForm
+
+from stateflows_es.behaviors.activities import graph
+from stateflows_es.behaviors.activities.graph import Kind, Notice
+from stateflows_es.behaviors.activities.kinds import names_in
+from stateflows_es.behaviors.activities.nodes import AcceptNode, Body, Node, Part, TimeNode
+from stateflows_es.behaviors.behavior import calling_site
+from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.timers import TimeTrigger
+from stateflows_es.model.events import Event
+from stateflows_es.model.keys import Target
+
+D = TypeVar("D")
+E = TypeVar("E", bound=Event)
+R = TypeVar("R")
+T = TypeVar("T")
+
+_FIRE_ON_ANY = frozenset({"final", "output", "merge", "store"})
+
+
+class Modes(TypedDict, total=False):
+    fires: Literal["all", "any"]
+    exclusive: bool
+
+
+class ActionOptions(Modes, total=False):
+    name: str
+    reentrant: bool
+    produces: Sequence[Any]
+
+
+class ScopeOptions(Modes, total=False):
+    interleave: bool
+
+
+class NoticeOptions(TypedDict, total=False):
+    name: str
+    retain: bool
+    ttl: timedelta | None
+    immediate: bool
+    audience: Literal["self", "parent", "root"]
+
+
+class TimeOptions(TypedDict, Generic[D], total=False):
+    name: str
+    do: Body[D, object]
+
+
+class MakesAction(Protocol[D]):
+    @overload
+    def __call__(self, body: Body[D, Awaitable[list[T]]], /) -> Node[D, T]: ...
+
+    @overload
+    def __call__(self, body: Body[D, list[T]], /) -> Node[D, T]: ...
+
+    @overload
+    def __call__(self, body: Body[D, object], /) -> Node[D, Any]: ...
+
+
+class HoldsNodes(Part, Generic[D]):
+    _node: graph.Node
+
+    def initial(self, name: str | None = None) -> Node[D, None]:
+        """Emits control when this scope starts."""
+        return self._single("initial", name, "Initial")
+
+    def final(self, name: str | None = None) -> Node[D, None]:
+        """Completes this scope, and cancels its other work."""
+        return self._single("final", name, "Final")
+
+    def input(self, kind: TypeForm[T], *, name: str | None = None) -> Node[D, T]:
+        """The pin that emits this scope's input tokens of a type."""
+        types = self._types(kind)
+        return self._single("input", name, f"{names_in(types)} in", types=types)
+
+    def output(self, kind: TypeForm[T], **options: Unpack[NoticeOptions]) -> Node[D, T]:
+        """The pin that collects this scope's output of a type. The activity's own publishes each token."""
+        types, notice = self._types(kind), self._notice(options, "an output pin")
+        facts = {"notice": notice} if options.keys() - {"name"} else {}
+        return self._single("output", options.get("name"), f"{names_in(types)} out", types=types, **facts)
+
+    @overload
+    def action(self, body: Body[D, Awaitable[list[T]]], /, **options: Unpack[ActionOptions]) -> Node[D, T]: ...
+
+    @overload
+    def action(self, body: Body[D, list[T]], /, **options: Unpack[ActionOptions]) -> Node[D, T]: ...
+
+    @overload
+    def action(self, body: Body[D, object], /, **options: Unpack[ActionOptions]) -> Node[D, Any]: ...
+
+    @overload
+    def action(self, **options: Unpack[ActionOptions]) -> MakesAction[D]: ...
+
+    def action(self, *body: Any, **options: Any) -> Any:
+        """Runs `f(ctx, ...)`. Each further parameter gets the tokens of its annotation, and the result is output."""
+        if not body:
+            return lambda function: self.action(function, **options)
+        self._known(options, ActionOptions.__optional_keys__, "an action")
+        produces = options.get("produces", ())
+        facts = self._modes(options) | {
+            "is_reentrant": bool(options.get("reentrant")),
+            "produces": self._types(*produces if isinstance(produces, list | tuple) else [produces]),
+        }
+        return self._with_body("action", options.get("name"), body[0], **facts)
+
+    @overload
+    def decision(self, name: str) -> Node[D, None]: ...
+
+    @overload
+    def decision(self, name: str, kind: TypeForm[T], /) -> Node[D, T]: ...
+
+    def decision(self, name: str, *kind: Any) -> Node[D, Any]:
+        """Sends each token of a type or, without one, control down the first flow that takes it."""
+        return Node(self._graph, self._add("decision", name, types=self._types(*kind), is_exclusive=True))
+
+    def merge(self, name: str) -> Node[D, Any]:
+        """Passes on whatever arrives, by any flow."""
+        return Node(self._graph, self._add("merge", name))
+
+    def fork(self, name: str) -> Node[D, Any]:
+        """Passes each token on to all its flows."""
+        return Node(self._graph, self._add("fork", name))
+
+    def join(self, name: str) -> Node[D, Any]:
+        """Passes tokens on once all its incoming flows are ready."""
+        return Node(self._graph, self._add("join", name))
+
+    def store(self, name: str) -> Node[D, Any]:
+        """Keeps tokens: its targets get all that ever arrived, each time that they fire."""
+        return Node(self._graph, self._add("store", name))
+
+    def send(
+        self, *, to: Target | Callable[[Context[D]], Target | Awaitable[Target | None] | None], name: str | None = None
+    ) -> Callable[[Body[D, Event | Awaitable[Event]]], Node[D, None]]:
+        """Sends the event that a body returns. A target of None, or of a class that the app lacks, is skipped."""
+        return lambda body: self._with_body("send", name, body, recipient=to)
+
+    def publish(
+        self, **options: Unpack[NoticeOptions]
+    ) -> Callable[[Body[D, Event | Iterable[Event] | Awaitable[Event | Iterable[Event] | None] | None]], Node[D, None]]:
+        """Publishes the events that a body returns."""
+        notice = self._notice(options, "a publish node")
+        return lambda body: self._with_body("publish", options.get("name"), body, notice=notice)
+
+    def accept(
+        self,
+        event: TypeForm[E],
+        *,
+        name: str | None = None,
+        do: Callable[Concatenate[Context[D], E, ...], object] | None = None,
+    ) -> AcceptNode[D, E]:
+        """Waits for an event of a class or a union. Its body is `f(ctx, event, ...)`; without one, it emits that."""
+        types = self._types(event)
+        node = self._add("accept", self._name(name, f"accept {names_in(types)}"), types=types)
+        node.body = None if do is None else self._function(do)
+        return AcceptNode(self._graph, node)
+
+    def after(
+        self, delay: timedelta | Callable[[Context[D]], timedelta | None], **options: Unpack[TimeOptions[D]]
+    ) -> TimeNode[D]:
+        """Fires this long after it was armed."""
+        return self._time(TimeTrigger("after", delay), options)
+
+    def at(
+        self, moment: datetime | Callable[[Context[D]], datetime | None], **options: Unpack[TimeOptions[D]]
+    ) -> TimeNode[D]:
+        return self._time(TimeTrigger("at", moment), options)
+
+    def every(self, interval: timedelta, **options: Unpack[TimeOptions[D]]) -> TimeNode[D]:
+        """It recurs unless it has incoming flows."""
+        return self._time(TimeTrigger("every", interval), options)
+
+    def cron(self, expression: str, *, zone: str = "UTC", **options: Unpack[TimeOptions[D]]) -> TimeNode[D]:
+        return self._time(TimeTrigger("cron", expression, zone), options)
+
+    def structured(self, name: str, **options: Unpack[ScopeOptions]) -> Scope[D]:
+        """A graph inside a node."""
+        return self._scope("structured", name, options)
+
+    def iterative(self, name: str, kind: Any, *, chunk_size: int = 1, **options: Unpack[ScopeOptions]) -> Scope[D]:
+        """A graph that runs for each chunk of the tokens of a type, one after another."""
+        return self._scope(
+            "iterative", name, options, types=self._types(kind), chunk_size=chunk_size, max_concurrency=1
+        )
+
+    def parallel(
+        self, name: str, kind: Any, *, chunk_size: int = 1, max_concurrency: int = -1, **options: Unpack[ScopeOptions]
+    ) -> Scope[D]:
+        """A graph that runs for each chunk of the tokens of a type, `max_concurrency` at once. -1 is no limit."""
+        facts = {"types": self._types(kind), "chunk_size": chunk_size, "max_concurrency": max_concurrency}
+        return self._scope("parallel", name, options, **facts)
+
+    def _add(self, kind: Kind, name: str, **facts: Any) -> graph.Node:
+        self._graph.seal.check("Activity")
+        facts.setdefault("fires_on_any", kind in _FIRE_ON_ANY)
+        self._node.nodes.append(node := graph.Node(kind, name, self._node, calling_site(), **facts))
+        return node
+
+    def _name(self, given: str | None, default: str) -> str:
+        if given is not None:
+            return given
+        return default if self._node.scope is None else f"{self._node.name}.{default}"
+
+    def _single(self, kind: Kind, name: str | None, default: str, **facts: Any) -> Node[D, Any]:
+        """Asking again gives the same node, unless it is to be different."""
+        for node in self._node.inner(kind):
+            if name in (None, node.name) and all(getattr(node, fact) == value for fact, value in facts.items()):
+                return Node(self._graph, node)
+        return Node(self._graph, self._add(kind, self._name(name, default), **facts))
+
+    def _with_body(self, kind: Kind, name: str | None, body: Any, **facts: Any) -> Node[D, Any]:
+        name = getattr(body, "__name__", name_of(body)) if name is None else name
+        return Node(self._graph, self._add(kind, name, body=self._function(body), **facts))
+
+    def _time(self, trigger: TimeTrigger, options: Any) -> TimeNode[D]:
+        self._known(options, TimeOptions.__optional_keys__, "a time node")
+        node = self._add("time", self._name(options.get("name"), trigger.label), trigger=trigger)
+        node.body = self._function(options["do"]) if "do" in options else None
+        return TimeNode(self._graph, node)
+
+    def _scope(self, kind: Kind, name: str, options: Any, **facts: Any) -> Scope[D]:
+        self._known(options, ScopeOptions.__optional_keys__, f"the {kind} node {name}")
+        facts |= self._modes(options)
+        return Scope(self._graph, self._add(kind, name, interleaves=bool(options.get("interleave")), **facts))
+
+    def _modes(self, options: Any) -> dict[str, Any]:
+        if (fires := options.get("fires", "all")) not in ("all", "any"):
+            self._report(f'fires= takes "all" or "any", not {fires!r}')
+        return {"fires_on_any": fires == "any", "is_exclusive": bool(options.get("exclusive"))}
+
+    def _notice(self, options: Any, taker: str) -> Notice:
+        self._known(options, NoticeOptions.__optional_keys__, taker)
+        return Notice(**{option: value for option, value in options.items() if option in Notice._fields})
+
+
+class Scope(Node[D, Any], HoldsNodes[D]):
+    """A node with a graph inside. Tokens go in by its input pins, and come out by its output pins."""
+
+    def on_init(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
+        """Runs once for each invocation, before anything inside."""
+        self._node.on_init.append(self._function(do))
+        return do
+
+    def on_finalize(self, do: Callable[[Context[D]], R]) -> Callable[[Context[D]], R]:
+        """Runs once when an invocation completes."""
+        self._node.on_finalize.append(self._function(do))
+        return do

@@ -1,0 +1,240 @@
+"""An activity, as the pipeline uses it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from stateflows_es.behaviors.activities.activation import Activation
+from stateflows_es.behaviors.activities.agenda import armed_for
+from stateflows_es.behaviors.activities.batches import Unfit, read_batch, written
+from stateflows_es.behaviors.activities.causes import Cause, Source
+from stateflows_es.behaviors.activities.graph import Graph, Node
+from stateflows_es.behaviors.activities.image import Catalog
+from stateflows_es.behaviors.activities.kinds import Token
+from stateflows_es.behaviors.activities.marking import Firing, Frame
+from stateflows_es.behaviors.activities.run import Run
+from stateflows_es.behaviors.customs import Customs
+from stateflows_es.behaviors.turn import Turn
+from stateflows_es.model.entries import errand_of
+from stateflows_es.model.envelope import CALL, STREAM, Envelope
+from stateflows_es.model.errors import UsageError, describe
+from stateflows_es.model.events import Event, Initialize, TimeEvent, wire_name
+from stateflows_es.model.outcome import Instance, Publication
+from stateflows_es.model.statuses import INITIALIZED, NOT_INITIALIZED, Status
+from stateflows_es.model.tokens import TokensInput, write_batch
+from stateflows_es.model.values import Codec, codec_of
+
+
+class ActivityEngine:
+    customs = Customs(streams=True)
+    state_names: tuple[str, ...] = ()
+
+    def __init__(self, name: str, version: int, graph: Graph) -> None:
+        self.name = name
+        self.version = version
+        self.graph = graph
+        self.catalog = Catalog(graph)
+        self.data_codec: Codec[Any] | None = codec_of(graph.data_type) if graph.data_type else None
+        events = [TokensInput, *(event for _, event in graph.event_uses())]
+        self.event_types: Mapping[str, type[Event]] = {wire_name(event): event for event in events}
+        self._initializers = {each.event: each.function.call for each in graph.initializers} or {None: None}
+
+    async def initialize(self, turn: Turn, implicit: bool) -> Status:
+        kind = type(turn.trigger)
+        is_typed = kind in self._initializers
+        if not (is_typed or implicit or kind is Initialize):
+            return Status.NOT_INITIALIZED
+        is_stream = STREAM in turn.envelope.flags
+        if is_stream and self._initializers.keys() - {None}:
+            return _refuse(
+                turn, "Stream: the activity has initializers for its own events, so one of those comes first"
+            )
+        if not (is_typed or None in self._initializers):
+            return Status.NOT_INITIALIZED
+        try:
+            batch = self._batch_of(turn)
+        except Unfit as unfit:
+            return _turn_away(turn, unfit)
+        run, cause = Run(self.name, self.catalog, turn), _cause_of(turn)
+        try:
+            tokens = await self._run_initializer(cause, self._initializers[kind if is_typed else None], is_typed)
+        except Exception as error:
+            if not is_stream:
+                raise
+            return _refuse(turn, f"Stream: the initializer failed: {describe(error)}")
+        if tokens is None:
+            turn.lifecycle = NOT_INITIALIZED
+            return _refuse(turn, "Stream: the initializer declined") if is_stream else Status.NOT_INITIALIZED
+        is_explicit = is_typed or kind is Initialize
+        if is_typed:
+            cause.on_offer = turn.trigger
+        run.feed(turn.derive("start"), [*tokens, *(handed := self._handed_over(turn))], cause)
+        await self._work(run, turn, cause)
+        if is_explicit or run.root is None:
+            status = Status.INITIALIZED if is_explicit else Status.CONSUMED if handed else Status.NOT_CONSUMED
+        else:
+            status = self._deliver(run, turn, cause, batch)
+            await self._work(run, turn, cause)
+        return self._conclude(run, turn, cause, Status.CONSUMED if handed and not is_explicit else status)
+
+    async def handle(self, turn: Turn) -> Status:
+        try:
+            batch = self._batch_of(turn)
+        except Unfit as unfit:
+            return _turn_away(turn, unfit)
+        stretch, cause = turn.port.stretch, _cause_of(turn)
+        if stretch is not None and stretch.is_ending:
+            return Status.NOT_CONSUMED
+        if batch is not None and STREAM in turn.envelope.flags:
+            if stretch is None:
+                turn.admits = True
+            else:
+                stretch.feed(turn.envelope)
+            return Status.ACCEPTED
+        if batch is not None and wants_output(turn.envelope) and turn.port.is_streaming(turn.envelope.key):
+            return _refuse(
+                turn, "the activity's stream is live, so no output is this input's alone; give it stream=True"
+            )
+        if stretch is None:
+            run = Run(self.name, self.catalog, turn)
+            run.load()
+            status = self._deliver(run, turn, cause, batch)
+            await self._work(run, turn, cause)
+            return self._conclude(run, turn, cause, status)
+        status = self._deliver(stretch.run, turn, cause, batch)
+        await stretch.wait_for(cause)
+        _raise_first(cause)
+        return status
+
+    async def finalize(self, turn: Turn) -> None:
+        """The marking is not read, so an instance can be ended whatever has become of its definition."""
+        run, cause = Run(self.name, self.catalog, turn), _cause_of(turn)
+        run.scopes.close_at_once(self.graph.root, run.top, turn.derive("finalize"), cause)
+        await self._work(run, turn, cause)
+        run.save()
+
+    def catches(self, error: BaseException) -> bool:
+        return False
+
+    def next_occurrence(self, timer: str, now: int) -> int | None:
+        node = self.catalog.nodes.get(timer)
+        if node is None or node.trigger is None or node.incoming or not node.trigger.recurs:
+            return None
+        return node.trigger.due(now, node.trigger.value)
+
+    def describe(self, key: str, instance: Instance) -> bytes:
+        active = [node for name in instance.states if (node := self.catalog.nodes.get(name))]
+        expected: Iterable[Any] = (event for node in active if node.kind == "accept" for event in node.types)
+        if instance.lifecycle is NOT_INITIALIZED:
+            expected = (event or Initialize for event in self._initializers)
+        info = {"key": key, "status": instance.lifecycle, "version": self.version, "states": instance.states}
+        events = list(dict.fromkeys(map(wire_name, expected)))
+        return msgspec.json.encode(info | {"expected_events": events, "active_nodes": _tree(self.graph.root, active)})
+
+    def announce(self, key: str, instance: Instance) -> Publication | None:
+        if not self.graph.publish_info:
+            return None
+        return Publication("ActivityInfo", self.describe(key, instance), retain=True)
+
+    def _batch_of(self, turn: Turn) -> list[Token] | None:
+        return read_batch(turn.envelope.data, self.catalog) if type(turn.trigger) is TokensInput else None
+
+    def _handed_over(self, turn: Turn) -> list[Token]:
+        """The event that a host starts it with is its input, if it has a pin for that (SM-33)."""
+        pins = self.graph.root.inner("input")
+        if errand_of(turn.envelope) is None or not any(isinstance(turn.trigger, pin.types) for pin in pins):
+            return []
+        return [token] if (token := self.catalog.kinds.token(turn.trigger)) else []
+
+    async def _run_initializer(self, cause: Cause, function: Any, is_typed: bool) -> list[Token] | None:
+        """Gives the input that it has supplied, or None if it has declined."""
+        turn = cause.turn
+        turn.data = self.graph.data_type and self.graph.data_type()
+        turn.lifecycle, turn.moved = INITIALIZED, True
+        firing = Firing(self.graph.root, Frame(None), "open", turn.derive("initializer"), (), cause)
+        activation = Activation(firing, self.catalog.kinds, is_live=False)
+        perform: Callable[..., Any] = partial(activation.call, function or _consent, *([turn.trigger] * is_typed))
+        consent = await activation.observe(("initializer", self.name), perform)
+        activation.turn.ended = True
+        if not isinstance(consent, bool | None):
+            raise UsageError(f"an activity's initializer changes ctx.data, and returns None or False; not {consent!r}")
+        return None if consent is False else activation.output
+
+    def _deliver(self, run: Run, turn: Turn, cause: Cause, batch: Sequence[Token] | None) -> Status:
+        event = turn.trigger
+        if batch is not None and STREAM in turn.envelope.flags:
+            turn.admits = True
+            return Status.ACCEPTED
+        if batch is not None:
+            run.feed(turn.derive("input"), batch, cause)
+            return Status.CONSUMED
+        cause.on_offer = event
+        found = _timed(run.top, turn) if isinstance(event, TimeEvent) else armed_for(run.top, event)
+        if found is None:
+            return Status.NOT_CONSUMED
+        run.agenda.trigger(*found, cause)
+        return Status.CONSUMED
+
+    async def _work(self, run: Run, turn: Turn, cause: Cause) -> None:
+        turn.on_interrupt = partial(run.finish, cause)
+        try:
+            await run.scheduler.work()
+            if turn.is_interrupted and run.root is not None:
+                run.finish(cause)
+                await run.scheduler.work()
+        except BaseException:  # The turn has been dropped, or has missed its deadline.
+            run.scopes.abandon(run.top)
+            raise
+        finally:
+            turn.on_interrupt = None
+        _raise_first(cause)
+
+    def _conclude(self, run: Run, turn: Turn, cause: Cause, status: Status) -> Status:
+        run.save()
+        if turn.lineage:
+            turn.output = [token.value for token in cause.output]
+        if type(turn.trigger) is TokensInput and status is Status.CONSUMED and wants_output(turn.envelope):
+            turn.response = write_batch(written(cause.output))
+        return Status.CANCELLED if turn.is_interrupted else status
+
+
+def _consent(ctx: object) -> None:
+    pass
+
+
+def _cause_of(turn: Turn) -> Cause:
+    return Cause(turn, Source.of(turn.envelope), is_streamed=False)
+
+
+def wants_output(envelope: Envelope) -> bool:
+    return "replyto" in envelope.attributes or CALL in envelope.marks
+
+
+def _refuse(turn: Turn, reason: str) -> Status:
+    turn.refusal = reason
+    return Status.REJECTED
+
+
+def _turn_away(turn: Turn, unfit: Unfit) -> Status:
+    turn.refusal, turn.problems = str(unfit), unfit.details
+    return unfit.status
+
+
+def _raise_first(cause: Cause) -> None:
+    """Even one that was handled fails the event (AC-31)."""
+    if cause.errors:
+        first, *others = cause.errors
+        for other in others[:3]:
+            first.add_note(f"Also: {describe(other)}")
+        raise first
+
+
+def _timed(top: Frame, turn: Turn) -> tuple[Node, Frame] | None:
+    arming = next(int(timer.state) for timer in turn.timers if timer.id == turn.envelope.id)
+    return next(((node, frame) for frame in top.walk() for node, n in frame.armed.items() if n == arming), None)
+
+
+def _tree(scope: Node, active: list[Node]) -> list[dict[str, Any]]:
+    return [{"name": node.name, "nodes": _tree(node, active)} for node in active if node.scope is scope]

@@ -1,0 +1,92 @@
+"""The types of an activity's tokens, and the tokens themselves."""
+
+from collections.abc import Iterable
+from types import NoneType, UnionType
+from typing import Annotated, Any, TypeAlias, Union, get_args, get_origin
+
+from msgspec import Struct
+from pydantic import PydanticSchemaGenerationError
+
+from stateflows_es.model.errors import DefinitionError, Unstorable
+from stateflows_es.model.values import codec_of, subclasses_of, type_name
+
+Types: TypeAlias = tuple[type, ...]
+"""The members of a union, or one class."""
+
+
+class Token(Struct, eq=False, gc=False):
+    """Its identity is its id. It holds JSON, so it is known to be storable and no reader can change it for another."""
+
+    kind: type
+    data: bytes
+
+    @property
+    def value(self) -> Any:
+        return codec_of(self.kind).load(self.data)
+
+
+def types_in(annotation: Any) -> Types:
+    """Raises `DefinitionError` unless it is a class or a union of classes."""
+    annotation = getattr(annotation, "__value__", annotation)
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return types_in(get_args(annotation)[0])
+    if origin in (Union, UnionType):
+        return tuple(dict.fromkeys(kind for member in get_args(annotation) for kind in types_in(member)))
+    kind = NoneType if annotation is None else origin or annotation
+    if not isinstance(kind, type) or kind in (Any, object):
+        raise DefinitionError(f"a token's type is a class or a union of classes, not {annotation!r}")
+    return (kind,)
+
+
+def names_in(types: Types) -> str:
+    return " | ".join("None" if kind is NoneType else type_name(kind) for kind in types)
+
+
+def fits(kind: type, types: Types) -> bool:
+    """Types match subtypes, but for Python's own: True is no token of a flow of `int`."""
+    return kind in types or (issubclass(kind, types) and any(_has_subtypes(t) and issubclass(kind, t) for t in types))
+
+
+def overlap(some: Types, others: Types) -> bool:
+    """Whether a token could be of both."""
+    return any(fits(kind, others) for kind in some) or any(fits(kind, some) for kind in others)
+
+
+def _has_subtypes(kind: type) -> bool:
+    return kind.__module__ != "builtins"
+
+
+class Kinds:
+    """The classes that a definition names, and their subclasses. A name in a record finds nothing else."""
+
+    def __init__(self, types: Iterable[type]) -> None:
+        self._types = tuple(dict.fromkeys(types))
+        self._by_name = {type_name(kind): kind for kind in self._types}
+        self._checked: set[type] = set()
+
+    def named(self, name: str) -> type | None:
+        if name not in self._by_name:
+            subclasses = (kind for base in filter(_has_subtypes, self._types) for kind in subclasses_of(base))
+            if len(found := {kind for kind in subclasses if type_name(kind) == name}) == 1:
+                self._by_name[name] = found.pop()
+        return self._by_name.get(name)
+
+    def token(self, value: object) -> Token | None:
+        """None for a value that no flow could carry."""
+        kind: type = type(value)
+        if kind not in self._checked:
+            if not fits(kind, self._types):
+                return None
+            self._check(kind)
+        return Token(kind, codec_of(kind).store(value, kind.__name__))
+
+    def _check(self, kind: type) -> None:
+        name = type_name(kind)
+        if self.named(name) is not kind:
+            raise Unstorable(f"several classes of tokens are named {name}, so it could not be read back; rename one")
+        try:
+            codec_of(kind)
+        except PydanticSchemaGenerationError:
+            raise Unstorable(f"a {name} cannot be written as JSON; use plain values or a model") from None
+        self._checked.add(kind)

@@ -1,0 +1,167 @@
+"""The nodes and flows that a user holds while defining an activity."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Concatenate, Generic, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
+
+from typing_extensions import TypeForm
+
+from stateflows_es.behaviors.activities import graph
+from stateflows_es.behaviors.activities.graph import Catch, Graph, Stage
+from stateflows_es.behaviors.activities.kinds import Types, types_in
+from stateflows_es.behaviors.behavior import calling_frame, calling_site
+from stateflows_es.behaviors.chartless import Function
+from stateflows_es.behaviors.context import Context
+from stateflows_es.model.errors import DefinitionError
+
+D = TypeVar("D")
+E = TypeVar("E")
+R = TypeVar("R")
+T = TypeVar("T")
+U = TypeVar("U")
+X = TypeVar("X", bound=Exception)
+
+Guard: TypeAlias = Callable[[Context[D], T], bool | Awaitable[bool]]
+Condition: TypeAlias = Callable[[Context[D]], bool | Awaitable[bool]]
+Body: TypeAlias = Callable[Concatenate[Context[D], ...], R]
+
+
+class FlowOptions(TypedDict, total=False):
+    weight: int
+    otherwise: bool
+
+
+class Part:
+    """Anything through which the graph is built. Its mistakes are kept, so that an `App` reports them together."""
+
+    _graph: Graph
+
+    def _report(self, message: str) -> None:
+        self._graph.mistakes.append((calling_site(), message))
+
+    def _function(self, function: object) -> Function:
+        self._graph.seal.check("Activity")
+        local = calling_frame().f_locals
+        self._graph.nearby |= {name: value for name, value in local.items() if isinstance(value, type)}
+        return Function(function, calling_site())
+
+    def _types(self, *annotations: Any) -> Types:
+        try:
+            return tuple(kind for annotation in annotations for kind in types_in(annotation))
+        except DefinitionError as error:
+            self._report(str(error))
+            return ()
+
+    def _known(self, options: Iterable[str], known: Iterable[str], taker: str) -> None:
+        for option in sorted({*options} - {*known}):
+            self._report(f"{taker} has no option {option}=")
+
+
+class Node(Part, Generic[D, T]):
+    """A node whose tokens are of type `T`. `flow` leads them on, and `then` leads control on."""
+
+    def __init__(self, owner: Graph, node: graph.Node) -> None:
+        self._graph = owner
+        self._node = node
+
+    def __repr__(self) -> str:
+        return repr(self._node)
+
+    @property
+    def name(self) -> str:
+        return self._node.name
+
+    @overload
+    def flow(
+        self, *, to: Node[D, Any], when: Guard[D, T] | None = None, **options: Unpack[FlowOptions]
+    ) -> Flow[D, T]: ...
+
+    @overload
+    def flow(
+        self, kind: TypeForm[U], /, *, to: Node[D, Any], when: Guard[D, U] | None = None, **options: Unpack[FlowOptions]
+    ) -> Flow[D, U]: ...
+
+    def flow(self, *kind: Any, to: Any, when: Any = None, **options: Any) -> Flow[D, Any]:
+        """An object flow. Without a type, it carries what this node gives and the target takes.
+
+        Tokens wait on it until there are `weight` of them. With `otherwise`, it gets those that no other flow took.
+        """
+        return self._connect(to, False, self._types(*kind), when, options)
+
+    def then(self, to: Node[D, Any], *, when: Condition[D] | None = None, **options: Unpack[FlowOptions]) -> None:
+        """A control flow: the target may run once this node has."""
+        self._connect(to, True, (), when, options)
+
+    def catch(self, error: type[X]) -> Callable[[Callable[[Context[D], X], R]], Callable[[Context[D], X], R]]:
+        """A handler, as `f(ctx, error)`, for this node and all inside it. What it returns is output."""
+
+        def register(handler: Callable[[Context[D], X], R]) -> Callable[[Context[D], X], R]:
+            self._node.catches.append(Catch(error, self._function(handler)))
+            return handler
+
+        return register
+
+    def _connect(self, to: Any, is_control: bool, types: Types, when: Any, options: Any) -> Flow[D, Any]:
+        self._graph.seal.check("Activity")
+        self._known(options, FlowOptions.__optional_keys__, "a flow")
+        source, is_ours = self._node, isinstance(to, Node) and to._graph is self._graph
+        weight, is_else = options.get("weight", 1), bool(options.get("otherwise"))
+        flow = graph.Flow(source, to._node if is_ours else source, calling_site(), is_control, types, weight, is_else)
+        if is_ours:
+            source.outgoing.append(flow)
+            flow.target.incoming.append(flow)
+        else:
+            self._report(f"the flow from {source.name} must lead to a node of the same activity, not to {to!r}")
+        handle: Flow[D, Any] = Flow(self._graph, flow)
+        return handle if when is None else handle.when(when)
+
+
+class Flow(Part, Generic[D, T]):
+    """Each token passes its guards and transformations in the order that they were added."""
+
+    def __init__(self, owner: Graph, flow: graph.Flow) -> None:
+        self._graph = owner
+        self._flow = flow
+
+    def when(self, guard: Guard[D, T]) -> Self:
+        """As `f(ctx, token)`. False drops the token from this flow."""
+        self._flow.stages.append(Stage("guard", self._function(guard)))
+        return self
+
+    @overload
+    def transform(
+        self, function: Callable[[Context[D], T], Awaitable[U]], *, into: TypeForm[U] | None = None
+    ) -> Flow[D, U]: ...
+
+    @overload
+    def transform(self, function: Callable[[Context[D], T], U], *, into: TypeForm[U] | None = None) -> Flow[D, U]: ...
+
+    def transform(self, function: Any, *, into: Any = None) -> Flow[D, Any]:
+        """As `f(ctx, token)`, which gives a new token. `into` is its type, where no annotation or target tells it."""
+        gives = () if into is None else self._types(into)
+        self._flow.stages.append(Stage("transform", self._function(function), gives))
+        return Flow(self._graph, self._flow)
+
+
+class TakesBody(Node[D, T]):
+    """A node that may also be put on a function, which becomes its body."""
+
+    def _take(self, body: object) -> Any:
+        node = self._node
+        if node.body is not None:
+            self._report(f"{node.name} already has a body, from {node.body.site}")
+        node.body = self._function(body)
+        return self
+
+
+class AcceptNode(TakesBody[D, E]):
+    def __call__(self, body: Callable[Concatenate[Context[D], E, ...], object]) -> Node[D, Any]:
+        node: Node[D, Any] = self._take(body)
+        return node
+
+
+class TimeNode(TakesBody[D, Any]):
+    def __call__(self, body: Body[D, object]) -> Node[D, Any]:
+        node: Node[D, Any] = self._take(body)
+        return node

@@ -1,0 +1,173 @@
+"""A stream's work from one checkpoint to the next. Each stretch begins from the stored instance, as after a crash."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from stateflows_es.behaviors import embedding, lifecycle, occurrences
+from stateflows_es.behaviors.activities import values
+from stateflows_es.behaviors.activities.batches import read_batch
+from stateflows_es.behaviors.activities.causes import Cause, Loss, Source
+from stateflows_es.behaviors.activities.engine import ActivityEngine
+from stateflows_es.behaviors.activities.run import Run
+from stateflows_es.behaviors.hooks import Hooks
+from stateflows_es.behaviors.pipeline import Definition
+from stateflows_es.behaviors.port import Port
+from stateflows_es.behaviors.turn import Turn, begin_turn
+from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.events import Checkpoint, TimeEvent, wire_name
+from stateflows_es.model.outcome import Instance, Outcome
+from stateflows_es.model.statuses import Status
+
+
+class Mark(NamedTuple):
+    """How much streamed work had published, sent and been answered at some moment."""
+
+    publications: int = 0
+    sends: int = 0
+    answers: int = 0
+
+
+class Stretch:
+    """`on_change` is called whenever it may have come to rest, or have room for more."""
+
+    engine: ActivityEngine
+    turn: Turn
+    run: Run
+    _instance: Instance
+    _on_change: Callable[[], None]
+
+    def __init__(
+        self,
+        definition: Definition,
+        app_hooks: Hooks,
+        instance: Instance,
+        envelope: Envelope,
+        now: int,
+        port: Port,
+        on_change: Callable[[], None],
+    ) -> None:
+        engine, self._policy, hooks, lineage = definition
+        assert isinstance(engine, ActivityEngine)
+        self.engine = engine
+        self._instance = instance
+        self._on_change = on_change
+        self._stop_working: Callable[[], object] | None = None
+        self.turn = turn = begin_turn(instance, envelope, Checkpoint(), now, engine.data_codec, port, app_hooks)
+        turn.lineage, turn.observers, turn.in_task = lineage, app_hooks.observers + hooks.observers, True
+        handlers = hooks.exception_handlers + app_hooks.exception_handlers
+        self.run = Run(engine.name, engine.catalog, turn, on_change, handlers)
+        self.run.load()
+
+    @property
+    def has_work(self) -> bool:
+        return self.run.top.work > 0
+
+    @property
+    def is_still(self) -> bool:
+        """Nothing runs or is about to: it has no work, or has come to its barrier."""
+        return self._stop_working is None and not self.can_start
+
+    @property
+    def can_start(self) -> bool:
+        return self.run.scheduler.can_start
+
+    @property
+    def is_ending(self) -> bool:
+        return self.run.root is None or self.run.root.stage != "open"
+
+    @property
+    def has_new_timers(self) -> bool:
+        """They fire only once they are stored."""
+        return self.turn.timers is not self._instance.timers
+
+    @property
+    def losses(self) -> Sequence[Loss]:
+        return self.run.faults.losses
+
+    @property
+    def mark(self) -> Mark:
+        return Mark(len(self.turn.publications), len(self.turn.sends), len(self.turn.answers))
+
+    def go_on(self) -> None:
+        if self._stop_working is None and self.can_start:
+            self._stop_working = self.turn.port.tasks.start(self.run.scheduler.work(), self._note_rest)
+
+    def feed(self, batch: Envelope) -> None:
+        """Raises if the definition no longer takes what it admitted."""
+        cause = Cause.streamed(self.turn, Source.of(batch, len(batch.data)))
+        self.run.feed(batch.derive("input"), read_batch(batch.data, self.engine.catalog), cause)
+
+    def view(self, revision: int) -> Instance:
+        """The instance for a regular event to begin from."""
+        if self.is_still:
+            self.run.note_states()
+        turn = self.turn
+        return replace(self._instance, revision=revision, data=turn.stored_data, states=turn.states, timers=turn.timers)
+
+    async def wait_for(self, cause: Cause) -> None:
+        """Returns once a regular event's own firings have ended."""
+        turn = cause.turn
+        try:
+            while cause.firings:
+                cause.done = turn.port.tasks.signal()
+                self.go_on()
+                await turn.settle(cause.done.wait())
+        except BaseException:  # It has missed its deadline. What has not started is left to the stream.
+            for firing in [firing for firing in self.run.scheduler.running if firing.cause is cause]:
+                firing.cancel()
+            raise
+        finally:
+            cause.hand_over()
+
+    def note_end_of(self, event: Envelope, now: int) -> None:
+        """For a regular event. Its interceptors may have changed the data, and a timer's occurrence is spent."""
+        self._keep_data()
+        if event.is_own and event.type == wire_name(TimeEvent):
+            spent = Outcome(Status.CONSUMED, 0, replace(self._instance, timers=self.turn.timers))
+            occurrences.spend(event, spent, self.engine, now, self.turn.port)
+            assert spent.instance is not None
+            self.turn.timers = spent.instance.timers
+
+    def interrupt(self, finalize: Envelope) -> None:
+        self.run.finish(Cause.streamed(self.turn, Source.of(finalize)))
+
+    def drop_work(self, error: Exception) -> None:
+        """For ready work whose result could never be stored. The instance is left without it, and with its data."""
+        self.run.drop_work(error)
+
+    def abandon(self) -> None:
+        self.run.scopes.abandon(self.run.top)
+        if self._stop_working is not None:
+            self._stop_working()
+
+    def close(self) -> Outcome:
+        """For one that is still. The outcome has all that streamed work has done."""
+        self._keep_data()
+        turn, stored = self.turn, self._instance
+
+        async def save() -> Status:
+            self.run.save()
+            return Status.CONSUMED
+
+        closing = embedding.mediate(stored, turn, save) if turn.lineage else save()
+        try:
+            closing.send(None)
+        except StopIteration:
+            turn.data = None
+            outcome = lifecycle.conclude(self.engine, self._policy, stored, turn, Status.CONSUMED, True)
+            outcome.answers = turn.answers
+            return outcome
+        raise AssertionError("an activity has no children to stop, so nothing here can wait")
+
+    def _keep_data(self) -> None:
+        """For what no firing answers for: an observer's write, or that of a task which a body has left behind."""
+        try:
+            values.keep(self.turn)
+        except Exception as error:
+            self.run.faults.losses.append(Loss(Source.of(self.turn.envelope), "", (), Status.FAILED, error))
+
+    def _note_rest(self) -> None:
+        self._stop_working = None
+        self._on_change()

@@ -1,0 +1,1 @@
+"""The streams of activities: what they have admitted, their work between checkpoints, and the checkpoints."""

@@ -1,0 +1,73 @@
+"""Runs the regular events of live streams, through the same pipeline as any other."""
+
+from collections import deque
+from collections.abc import Callable, Sequence, Set
+
+from stateflows_es.behaviors.activities.stretch import Stretch
+from stateflows_es.behaviors.pipeline import Pipeline
+from stateflows_es.behaviors.port import Port
+from stateflows_es.model import scheduling
+from stateflows_es.model.envelope import CALLS_ENDED, Envelope
+from stateflows_es.model.outcome import Instance, Outcome
+from stateflows_es.runtime.calls.callees import Callees
+from stateflows_es.runtime.driver import Driver, Finished
+from stateflows_es.runtime.instances import Instances
+from stateflows_es.runtime.notifications.inboxes import Inboxes
+from stateflows_es.runtime.outside import Outside
+from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.runtime.streams.checkpoints import Result
+
+
+class Regulars:
+    """It has a driver of its own, since the instance's mailbox goes on admitting meanwhile."""
+
+    def __init__(
+        self,
+        turn_timeout: float,
+        wake: Callable[[], None],
+        live: Instances,
+        receipts: Receipts,
+        outside: Outside,
+        callees: Callees,
+        inboxes: Inboxes,
+    ) -> None:
+        self._driver = Driver(turn_timeout, wake)
+        self._live = live
+        self._receipts = receipts
+        self._outside = outside
+        self._callees = callees
+        self._inboxes = inboxes
+        self.finished: deque[Finished] = self._driver.finished
+
+    def depends_on_uncovered(
+        self, envelope: Envelope, stretch: Stretch, results: Sequence[Result], identities: Set[bytes]
+    ) -> bool:
+        """Whether it is judged by a receipt or a schedule that only the next checkpoint will store."""
+        if envelope.identity in identities or (CALLS_ENDED in envelope.marks and results):
+            return True
+        is_scheduled = envelope.is_own and scheduling.ID in envelope.attributes
+        return is_scheduled and bool(stretch.turn.schedules or any(each.turn.outcome.schedules for each in results))
+
+    def needs_no_turn(self, envelope: Envelope, now: int) -> bool:
+        if envelope.marks and self._callees.needs_no_turn(envelope, now):
+            return True
+        return envelope.is_own and self._inboxes.is_stale(envelope, now)
+
+    def start(self, pipeline: Pipeline, envelope: Envelope, stretch: Stretch | None, now: int) -> Finished | None:
+        """Returns None if the event goes on in a task, and then appears in `finished`."""
+        before = self._live.get(envelope.key)
+        port = self._outside.for_stream(envelope) if stretch is None else stretch.turn.port
+        instance = before[0] if stretch is None else stretch.view(before[0].revision)
+        outcome = self._driver.start(self._run(pipeline, instance, envelope, now, port), envelope, before, now)
+        return None if outcome is None else Finished(envelope, before, outcome, now)
+
+    def cancel(self, key: str) -> None:
+        if key in self._driver.suspended:
+            self._driver.cancel(key)
+
+    async def _run(self, pipeline: Pipeline, instance: Instance, envelope: Envelope, now: int, port: Port) -> Outcome:
+        receipt = self._receipts.find(envelope) if envelope.asks_for_receipt else None
+        outcome = await pipeline.run(instance, envelope, now, receipt, self._receipts.period_ms, port)
+        if pipeline.reacts_to(outcome):
+            await pipeline.tell_handlers(envelope, outcome, now, port)
+        return outcome

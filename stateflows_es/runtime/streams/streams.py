@@ -1,0 +1,248 @@
+"""A partition's live streams, and what becomes of the events that reach the head of their mailboxes.
+
+A batch is admitted by an ordinary turn, and a read is answered from the last checkpoint. An event that ends or restarts
+the activity waits in the mailbox until the stream has run dry. Any other joins the backlog, to run within the stream.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Literal
+
+from stateflows_es.behaviors import embedding
+from stateflows_es.behaviors.activities.engine import ActivityEngine, wants_output
+from stateflows_es.behaviors.pipeline import Pipeline, starts_afresh
+from stateflows_es.model import events, scheduling
+from stateflows_es.model.envelope import CHECKPOINT, STREAM, Envelope
+from stateflows_es.model.events import wire_name
+from stateflows_es.model.keys import class_of
+from stateflows_es.model.outcome import Outcome, problem
+from stateflows_es.model.statuses import INITIALIZED, Status
+from stateflows_es.model.tokens import TokensInput
+from stateflows_es.runtime import instances
+from stateflows_es.runtime.calls.flights import Flights
+from stateflows_es.runtime.driver import Finished
+from stateflows_es.runtime.endings import Endings
+from stateflows_es.runtime.ledger import Write
+from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.ports import Clock
+from stateflows_es.runtime.releases import Releases
+from stateflows_es.runtime.streams.backlog import Backlog, Role, restore_backlogs
+from stateflows_es.runtime.streams.stream import Stream, Tools
+
+MAX_RUNNING = 1000
+MAX_REGULAR_EVENTS = 1000
+
+_SLICE_MS = 4
+_SLICE_STEPS = 256
+_FINALIZE, _RESET, _INPUT = wire_name(events.Finalize), wire_name(events.Reset), wire_name(TokensInput)
+_BARE_CHECKPOINT = wire_name(events.ActivityCheckpoint)
+_LEAVE_THE_INSTANCE = {wire_name(each) for each in (*events.READS, events.Unschedule, events.Resume, events.Discard)}
+
+Verdict = Literal["ended", "waits", "runs"]
+
+
+class Streams:
+    def __init__(
+        self,
+        pipelines: Mapping[str, Pipeline],
+        clock: Clock,
+        tools: Tools,
+        mailboxes: Mailboxes,
+        flights: Flights,
+        endings: Endings,
+        releases: Releases,
+        wake: Callable[[], None],
+    ) -> None:
+        self._pipelines = pipelines
+        self._clock = clock
+        self._tools = tools
+        self._mailboxes = mailboxes
+        self._flights = flights
+        self._endings = endings
+        self._releases = releases
+        self._wake = wake
+        self.by_key: dict[str, Stream] = {}
+        self._ready: dict[str, None] = {}
+        self._running: set[str] = set()
+        self._queued: dict[str, None] = {}
+        """Those that wait for room to run."""
+        self._awaiting_commit: dict[str, int] = {}
+        """With the number of commits after which its checkpoint is among them."""
+        self._heads: dict[str, Callable[[], bool]] = {}
+        """For each mailbox that is kept waiting, whether it may go on."""
+        self.draining = False
+        for key, backlog in restore_backlogs(tools.ledger).items():
+            if class_of(key) in pipelines:
+                self._open(key, backlog)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._ready or self._tools.regulars.finished)
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._running)
+
+    @property
+    def is_quiet(self) -> bool:
+        return not self.has_work and all(map(self.is_waiting, self.by_key))
+
+    def is_waiting(self, key: str) -> bool:
+        """Whether it can do nothing until a call is answered, or another worker takes over."""
+        if (stream := self.by_key.get(key)) is None:
+            return False
+        flight, stretch = self._flights.by_key.get(key), stream.stretch
+        return stream.is_stalled or bool(flight and flight.is_waiting and not (stretch and stretch.can_start))
+
+    def take(self, envelope: Envelope, now: int, queued: bool) -> Verdict:
+        """For the event at the head of a live stream's mailbox. `runs` leaves it to an ordinary turn."""
+        stream, kind = self.by_key[envelope.key], envelope.type
+        if stream.yielding is not None and (verdict := self._after_yield(stream, envelope, now, queued)):
+            return verdict
+        instance = self._tools.live.get(stream.key)[0]
+        if instance.lifecycle is not INITIALIZED:
+            return self._keep_waiting(stream, lambda: self._tools.live.get(stream.key)[0].lifecycle is INITIALIZED)
+        if scheduling.is_asked_for(envelope) or (kind in _LEAVE_THE_INSTANCE and CHECKPOINT not in envelope.flags):
+            return "runs"
+        if kind == _RESET and CHECKPOINT in envelope.flags:
+            stream.yielding = "asked"
+            return self._keep_waiting(stream, lambda: stream.yielding != "asked")
+        if kind in (_FINALIZE, _RESET) or starts_afresh(envelope) or embedding.version_to_start(envelope):
+            return self._keep_waiting(stream, lambda: False)
+        if STREAM in envelope.flags:
+            return self._take_batch(stream, instance.version, envelope, now, queued)
+        if kind == _INPUT and wants_output(envelope):
+            return "runs"
+        if stream.backlog.events >= MAX_REGULAR_EVENTS:
+            return self._keep_waiting(stream, lambda: stream.backlog.events < MAX_REGULAR_EVENTS)
+        self._admit_event(stream, envelope, queued)
+        return "ended"
+
+    def writes_to_admit(self, batch: Envelope) -> list[Write]:
+        stream = self.by_key.get(batch.key)
+        return (stream.backlog if stream else Backlog(self._tools.ledger, batch.key)).writes_to_add(batch, "batch")
+
+    def note_admitted(self, key: str) -> None:
+        stream = self.by_key.get(key) or self._open(key, Backlog(self._tools.ledger, key))
+        stream.backlog.note_added("batch")
+        self.wake(key)
+
+    def takes_over(self, turn: Finished, queued: bool) -> bool:
+        """The stream has the data. If an interceptor has changed it in an ordinary turn, that runs again in there."""
+        stream, after = self.by_key[turn.envelope.key], turn.outcome.instance
+        if stream.yielding == "granted" or after is None or after.data == turn.before[0].data:
+            return False
+        self._admit_event(stream, turn.envelope, queued)
+        return True
+
+    def wake(self, key: str) -> None:
+        if key in self.by_key:
+            self._ready[key] = None
+            self._wake()
+
+    def note_commit(self) -> None:
+        for key, commits in list(self._awaiting_commit.items()):
+            self._awaiting_commit[key] = commits - 1
+            if commits == 1 or not self._tools.ledger.is_uncommitted(instances.TABLE + key):
+                del self._awaiting_commit[key]
+                self.by_key[key].awaits_commit = False
+                self.wake(key)
+
+    def drain(self) -> None:
+        """Each takes a checkpoint, and leaves the rest to the next owner."""
+        self.draining = True
+        self._ready |= dict.fromkeys(self._running)
+
+    def abandon(self, *, only_waiting: bool = False) -> None:
+        for key in list(self._running):
+            if not only_waiting or self.is_waiting(key):
+                self.by_key[key].abandon()
+                self._running.remove(key)
+
+    def run_slice(self) -> None:
+        finished = self._tools.regulars.finished
+        while finished:
+            turn = finished.popleft()
+            if (key := turn.envelope.key) in self._running:
+                self.by_key[key].note_end_of_event(turn, self._clock())
+                self._ready[key] = None
+        until = self._clock() + _SLICE_MS
+        for _ in range(_SLICE_STEPS):
+            if not self._ready or (now := self._clock()) >= until:
+                break
+            del self._ready[key := next(iter(self._ready))]
+            self._step(self.by_key[key], now)
+
+    def _step(self, stream: Stream, now: int) -> None:
+        key = stream.key
+        if stream.yielding == "granted" and key not in self._heads and key not in self._mailboxes.ready:
+            # The reset has had its turn, unless that is still running.
+            stream.yielding = "granted" if key in self._tools.outside.suspended else None
+        if key not in self._running and len(self._running) >= MAX_RUNNING:
+            self._queued[key] = None
+            return
+        if stream.step(now, may_begin=not self.draining):
+            self._ready[key] = None
+        (self._running.add if stream.is_running else self._running.discard)(key)
+        if self._queued and len(self._running) < MAX_RUNNING:
+            # Ahead of this one, which would otherwise take the room again.
+            del self._queued[first := next(iter(self._queued))]
+            self._ready = {first: None} | self._ready
+        if stream.awaits_commit:
+            self._awaiting_commit.setdefault(key, 2)
+        if stream.is_over:
+            self._close(stream)
+        if key in self._heads and (key not in self.by_key or self._heads[key]()):
+            del self._heads[key]
+            self._mailboxes.go_on(key)
+
+    def _open(self, key: str, backlog: Backlog) -> Stream:
+        stream = Stream(key, self._pipelines[class_of(key)], backlog, self._tools, partial(self.wake, key))
+        self.by_key[key], self._ready[key] = stream, None
+        return stream
+
+    def _close(self, stream: Stream) -> None:
+        key = stream.key
+        stream.backlog.close()
+        del self.by_key[key]
+        self._ready.pop(key, None)
+        self._queued.pop(key, None)
+        self._flights.end_stream(key, is_turn_running=key in self._tools.outside.suspended)
+
+    def _keep_waiting(self, stream: Stream, may_go_on: Callable[[], bool]) -> Verdict:
+        self._heads[stream.key] = may_go_on
+        self.wake(stream.key)
+        return "waits"
+
+    def _after_yield(self, stream: Stream, envelope: Envelope, now: int, queued: bool) -> Verdict | None:
+        is_the_reset = envelope.type == _RESET and CHECKPOINT in envelope.flags
+        self.wake(stream.key)
+        if is_the_reset and isinstance(error := stream.yielding, Exception):
+            stream.yielding = None
+            self._tools.checkpoints.fail_event(self._pipelines[class_of(stream.key)], envelope, error, now)
+            self._endings.move_on(stream.key, [], queued)
+            return "ended"
+        if is_the_reset and stream.yielding == "granted":
+            return "runs"
+        stream.yielding = None
+        return None
+
+    def _take_batch(self, stream: Stream, version: int, batch: Envelope, now: int, queued: bool) -> Verdict:
+        engine = self._pipelines[class_of(stream.key)].engines.get(version)
+        if not isinstance(engine, ActivityEngine) or batch.type != _INPUT:
+            return "runs"
+        limit = engine.graph.max_queued_stream_events
+        if stream.batches < limit or not self._releases.would_run(batch, now):
+            return "runs"
+        if not batch.is_awaited(now):
+            return self._keep_waiting(stream, lambda: stream.batches < limit)
+        cause = problem(f"the stream has {limit:,} batches that are not finished, which is its limit; send this again")
+        revision = self._tools.live.get(stream.key)[0].revision
+        self._endings.reply(batch, Outcome(Status.OVERLOADED, revision, errors=[cause]))
+        self._endings.move_on(stream.key, [], queued)
+        return "ended"
+
+    def _admit_event(self, stream: Stream, envelope: Envelope, queued: bool) -> None:
+        role: Role = "barrier" if CHECKPOINT in envelope.flags else "event"
+        stream.admit(envelope, "checkpoint" if envelope.type == _BARE_CHECKPOINT else role)
+        self._endings.move_on(stream.key, [], queued)
