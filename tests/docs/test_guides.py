@@ -22,6 +22,8 @@ MODULES = {
         "sources",
         "embedding",
         "calls",
+        "activities",
+        "streams",
     )
 }
 TYPES = """
