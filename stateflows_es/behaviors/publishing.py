@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
@@ -23,6 +23,10 @@ from stateflows_es.model.values import event_to_wire
 if TYPE_CHECKING:
     from stateflows_es.behaviors.context import Context
 
+_NO_HEADERS: Mapping[str, str] = {}
+_NO_MARKERS = Event.__markers__
+_SURELY_FITS = 1024
+
 
 def publish(
     turn: Turn,
@@ -35,46 +39,38 @@ def publish(
     publisher: str | None = None,
 ) -> None:
     """`publisher` is the key of the parent or the root behavior, to publish under that."""
-    publish_written(turn, ctx, event, *event_to_wire(event, "publish()"), retain, ttl, immediate, publisher)
+    publish_written(turn, ctx, [(event, *event_to_wire(event, "publish()"))], retain, ttl, immediate, publisher)
 
 
 def publish_written(
     turn: Turn,
     ctx: Context[Any],
-    value: object,
-    name: str,
-    data: bytes,
+    written: Iterable[tuple[object, str, bytes]],
     retain: bool,
     ttl: timedelta | None,
     immediate: bool,
     publisher: str | None,
 ) -> None:
-    """For a value in its wire form. Only an event has markers, and is shown to the app's hooks."""
-    is_streamed, markers = turn.is_streamed, Event.__markers__
+    """For values with their names and wire forms. Only an event has markers, and is shown to the app's hooks."""
+    envelope, hooks = turn.envelope, turn.app_hooks.on_publish
     # Streamed work is recorded by a checkpoint, which knows nothing of the event that it came from.
-    headers = dict(turn.envelope.attributes) if is_streamed else {}
-    if isinstance(value, Event):
-        markers = value.__markers__
-        for hook in turn.app_hooks.on_publish:
-            if added := plain_result(hook(ctx, value), hook):
-                headers |= check_headers(added, "revision", "causationid")
-    ttl_ms = markers.ttl_ms or (0 if ttl is None else ttl_in_ms(ttl))
-    publication = Publication(
-        name,
-        data,
-        markers.retain or retain,
-        ttl_ms,
-        headers,
-        None if publisher == turn.envelope.key else publisher,
-        turn.clock() if ttl_ms else 0,
-        markers.immediate or immediate,
-        turn.envelope.event_id if is_streamed else None,
-    )
-    if is_streamed:
-        turn.port.check_fit(turn, publication)
-    if publication.immediate:
-        turn.port.notices.publish_now(turn, publication)
-    turn.publications.append(publication)
+    cause, trace = (envelope.event_id, envelope.attributes) if turn.is_streamed else (None, _NO_HEADERS)
+    publisher = None if publisher == envelope.key else publisher
+    for value, name, data in written:
+        # isinstance() with a model's class takes longer than all the rest.
+        headers, is_event = trace, Event in type(value).__mro__
+        markers = cast(Event, value).__markers__ if is_event else _NO_MARKERS
+        for hook in hooks if is_event else ():
+            if added := plain_result(hook(ctx, cast(Event, value)), hook):
+                headers = {**headers, **check_headers(added, "revision", "causationid")}
+        ttl_ms = markers.ttl_ms or (0 if ttl is None else ttl_in_ms(ttl))
+        time, is_immediate = turn.clock() if ttl_ms else 0, markers.immediate or immediate
+        made = Publication(name, data, markers.retain or retain, ttl_ms, headers, publisher, time, is_immediate, cause)
+        if cause is not None and (headers or len(data) > _SURELY_FITS):
+            turn.port.check_fit(turn, made)
+        if is_immediate:
+            turn.port.notices.publish_now(turn, made)
+        turn.publications.append(made)
 
 
 def subscribe(turn: Turn, target: Target, types: Sequence[type[Event]], subscriber: str | None = None) -> None:

@@ -40,16 +40,19 @@ class Codec(Generic[T]):
 
     def store(self, value: T, what: str) -> bytes:
         """Raises `Unstorable` unless `load` gives the value back."""
+        return self.store_with_copy(value, what)[0]
+
+    def store_with_copy(self, value: T, what: str) -> tuple[bytes, T]:
         try:
             stored = self._serializer.to_json(value, by_alias=False, round_trip=True, warnings=False)
-            loaded = self.load(stored)
+            loaded: T = self._validator.validate_json(stored, by_alias=False, by_name=True)
         except PydanticSerializationError as error:
             raise Unstorable(f"{what} cannot be written as JSON: {error}") from None
         except ValidationError as error:
             raise Unstorable(f"{what} no longer fits its type: {problems_of(error)[0]}") from None
         if not (self._is_plain_model and _has_same_fields(loaded, value)) and loaded != value:
             raise Unstorable(_describe_loss(what, value, loaded))
-        return stored
+        return stored, loaded
 
     def from_wire(self, data: bytes) -> T:
         """A `Decimal` at any depth gets every digit of its JSON number."""

@@ -15,6 +15,7 @@ from stateflows_es.wire.records import Outgoing
 
 _SPEC_VERSION = ("ce_specversion", b"1.0")
 _JSON = ("content-type", b"application/json")
+_ID_PLACE = 2
 _OPTIONAL_HEADERS = ("dl_size", "dl_sha256", "dl_held")
 
 
@@ -24,8 +25,7 @@ def notification(publication: Publication, cause: Envelope, revision: int, numbe
     headers = [
         _SPEC_VERSION,
         _JSON,
-        # The time tells apart the lives of an instance that was deleted and began again.
-        ("ce_id", f"{cause.key}@{revision}.{number}.{now}".encode()),
+        _id_header(cause, revision, number, now),
         ("ce_source", key),
         ("ce_type", publication.type.encode()),
         ("ce_time", to_text(publication.time or now).encode()),
@@ -39,6 +39,18 @@ def notification(publication: Publication, cause: Envelope, revision: int, numbe
     if cause.attributes:
         headers += _trace_headers(cause.attributes)
     return key, publication.data, headers
+
+
+def notification_like(other: Outgoing, data: bytes, cause: Envelope, revision: int, number: int, now: int) -> Outgoing:
+    """For one that differs from another of its turn in nothing but its data."""
+    headers = [*other[2]]
+    headers[_ID_PLACE] = _id_header(cause, revision, number, now)
+    return other[0], data, headers
+
+
+def _id_header(cause: Envelope, revision: int, number: int | str, now: int) -> tuple[str, bytes]:
+    """The time tells apart the lives of an instance that was deleted and began again."""
+    return "ce_id", f"{cause.key}@{revision}.{number}.{now}".encode()
 
 
 def relayed(envelope: Envelope) -> Outgoing:

@@ -1,11 +1,12 @@
 """An activity's input and output tokens on the wire."""
 
 from collections.abc import Iterable, Iterator
+from types import NoneType
 
 from pydantic import ValidationError
 
 from stateflows_es.behaviors.activities.image import Catalog
-from stateflows_es.behaviors.activities.kinds import Token, fits, names_in
+from stateflows_es.behaviors.activities.kinds import Token, Types, fits, names_in
 from stateflows_es.model.errors import StateflowsError, Unstorable, excerpt
 from stateflows_es.model.outcome import Problem, problem
 from stateflows_es.model.statuses import Status
@@ -24,24 +25,29 @@ class Unfit(StateflowsError):
 
 def read_batch(batch: bytes, catalog: Catalog) -> list[Token]:
     taken = tuple(kind for pin in catalog.root.inner("input") for kind in pin.types)
-    kinds, tokens = catalog.kinds, []
+    kinds: dict[str, type] = {}
+    takes_null, tokens = NoneType in taken, []
     for number, given in enumerate(tokens_in(batch), 1):
-        kind = kinds.named(given.type)
-        if kind is None or not fits(kind, taken):
-            pins = f"its pins take {names_in(taken)}" if taken else "it has none"
-            cause = f"token {number} is a {excerpt(given.type)}, which fits no input pin of the activity; {pins}"
-            raise Unfit(Status.REJECTED, cause)
-        data = bytes(given.data)
-        if data == b"null" and fits(type(None), taken):
-            kind = type(None)
+        name, data = given.type, bytes(given.data)
+        if (kind := kinds.get(name)) is None:
+            kind = kinds[name] = _kind_of(name, number, catalog, taken)
+        if takes_null and data == b"null":
+            kind = NoneType
         try:
             codec = codec_of(kind)
-            tokens.append(Token(kind, codec.store(codec.from_wire(data), given.type)))
+            tokens.append(Token(kind, *codec.store_with_copy(codec.from_wire(data), name)))
         except ValidationError as error:
-            raise Unfit(Status.INVALID, f"token {number} is not a valid {given.type}", problems_of(error)) from None
+            raise Unfit(Status.INVALID, f"token {number} is not a valid {name}", problems_of(error)) from None
         except Unstorable as error:
             raise Unfit(Status.INVALID, f"token {number} cannot be stored", [problem(str(error))]) from None
     return tokens
+
+
+def _kind_of(name: str, number: int, catalog: Catalog, taken: Types) -> type:
+    if (kind := catalog.kinds.named(name)) is not None and fits(kind, taken):
+        return kind
+    pins = f"its pins take {names_in(taken)}" if taken else "it has none"
+    raise Unfit(Status.REJECTED, f"token {number}, of type {excerpt(name)}, fits no input pin of the activity; {pins}")
 
 
 def written(tokens: Iterable[Token]) -> Iterator[tuple[str, bytes]]:

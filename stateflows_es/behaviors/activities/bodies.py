@@ -1,6 +1,6 @@
 """What each kind of node does with its tokens when it fires (AC-9 to AC-22)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from types import NoneType
 from typing import Any
 
@@ -32,7 +32,7 @@ async def execute(firing: Firing, activation: Activation, scopes: Scopes) -> Non
         collect(firing, activation, firing.tokens)
 
 
-def collect(firing: Firing, activation: Activation, tokens: Iterable[Token]) -> None:
+def collect(firing: Firing, activation: Activation, tokens: Sequence[Token]) -> None:
     """A nested output pin keeps its tokens for its scope, and the root's publishes them."""
     pin, cause = firing.node, firing.cause
     if pin.scope is not None and pin.scope.kind != "root":
@@ -40,11 +40,7 @@ def collect(firing: Firing, activation: Activation, tokens: Iterable[Token]) -> 
         return
     retain, ttl, immediate, _ = pin.notice
     turn, ctx, publisher = activation.turn, activation.ctx, _publisher(activation.ctx, pin.notice)
-    names = {kind: _published_name(kind, pin) for kind in {token.kind for token in tokens}}
-    for token in tokens:
-        name, value = names[token.kind], token.value
-        data = codec_of(token.kind).write(value, name)
-        publishing.publish_written(turn, ctx, value, name, data, retain, ttl, immediate, publisher)
+    publishing.publish_written(turn, ctx, _written(tokens, pin), retain, ttl, immediate, publisher)
     if not cause.is_streamed:
         cause.output += tokens
 
@@ -93,6 +89,15 @@ def _exists(activation: Activation, target: Any) -> bool:
 
 def _publisher(ctx: Context[Any], notice: Notice) -> str | None:
     return None if notice.audience == "self" else (ctx.parent if notice.audience == "parent" else ctx.root).key
+
+
+def _written(tokens: Sequence[Token], pin: Node) -> list[tuple[object, str, bytes]]:
+    forms = {kind: (_published_name(kind, pin), codec_of(kind).write) for kind in {token.kind for token in tokens}}
+    written = []
+    for token in tokens:
+        (name, write), value = forms[token.kind], token.value
+        written.append((value, name, write(value, name)))
+    return written
 
 
 def _published_name(kind: type, pin: Node) -> str:

@@ -19,10 +19,15 @@ class Token(Struct, eq=False, gc=False):
 
     kind: type
     data: bytes
+    spare: Any = None
+    """The copy that proved it storable, for its first reader."""
 
     @property
     def value(self) -> Any:
-        return codec_of(self.kind).load(self.data)
+        if (value := self.spare) is None:
+            return codec_of(self.kind).load(self.data)
+        self.spare = None
+        return value
 
 
 def types_in(annotation: Any) -> Types:
@@ -79,7 +84,7 @@ class Kinds:
             if not fits(kind, self._types):
                 return None
             self._check(kind)
-        return Token(kind, codec_of(kind).store(value, kind.__name__))
+        return Token(kind, *codec_of(kind).store_with_copy(value, kind.__name__))
 
     def _check(self, kind: type) -> None:
         name = type_name(kind)

@@ -1,5 +1,7 @@
 """Makes the records of publications, and puts each wherever it has to go."""
 
+from msgspec.structs import replace
+
 from stateflows_es.model.envelope import Envelope, Origin
 from stateflows_es.model.notifications import RELAY, RETAIN, Notice
 from stateflows_es.model.outcome import Outcome, Publication
@@ -21,6 +23,7 @@ Prepared = list[tuple[Publication, Outgoing]]
 
 # Room for what a delivery, a stored record or the answer to a query adds: a subscriber's key, marks and names.
 _ADDED_BYTES = 16 * 1024
+_SURELY_FITS = 1024
 
 
 class Publisher:
@@ -51,9 +54,14 @@ class Publisher:
     def prepare(self, envelope: Envelope, outcome: Outcome, now: int) -> Prepared:
         """Raises `OverLimit`, which depends on nothing but its arguments, and changes nothing."""
         publications = [*outcome.publications, outcome.info] if outcome.info else outcome.publications
-        prepared = []
+        prepared: Prepared = []
         for index, publication in enumerate(publications):
-            if not publication.immediate:
+            if prepared and not outcome.stateless and _is_like(prepared[-1][0], publication):
+                data, like = publication.data, prepared[-1][1]
+                prepared.append(
+                    (publication, outgoing.notification_like(like, data, envelope, outcome.revision, index, now))
+                )
+            elif not publication.immediate:
                 # A stateless action's revision and time may be the same in many turns.
                 number = f"{index}.{envelope.derive(_position_of(envelope))}" if outcome.stateless else index
                 prepared.append((publication, self.record_of(publication, envelope, outcome.revision, number, now)))
@@ -99,6 +107,11 @@ class Publisher:
         """For what another instance has published under this one's key."""
         publication = Publication(envelope.type, envelope.data, RETAIN in envelope.marks, envelope.ttl_ms)
         self.publish(envelope.key, publication, outgoing.relayed(envelope), envelope.time)
+
+
+def _is_like(first: Publication, second: Publication) -> bool:
+    """An output pin publishes runs of these. They are so small and plain that the second needs no check."""
+    return len(second.data) <= _SURELY_FITS and not second.headers and replace(first, data=second.data) == second
 
 
 def _position_of(envelope: Envelope) -> str:
