@@ -31,8 +31,11 @@ class TokensOutput(BaseModel, frozen=True):
         return read_tokens(to_json(self), types)
 
 
-class TokensInput(Request[TokensOutput]):
-    """A batch, for an activity's input pins or for one run of an action, whose body reads it with `ctx.tokens`."""
+class TokensInput(Request[TokensOutput], extra="forbid"):
+    """A batch, for an activity's input pins or for one run of an action, whose body reads it with `ctx.tokens`.
+
+    Other fields are refused, or a misspelt batch would pass for an empty one.
+    """
 
     tokens: tuple[Token, ...] = ()
 

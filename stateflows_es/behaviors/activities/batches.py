@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from types import NoneType
 
+import msgspec
 from pydantic import ValidationError
 
 from stateflows_es.behaviors.activities.image import Catalog
@@ -10,7 +11,7 @@ from stateflows_es.behaviors.activities.kinds import Token, Types, fits, names_i
 from stateflows_es.model.errors import StateflowsError, Unstorable, excerpt
 from stateflows_es.model.outcome import Problem, problem
 from stateflows_es.model.statuses import Status
-from stateflows_es.model.tokens import tokens_in
+from stateflows_es.model.tokens import WrittenToken, tokens_in
 from stateflows_es.model.values import codec_of, problems_of, type_name
 
 
@@ -27,7 +28,7 @@ def read_batch(batch: bytes, catalog: Catalog) -> list[Token]:
     taken = tuple(kind for pin in catalog.root.inner("input") for kind in pin.types)
     kinds: dict[str, type] = {}
     takes_null, tokens = NoneType in taken, []
-    for number, given in enumerate(tokens_in(batch), 1):
+    for number, given in enumerate(_given_in(batch), 1):
         name, data = given.type, bytes(given.data)
         if (kind := kinds.get(name)) is None:
             kind = kinds[name] = _kind_of(name, number, catalog, taken)
@@ -41,6 +42,13 @@ def read_batch(batch: bytes, catalog: Catalog) -> list[Token]:
         except Unstorable as error:
             raise Unfit(Status.INVALID, f"token {number} cannot be stored", [problem(str(error))]) from None
     return tokens
+
+
+def _given_in(batch: bytes) -> list[WrittenToken]:
+    try:
+        return tokens_in(batch)
+    except msgspec.DecodeError as error:  # pydantic lets NaN and repeated keys pass
+        raise Unfit(Status.INVALID, f"the batch is not plain JSON: {error}") from None
 
 
 def _kind_of(name: str, number: int, catalog: Catalog, taken: Types) -> type:
