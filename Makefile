@@ -6,7 +6,7 @@ RENDERERS := .venv/renderers
 PLANTUML := 1.2026.10
 MERMAID := 11.17.2 13.0.0
 
-.PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls clean
+.PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls bench-streams clean
 # A benchmark needs the machine to itself.
 .NOTPARALLEL:
 
@@ -29,13 +29,16 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-fines bench-engine bench-timers bench-calls
+bench: bench-fines bench-engine bench-timers bench-calls bench-streams
 
 bench-fines bench-engine: bench-%: .venv/product .venv-peers/installed
 	$(BIN)/python benchmarks/$*.py --peer-python .venv-peers/bin/python $(LOG_OPTION)
 
 bench-timers bench-calls: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py
+
+bench-streams: .venv/product
+	$(BIN)/python benchmarks/streams.py $(LOG_OPTION)
 
 clean:
 	rm -rf .venv .venv-peers build dist *.egg-info

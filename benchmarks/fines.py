@@ -17,7 +17,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ from stateflows_es.settings import Settings
 HERE = Path(__file__).parent
 PARTITIONS = 4
 OURS, OURS_WITH_INFO, QUIX = "Stateflows, publish_info=False", "Stateflows, default settings", "Quix Streams"
+APP = "stateflows_es._fines.app:app"
 LEAST_RATIO, MOST_MEGABYTES = 0.75, 500
 
 
@@ -44,31 +46,39 @@ class Run(NamedTuple):
 
 
 class Bench:
-    def __init__(self, servers: str, directory: Path, log: Path, peer_python: Path) -> None:
+    def __init__(self, servers: str, directory: Path, log: Path) -> None:
         self.settings = Settings.read(bootstrap_servers=servers)
-        self.directory, self.log, self.peer_python = directory, log, peer_python
+        self.directory, self.log = directory, log
         with (gzip.open if log.suffix == ".gz" else open)(log, "rt", newline="") as file:
             rows = csv.DictReader(file)
             self.expected = oracle.Expected(
                 (r["case_id"], r["activity"], int(r["cents"] or 0), r["dismissal"]) for r in rows
             )
 
-    def stateflows(self, prefix: str, app: str) -> Run:
+    def deploy(self, prefix: str, app: str) -> list[str]:
+        """Creates the topics, and returns the start of a command for them."""
         command = [sys.executable, "-m", "stateflows_es", "-A", app, "--prefix", prefix]
         command += ["--bootstrap-servers", self.settings.bootstrap_servers]
-        columns = ["--behavior", "StateMachine/Fine", "--instance-column", "case_id", "--type-column", "activity"]
         subprocess.check_output([*command, "topics", "create", "--partitions", str(PARTITIONS)])
+        return command
+
+    def work_through(self, prefix: str, command: list[str]) -> tuple[float, float]:
+        return self.execute([*command, "worker", "--until-idle", "--state-dir", str(self.directory / prefix)])
+
+    def stateflows(self, prefix: str, app: str) -> Run:
+        command = self.deploy(prefix, app)
+        columns = ["--behavior", "StateMachine/Fine", "--instance-column", "case_id", "--type-column", "activity"]
         subprocess.check_output([*command, "load", str(self.log), *columns])
-        cost = self.execute([*command, "worker", "--until-idle", "--state-dir", str(self.directory / prefix)])
+        cost = self.work_through(prefix, command)
         lines = map(json.loads, subprocess.check_output([*command, "export"]).splitlines())
         found = {line["key"].rpartition("/")[2]: {k: line[k] for k in ("revision", "states", "data")} for line in lines}
         self.require_exact(found)
         return Run(asyncio.run(self.read_output(f"{prefix}.journal"))[0], *cost)
 
-    def quix(self, source: str, sink: str) -> Run:
+    def quix(self, peer_python: Path, source: str, sink: str) -> Run:
         asyncio.run(self.create_topic(sink))
         arguments = self.settings.bootstrap_servers, source, sink, self.directory / sink, self.expected.events
-        cost = self.execute([str(part) for part in (self.peer_python, HERE / "quix_fines.py", *arguments)])
+        cost = self.execute([str(part) for part in (peer_python, HERE / "quix_fines.py", *arguments)])
         seconds, outputs = asyncio.run(self.read_output(sink))
         found = {}
         for key, (count, last) in outputs.items():
@@ -135,6 +145,21 @@ class Bench:
                     yield batch
 
 
+@contextmanager
+def open_bench(log: Path | None, fines: int) -> Iterator[Bench]:
+    """With a broker of its own. Without a log, that many fines are made up."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
+    with tempfile.TemporaryDirectory(prefix="stateflows-bench-") as scratch:
+        directory = Path(scratch)
+        if log is None:
+            traffic.write_log(log := directory / "fines.csv", fines, seed=1)
+        broker = Broker(directory / "kafka", fast=True, properties={"log.message.timestamp.type": "LogAppendTime"})
+        try:
+            yield Bench(broker.start(), directory, log)
+        finally:
+            broker.stop(wipe=True)
+
+
 def report(runs: dict[str, list[Run]], events: int) -> bool:
     rates = {name: [events / run.seconds for run in results] for name, results in runs.items()}
     ratios = {name: statistics.median(rates[name]) / statistics.median(rates[QUIX]) for name in runs}
@@ -159,24 +184,14 @@ def main() -> None:
     parser.add_argument("--fines", type=int, default=100_000, help="how many fines to make up")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
 
-    with tempfile.TemporaryDirectory(prefix="stateflows-bench-") as scratch:
-        directory = Path(scratch)
-        log = arguments.log or directory / "fines.csv"
-        if not arguments.log:
-            traffic.write_log(log, arguments.fines, seed=1)
-        broker = Broker(directory / "kafka", fast=True, properties={"log.message.timestamp.type": "LogAppendTime"})
-        try:
-            bench = Bench(broker.start(), directory, log, arguments.peer_python)
-            runs: dict[str, list[Run]] = {OURS: [], OURS_WITH_INFO: [], QUIX: []}
-            for number in range(arguments.rounds):
-                runs[OURS].append(bench.stateflows(f"plain{number}", "stateflows_es._fines.app:app"))
-                runs[QUIX].append(bench.quix(f"plain{number}.events", f"quix{number}"))
-                runs[OURS_WITH_INFO].append(bench.stateflows(f"info{number}", f"{HERE}/stateflows_fines.py:app"))
-                print(f"Round {number + 1} of {arguments.rounds} is done.", file=sys.stderr)
-        finally:
-            broker.stop(wipe=True)
+    runs: dict[str, list[Run]] = {OURS: [], OURS_WITH_INFO: [], QUIX: []}
+    with open_bench(arguments.log, arguments.fines) as bench:
+        for number in range(arguments.rounds):
+            runs[OURS].append(bench.stateflows(f"plain{number}", APP))
+            runs[QUIX].append(bench.quix(arguments.peer_python, f"plain{number}.events", f"quix{number}"))
+            runs[OURS_WITH_INFO].append(bench.stateflows(f"info{number}", f"{HERE}/stateflows_fines.py:app"))
+            print(f"Round {number + 1} of {arguments.rounds} is done.", file=sys.stderr)
     sys.exit(0 if report(runs, bench.expected.events) else 1)
 
 

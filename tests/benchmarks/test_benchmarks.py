@@ -30,3 +30,9 @@ def test_the_timer_benchmark_measures_cost_and_lateness_with_and_without_pending
 def test_the_call_benchmark_measures_calls_against_bare_round_trips_and_turns_beside_waiting_ones():
     cells = first_cells("calls.py", "--calls", 20, "--waiters", 50, "--turns", 500, "--rounds", 1)
     assert (cells[3:6], len(cells)) == (["Call", "Joined call", "50 others waiting"], 9)
+
+
+def test_the_stream_benchmark_measures_two_lengths_of_stream_beside_the_fines():
+    cells = first_cells("streams.py", "--tokens", 500, "--fines", 200, "--rounds", 1)
+    assert cells[1].endswith(" events of fines")
+    assert cells[2:] == ["500 streamed tokens", "5,000 streamed tokens", "Tokens", "500", "5,000"]
