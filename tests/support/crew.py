@@ -39,10 +39,10 @@ class Crew:
         """Of the worker that has this instance."""
         return int(home_of(key.encode(), self._partitions) in assigned(self._workers[1]))
 
-    async def stop_in_a_transaction(self, seat, partitions=None):
-        """Proves that work is in flight: uncommitted journal records, on any of its partitions or on these."""
+    async def stop_in_a_transaction(self, seat, partitions=None, topic="journal"):
+        """Proves that work is in flight: uncommitted records, on any of its partitions or on these."""
         worker = self._workers[seat]
-        await stop_in_a_transaction(self._stage, worker, "journal", lambda: partitions or assigned(worker))
+        await stop_in_a_transaction(self._stage, worker, topic, lambda: partitions or assigned(worker))
         return seat
 
     async def kill(self, *seats, wipe=False):
@@ -68,6 +68,15 @@ class Crew:
         await until(lambda: all(f"partition {number} restored" in other.log[seen:] for number in lost))
         frozen.send_signal(signal.SIGCONT)
         await until(lambda: "lost touch with its group" in frozen.log[seen_by_frozen:])
+
+    async def replace(self, seat):
+        """Two rebalances and no crash: the worker hands its partitions to the other, and a new one takes some back."""
+        leaving, other = self._workers[seat], self._workers[1 - seat]
+        leaving.terminate()
+        leaving.send_signal(signal.SIGCONT)
+        await until(lambda: leaving.poll() is not None and len(assigned(other)) == self._partitions)
+        assert leaving.returncode == 0
+        self._workers[seat] = self._start(seat)
 
     def dismiss(self):
         for worker in self._workers:
