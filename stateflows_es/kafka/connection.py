@@ -39,6 +39,16 @@ def explain(error: BaseException) -> str:
     return " ".join([type(cause).__name__, *map(str, cause.args)])
 
 
+async def close_client(client: Any) -> None:
+    """aiokafka takes a cancellation that arrives meanwhile for that of its own task, and drops it."""
+    task = asyncio.current_task()
+    assert task is not None
+    earlier = task.cancelling()
+    await client.close()
+    if task.cancelling() > earlier:
+        raise asyncio.CancelledError
+
+
 class Connection:
     def __init__(self, client: Any, servers: str) -> None:
         self.client = client
@@ -107,4 +117,4 @@ async def connect(settings: Settings, request_timeout: float = PATIENCE) -> Asyn
             ) from error
         yield Connection(client, settings.bootstrap_servers)
     finally:
-        await client.close()
+        await close_client(client)

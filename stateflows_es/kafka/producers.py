@@ -16,7 +16,7 @@ from aiokafka import AIOKafkaProducer, errors
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
-from stateflows_es.kafka.connection import PATIENCE, client_options, explain
+from stateflows_es.kafka.connection import PATIENCE, client_options, close_client, explain
 from stateflows_es.model.topics import ForeignTopic, Layout, Place
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.settings import Settings
@@ -68,7 +68,7 @@ async def _discard(producer: Any) -> None:
         accumulator.fail_all(errors.ProducerClosed())
     finally:
         producer._closed = True
-        await producer.client.close()
+        await close_client(producer.client)
     manager = producer._txn_manager
     batches = chain(accumulator._pending_batches, *accumulator._batches.values())
     of_batches = (future for batch in batches for future in (batch.future, batch._drain_waiter))

@@ -11,7 +11,7 @@ import time
 from contextlib import asynccontextmanager
 
 import pytest
-from aiokafka import TopicPartition, errors
+from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.producer import message_accumulator
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchBuilderPy
@@ -154,3 +154,30 @@ async def test_a_commit_that_fails_midway_leaves_asyncio_nothing_to_log(stage, c
     await asyncio.sleep(0)
     gc.collect()
     assert [record.message for record in caplog.records if record.name == "asyncio"] == []
+
+
+async def survives_cancellation_on_leaving(context):
+    async def leave():
+        async with context:
+            asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+
+    task = asyncio.create_task(leave())
+    await asyncio.wait([task])
+    assert task.cancelling() == 1
+    return not task.cancelled()
+
+
+async def test_closing_a_client_swallows_a_cancellation(stage):
+    """A partition that was taken away during its restore would run on, and its worker could never stop."""
+
+    @asynccontextmanager
+    async def stock_client(servers):
+        client = AIOKafkaClient(bootstrap_servers=servers)
+        await client.bootstrap()
+        yield
+        await client.close()
+
+    async with stage.log() as log:
+        assert await survives_cancellation_on_leaving(stock_client(log.settings.bootstrap_servers))
+        assert not await survives_cancellation_on_leaving(log.reader(JOURNAL))
+        assert not await survives_cancellation_on_leaving(log.writer("test", await log.layout()))
