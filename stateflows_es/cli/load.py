@@ -1,13 +1,16 @@
 """`stateflows load`."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 import uvloop
+from pydantic import BaseModel
 
 from stateflows_es.app import App
+from stateflows_es.behaviors.activities.engine import ActivityEngine
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
@@ -18,12 +21,16 @@ from stateflows_es.cli.options import (
 )
 from stateflows_es.cli.output import print_json, print_text, progress_bar
 from stateflows_es.kafka.log import open_log
-from stateflows_es.loading.rows import UnreadableFile, read_rows
+from stateflows_es.loading.rows import Row, UnreadableFile, read_rows
 from stateflows_es.loading.sender import Load
 from stateflows_es.model.errors import StateflowsError, UsageError
-from stateflows_es.model.events import Event
+from stateflows_es.model.events import wire_name
 from stateflows_es.model.keys import class_key
+from stateflows_es.model.tokens import TokensInput, write_batch
+from stateflows_es.model.values import subclasses_of, type_name
 from stateflows_es.runtime.ports import LogError
+
+_Models = dict[str, type[BaseModel]]
 
 
 def load(
@@ -40,9 +47,9 @@ def load(
     prefix: PrefixOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Send each row of a file as an event. Run again under the same name, it sends only the rows not yet sent."""
+    """Send each row of a file as an event or a token. Run again under the same name, it sends only the rest."""
     settings, loaded = settings_from(servers, prefix), app_from(app)
-    target, types = _find_behavior(loaded, behavior)
+    target, events, tokens = _find_behavior(loaded, behavior)
     name = name or file.name
     if not file.is_file():
         raise UsageError(f"{file} is not a regular file; save it as one first, so that the load can resume")
@@ -55,11 +62,12 @@ def load(
                     source,
                     instance_column=instance_column,
                     type_column=type_column,
-                    types=types,
+                    types=tokens | events,
                     encoding=encoding,
                     day_first=day_first,
                     decimal_mark=decimal_mark,
                 )
+                rows = (row if row.type in events else _as_input(row) for row in rows)
                 try:
                     await job.run(rows, lambda: show(source.tell(), os.fstat(source.fileno()).st_size))
                 except (UnreadableFile, LogError) as error:
@@ -77,13 +85,25 @@ def load(
         print_text(f"Sent {_rows(job.sent)}.{earlier}")
 
 
-def _find_behavior(app: App, behavior: str) -> tuple[str, dict[str, type[Event]]]:
+def _find_behavior(app: App, behavior: str) -> tuple[str, _Models, _Models]:
+    """Its class key, its events, and the tokens that its input pins take."""
     kind, _, name = behavior.partition("/")
     for target in behavior, class_key(kind, name):
         if pipeline := app._pipelines.get(target):
-            engines = (pipeline.engines[version] for version in sorted(pipeline.engines))
-            return target, {name: event for engine in engines for name, event in engine.event_types.items()}
+            engines = [pipeline.engines[version] for version in sorted(pipeline.engines)]
+            events: _Models = {name: event for engine in engines for name, event in engine.event_types.items()}
+            return target, events, _token_models(engines)
     raise UsageError(f"the app {app.name} has no behavior {behavior}; it has {', '.join(app._pipelines) or 'none'}")
+
+
+def _token_models(engines: Iterable[object]) -> _Models:
+    pins = [pin for each in engines if isinstance(each, ActivityEngine) for pin in each.graph.root.inner("input")]
+    models = [kind for pin in pins for kind in pin.types if issubclass(kind, BaseModel)]
+    return {type_name(kind): kind for model in models for kind in (*subclasses_of(model), model)}
+
+
+def _as_input(row: Row) -> Row:
+    return row._replace(type=wire_name(TokensInput), data=write_batch([(row.type, row.data)]))
 
 
 def _rows(count: int) -> str:

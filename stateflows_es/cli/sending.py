@@ -18,11 +18,14 @@ from stateflows_es.cli.options import (
 )
 from stateflows_es.cli.output import as_text, print_json, print_text
 from stateflows_es.client.channel import open_channel
+from stateflows_es.model.envelope import STREAM
 from stateflows_es.model.errors import StateflowsError, UsageError
 from stateflows_es.model.keys import canonical
 from stateflows_es.model.results import Info, Reply
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
 from stateflows_es.settings import Settings
+
+_NOT_RUN = FAULTS | REFUSALS | {Status.OVERLOADED}
 
 TimeoutOption = Annotated[
     float | None, typer.Option(help="Seconds to wait for the reply; by default 30. [STATEFLOWS_SEND_TIMEOUT]")
@@ -34,6 +37,7 @@ def send(
     event_type: Annotated[str, typer.Argument(metavar="TYPE", help="The event's name.")],
     data: Annotated[str, typer.Argument(metavar="[JSON]", help="The event's fields.")] = "{}",
     event_id: Annotated[str | None, typer.Option("--id", help="The same id again is not run twice.")] = None,
+    stream: Annotated[bool, typer.Option("--stream", help="Give a TokensInput to an activity's stream.")] = False,
     timeout: TimeoutOption = None,
     app: AppOption = None,
     servers: ServersOption = None,
@@ -46,7 +50,7 @@ def send(
         payload = msgspec.json.format(data, indent=-1).encode()
     except (ValueError, RecursionError) as error:
         raise UsageError(f"""the event's fields must be JSON, such as '{{"cents": 1200}}': {error}""") from None
-    attributes = {} if event_id is None else {"id": event_id}
+    attributes = ({} if event_id is None else {"id": event_id}) | ({"flags": STREAM} if stream else {})
     reply = _exchange(settings_from(servers, prefix, send_timeout=timeout), app, key, event_type, payload, attributes)
     if as_json:
         print_json({"key": key} | msgspec.structs.asdict(reply))
@@ -57,7 +61,7 @@ def send(
             print_text(as_text(reply.response))
         for reason in reply.errors:
             print_text(f"  {reason}")
-    raise typer.Exit(1 if (reply.original_status or reply.status) in FAULTS | REFUSALS else 0)
+    raise typer.Exit(1 if (reply.original_status or reply.status) in _NOT_RUN else 0)
 
 
 def status(
