@@ -6,13 +6,16 @@ import re
 import pytest
 
 from stateflows_es import App, Event, StateMachine
+from stateflows_es.behaviors.activities import image
 from stateflows_es.model.events import BUILT_INS, Initialize, NotificationsRequest, Startup
 from stateflows_es.model.keys import Key, canonical
 from stateflows_es.model.outcome import Instance
 from stateflows_es.model.times import to_datetime, to_text
+from stateflows_es.model.topics import Topic
 from stateflows_es.testing import TestHost
 from stateflows_es.wire import outgoing
 from stateflows_es.wire.incoming import decode_event
+from tests.support import ward
 from tests.wire.support import KEY, NOW, ROOT, arrival, headers_of, schema_names
 
 PAGE = (ROOT / "docs" / "wire.md").read_text(encoding="utf-8")
@@ -20,7 +23,7 @@ SECTIONS = dict(section.split("\n", 1) for section in re.split(r"^#+ ", PAGE, fl
 EXAMPLES = {
     heading: [json.loads(block) for block in re.findall(r"```json\n(.*?)```", text, re.DOTALL)]
     for heading, text in SECTIONS.items()
-    if "```" in text
+    if "```json" in text
 }
 
 
@@ -58,11 +61,13 @@ def test_no_example_goes_unchecked():
         "Structured mode": 2,
         "Binary mode": 1,
         "Scheduling": 1,
+        "Tokens": 1,
         "Notifications": 1,
         "Status of an instance": 1,
         "Queries": 1,
         "Replies": 2,
         "Dead letters": 1,
+        "Dropped tokens": 1,
     }
 
 
@@ -116,6 +121,24 @@ async def test_the_dead_letter_and_the_reply_with_errors(turn):
     event, outcome = await turn(arrival(letter["value"]))
     assert shown(outgoing.dead_letter(event.arrival, "shop", outcome, NOW)) == letter
     assert shown(outgoing.reply(event.arrival, KEY, {"replyto": "r"}, outcome))["value"] == EXAMPLES["Replies"][1]
+
+
+async def test_the_batch_and_the_dropped_tokens():
+    [batch], [letter] = EXAMPLES["Tokens"], EXAMPLES["Dropped tokens"]
+    broken = batch | {"id": "batch-2", "data": {"tokens": letter["value"]["tokens"]}}
+    async with TestHost(ward.app, now=to_datetime(NOW)) as host:
+        for value in batch, broken:
+            await host.post_raw(letter["key"], json.dumps(value))
+        await host.settle()
+        assert [str(alarm.fahrenheit) for alarm in host.published(ward.Alarm)] == ["104", "105.8"]
+        [record] = host._log.committed(Topic.DEAD_LETTERS)
+    assert shown((record.key, record.value, record.headers)) == letter
+
+
+def test_every_field_of_the_marking_is_described():
+    rows = [set(re.findall(r"`(\w+)`", row)) for row in SECTIONS["Marking"].splitlines() if re.match(r"\|.*`", row)]
+    fields = [set(record.__struct_fields__) for record in image._Record.__subclasses__()]
+    assert sorted(map(sorted, rows)) == sorted(map(sorted, fields))
 
 
 def test_every_built_in_event_and_schema_is_described():
