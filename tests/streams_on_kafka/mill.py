@@ -24,6 +24,9 @@ class Flour(BaseModel):
 class Opened(Event): ...
 
 
+class Filled(Event): ...
+
+
 class Closed(Event): ...
 
 
@@ -36,6 +39,7 @@ mill = Activity("Mill", data=Totals, publish_info=False, checkpoint_every=timede
 sacks = mill.iterative("Sacks", Grain, chunk_size=SACK)
 scoops = sacks.parallel("Scoops", Grain, chunk_size=SCOOP, max_concurrency=2)
 sacks.on_init(lambda ctx: ctx.publish(Opened()))
+scoops.on_finalize(lambda ctx: ctx.publish(Filled()))
 sacks.on_finalize(lambda ctx: ctx.publish(Closed()))
 
 
@@ -69,9 +73,8 @@ def count_types(records):
 
 
 def is_within_a_scope(records):
-    """By the notifications of one instance."""
-    counts = count_types(records)
-    return counts["Opened"] > counts["Closed"]
+    """By the notifications of one instance: whether some sacks of a batch are filled, and others are not."""
+    return count_types(records)["Filled"] % (BATCH // SACK) > 0
 
 
 async def assert_exact(stage, fed):
@@ -83,8 +86,8 @@ async def assert_exact(stage, fed):
         found = Counter(json.loads(each.value)["number"] for each in own if headers_of(each)["ce_type"] == "Flour")
         missing, surplus = Counter(numbers) - found, found - Counter(numbers)
         assert (missing.total(), surplus.total()) == (0, 0), (list(missing)[:10], list(surplus)[:10])
-        batches = len(numbers) // BATCH
-        assert count_types(own) == {"Flour": len(numbers), "Opened": batches, "Closed": batches}
+        hooks = {"Opened": len(numbers) // BATCH, "Filled": len(numbers) // SACK, "Closed": len(numbers) // BATCH}
+        assert count_types(own) == {"Flour": len(numbers), **hooks}
         assert stored[instance]["data"] == {"ground": len(numbers), "total": sum(numbers)}
     assert len({headers_of(record)["ce_id"] for record in records}) == len(records)
     assert await stage.read("dead-letters") == []
