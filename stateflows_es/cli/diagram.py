@@ -1,14 +1,19 @@
 """`stateflows diagram`."""
 
 import sys
+from collections import Counter
+from collections.abc import Collection
 from contextlib import aclosing
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 import uvloop
 
 from stateflows_es.app import App
+from stateflows_es.behaviors.activities.activity import Activity
+from stateflows_es.behaviors.activities.engine import ActivityEngine
+from stateflows_es.behaviors.activities.graph import Graph
 from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.engine import MachineEngine
 from stateflows_es.behaviors.machines.machine import StateMachine
@@ -24,7 +29,13 @@ from stateflows_es.replay.export import export_partition
 from stateflows_es.settings import Settings
 from stateflows_es.wire.records import home_of
 
-Machines = dict[str, dict[int, Blueprint]]
+
+class Name(NamedTuple):
+    kind: str
+    name: str
+
+
+Definitions = dict[Name, dict[int, Blueprint | Graph]]
 """By name and version."""
 
 
@@ -39,20 +50,20 @@ _WRITERS = {Format.MERMAID: to_mermaid, Format.PLANTUML: to_plantuml}
 def diagram(
     subject: Annotated[
         str | None,
-        typer.Argument(metavar="[BEHAVIOR|KEY]", help="A machine's name, or an instance's key.", show_default=False),
+        typer.Argument(metavar="[BEHAVIOR|KEY]", help="A behavior's name, or an instance's key.", show_default=False),
     ] = None,
     language: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.MERMAID,
-    version: Annotated[int | None, typer.Option(help="Of the machine; by default the newest.")] = None,
+    version: Annotated[int | None, typer.Option(help="Of the behavior; by default the newest.")] = None,
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a state machine's diagram. Given an instance's key, mark its active states."""
+    """Print a state machine's or an activity's diagram. Given an instance's key, mark what is active."""
     loaded = app_from(app)
-    machines = _machines_of(loaded)
-    name, key = _choose(machines, subject)
-    versions, instance = machines[name], {}
+    definitions = _definitions_of(loaded)
+    chosen, key = _choose(definitions, subject)
+    name, versions, instance = chosen.name, definitions[chosen], {}
     listed = ", ".join(map(str, sorted(versions)))
     if key is not None:
         if version is not None:
@@ -69,40 +80,45 @@ def diagram(
     title += f", version {version}" if len(versions) > 1 else ""
     text = _WRITERS[language](picture_of(title, versions[version], instance.get("states", ())))
     if as_json:
-        about = {"behavior": class_key(StateMachine.kind, name), "version": version, "format": language}
+        about = {"behavior": class_key(*chosen), "version": version, "format": language}
         print_json(({"key": key} if key else {}) | about | {"diagram": text})
     else:
         sys.stdout.buffer.write(f"{text}\n".encode())
     sys.stdout.flush()  # a full disk must fail the command
 
 
-def _machines_of(app: App) -> Machines:
-    machines: Machines = {}
+def _definitions_of(app: App) -> Definitions:
+    definitions: Definitions = {}
     for pipeline in app._pipelines.values():
         for version, engine in pipeline.engines.items():
             if isinstance(engine, MachineEngine):
-                machines.setdefault(engine._machine.name, {})[version] = engine._machine
-    if not machines:
-        raise UsageError(f"the app {app.name} has no state machine to draw")
-    return machines
+                definitions.setdefault(Name(StateMachine.kind, engine._machine.name), {})[version] = engine._machine
+            elif isinstance(engine, ActivityEngine):
+                definitions.setdefault(Name(Activity.kind, engine.name), {})[version] = engine.graph
+    if not definitions:
+        raise UsageError(f"the app {app.name} has no state machine or activity to draw")
+    return definitions
 
 
-def _choose(machines: Machines, subject: str | None) -> tuple[str, str | None]:
-    """A machine's name, and the canonical key if the subject is an instance."""
-    choices = ", ".join(map(excerpt, machines))
-    if subject is None:
-        if len(machines) > 1:
-            raise UsageError(f"name the machine to draw: one of {choices}")
-        return next(iter(machines)), None
-    for name in machines:
-        if subject in (name, class_key(StateMachine.kind, name)):
-            return name, None
+def _choose(names: Collection[Name], subject: str | None) -> tuple[Name, str | None]:
+    """A behavior, and the canonical key if the subject is an instance."""
+    uses = Counter(each.name for each in names)
+    choices = {each: excerpt(each.name if uses[each.name] == 1 else class_key(*each)) for each in names}
+    # Kind/Name comes first, so that a behavior which is named like that hides no other.
+    found = [each for each in names if subject in (None, class_key(*each))]
+    found = found or [each for each in names if subject == each.name]
+    if len(found) == 1:
+        return found[0], None
+    if found or subject is None:
+        raise UsageError(f"name the behavior to draw: one of {', '.join(choices[each] for each in found)}")
     if subject.count("/") > 1:
         key = Key.parse(subject)
-        if key.kind == StateMachine.kind and key.name in machines:
-            return key.name, str(key)
-        subject = class_key(key.kind, key.name)
-    raise UsageError(f"the app has no state machine {excerpt(subject)}; it has {choices}")
+        if (name := Name(key.kind, key.name)) in names:
+            return name, str(key)
+        subject = class_key(*name)
+    raise UsageError(
+        f"the app has no state machine or activity {excerpt(subject)}; it has {', '.join(choices.values())}"
+    )
 
 
 async def _read_instance(settings: Settings, app_name: str, key: str) -> dict[str, Any]:
@@ -113,4 +129,4 @@ async def _read_instance(settings: Settings, app_name: str, key: str) -> dict[st
             async for line in lines:
                 if line["key"] == key:
                     return line
-    raise StateflowsError(f"{key} is not initialized, so it has no states to mark")
+    raise StateflowsError(f"{key} is not initialized, so it has nothing to mark")

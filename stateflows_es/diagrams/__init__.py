@@ -1,1 +1,1 @@
-"""Diagrams of state machines."""
+"""Diagrams of state machines and activities."""

@@ -1,9 +1,10 @@
-"""Writes a picture as a Mermaid state diagram."""
+"""Writes a picture as Mermaid: a machine's is a state diagram."""
 
 from collections.abc import Iterator
 
-from stateflows_es.diagrams.picture import Arrow, Box, Picture
-from stateflows_es.diagrams.text import escaped
+from stateflows_es.diagrams.flowchart import flowchart
+from stateflows_es.diagrams.parts import Arrow, Box, Picture
+from stateflows_es.diagrams.text import mermaid_text
 
 _SYMBOLS = {"choice": "choice", "junction": "choice", "fork": "fork", "join": "join"}
 _HISTORIES = {"history": "H", "deep history": "H*"}
@@ -16,9 +17,12 @@ _STYLES = {
 
 
 def to_mermaid(picture: Picture) -> str:
-    lines = [*_inside(picture.root), *map(_arrow, picture.arrows), *_styles(list(picture.root.walk()))]
+    if picture.is_activity:
+        head, lines = "flowchart TB", list(flowchart(picture))
+    else:
+        head, lines = "stateDiagram-v2", [*_inside(picture.root), *map(_arrow, picture.arrows)]
     # No title: it is the one place where Mermaid reads markup in spite of escapes.
-    return "\n".join(["stateDiagram-v2", *_indented(lines)])
+    return "\n".join([head, *_indented([*lines, *_styles(list(picture.root.walk()))])])
 
 
 def _inside(box: Box) -> Iterator[str]:
@@ -32,23 +36,23 @@ def _box(box: Box) -> Iterator[str]:
     if box.kind in _SYMBOLS:
         yield f"state {box.id} <<{_SYMBOLS[box.kind]}>>"
         return
-    title = f'state "{_text(_HISTORIES.get(box.kind, box.name))}" as {box.id}'
+    title = f'state "{mermaid_text(_HISTORIES.get(box.kind, box.name))}" as {box.id}'
     if box.boxes:
         yield f"{title} {{"
         # A composite state cannot have a description.
-        actions = [f'state "{_text(*box.lines)}" as {box.id}a'] if box.lines else []
+        actions = [f'state "{mermaid_text(*box.lines)}" as {box.id}a'] if box.lines else []
         yield from _indented([*_inside(box), *actions])
         yield "}"
     else:
         yield title
         if box.lines:
-            yield f"{box.id} : {_text(*box.lines)}"
+            yield f"{box.id} : {mermaid_text(*box.lines)}"
     if box.kind == "final":
         yield f"{box.id} --> [*]"
 
 
 def _arrow(arrow: Arrow) -> str:
-    return f"{arrow.source} --> {arrow.target}" + (f" : {_text(*arrow.label)}" if arrow.label else "")
+    return f"{arrow.source} --> {arrow.target}" + (f" : {mermaid_text(*arrow.label)}" if arrow.label else "")
 
 
 def _styles(boxes: list[Box]) -> Iterator[str]:
@@ -62,10 +66,6 @@ def _styles(boxes: list[Box]) -> Iterator[str]:
         if ids:
             yield f"classDef {name} {_STYLES[name]}"
             yield f"class {','.join(ids)} {name}"
-
-
-def _text(*lines: str) -> str:
-    return "<br>".join(escaped(line, lambda code: f"#{code};") for line in lines)
 
 
 def _indented(lines: list[str]) -> list[str]:

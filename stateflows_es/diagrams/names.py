@@ -1,4 +1,4 @@
-"""What a guard or an action is called in a diagram."""
+"""What a guard, an action or a timer is called in a diagram."""
 
 import ast
 import linecache
@@ -8,6 +8,7 @@ from typing import Any
 
 from stateflows_es.behaviors.behavior import Behavior
 from stateflows_es.behaviors.machines.vertices import State
+from stateflows_es.behaviors.timers import TimeTrigger
 
 _LONGEST_EXPRESSION = 60
 
@@ -24,6 +25,10 @@ def name_of(handler: Any) -> str:
         text = _expression_of(handler.__code__) or "lambda"
         return text if len(text) <= _LONGEST_EXPRESSION else f"{text[:_LONGEST_EXPRESSION]}…"
     return name
+
+
+def timer_name(timer: TimeTrigger) -> str:
+    return f"{timer.kind} {name_of(timer.value)}" if timer.is_computed else timer.label
 
 
 def _expression_of(code: CodeType) -> str | None:

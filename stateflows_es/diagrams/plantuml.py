@@ -1,9 +1,9 @@
-"""Writes a picture as a PlantUML state diagram."""
+"""Writes a picture as a PlantUML state diagram. Its activity diagrams take nested blocks, not any graph."""
 
 from collections.abc import Iterator
 
-from stateflows_es.diagrams.picture import Arrow, Box, Picture
-from stateflows_es.diagrams.text import escaped
+from stateflows_es.diagrams.parts import Arrow, Box, Picture
+from stateflows_es.diagrams.text import plantuml_text
 
 _SYMBOLS = {
     "choice": "choice",
@@ -12,11 +12,15 @@ _SYMBOLS = {
     "join": "join",
     "history": "history",
     "deep history": "history*",
+    "initial": "start",
+    "end": "end",
+    "decision": "choice",
+    "merge": "choice",
 }
 
 
 def to_plantuml(picture: Picture) -> str:
-    head = ["@startuml", "hide empty description", f"title {_text(picture.title)}"]
+    head = ["@startuml", "hide empty description", f"title {plantuml_text(picture.title)}"]
     return "\n".join([*head, *_inside(picture.root), *map(_arrow, picture.arrows), "@enduml"])
 
 
@@ -32,23 +36,20 @@ def _box(box: Box) -> Iterator[str]:
         yield f"state {box.id} <<{_SYMBOLS[box.kind]}>>"
         return
     fill = " #ffe08a" if box.is_active and not box.boxes else ""
-    stroke = "[dashed]" if box.kind == "region" else "[bold]" if box.is_active else ""
+    stroke = "[dashed]" if box.kind in ("region", "label") else "[bold]" if box.is_active else ""
     border = f" ##{stroke}{'b45309' if box.is_active else ''}" if stroke else ""
-    title = f'state "{_text(box.name) or " "}" as {box.id}{fill}{border}'
+    title = f'state "{plantuml_text(box.name) or " "}" as {box.id}{fill}{border}'
     if box.boxes:
         yield f"{title} {{"
         yield from (f"  {line}" for line in _inside(box))
         yield "}"
     else:
         yield title
-    yield from (f"{box.id} : {_text(line)}" for line in box.lines)
+    yield from (f"{box.id} : {plantuml_text(line)}" for line in box.lines)
     if box.kind == "final":
         yield f"{box.id} --> [*]"
 
 
 def _arrow(arrow: Arrow) -> str:
-    return f"{arrow.source} --> {arrow.target}" + (f" : {_text(*arrow.label)}" if arrow.label else "")
-
-
-def _text(*lines: str) -> str:
-    return r"\n".join(escaped(line, lambda code: f"<U+{code:04X}>") for line in lines)
+    line = "-[dashed]->" if arrow.is_dashed else "-->"
+    return f"{arrow.source} {line} {arrow.target}" + (f" : {plantuml_text(*arrow.label)}" if arrow.label else "")

@@ -12,6 +12,7 @@ from stateflows_es.diagrams.plantuml import to_plantuml
 from stateflows_es.scxml import load
 from tests.diagrams import renderers
 from tests.diagrams.charts import AWKWARD_NAMES, PLAYER, awkward, every_feature, spelt_out
+from tests.diagrams.graphs import awkward_activity, every_node, loops, wired
 from tests.support.stage import REPOSITORY
 
 SCXML_CASES = REPOSITORY.parent / "shared/data/scxml"
@@ -55,9 +56,25 @@ def test_the_examples_and_every_feature_are_rendered_with_all_their_text(tool, t
     assert_all_is_shown(tool, [fine, order, every_feature(), load(PLAYER)], tmp_path)
 
 
-def test_a_name_is_rendered_as_text_wherever_it_is_used(tool, tmp_path):
+def test_activities_are_rendered_with_all_their_text(tool, tmp_path):
+    graphs = [wired(activity) for activity in (every_node(), loops())]
+    pictures = [picture_of("Title", graph, [node.name for node in graph.root.walk()]) for graph in graphs]
+    symbols = "initial", "end", "decision", "merge", "fork", "join"
+    for picture, text in zip(pictures, shown(tool, pictures, tmp_path), strict=True):
+        expected = [part for box in picture.root.walk() if box.kind not in symbols for part in (box.name, *box.lines)]
+        expected += [part for arrow in picture.arrows for part in arrow.label] + ["Title"] * (tool == "plantuml")
+        assert [part for part in expected if squeezed(part) not in text] == []
+        assert sorted(text) == sorted(squeezed("".join(expected)))
+
+
+@pytest.mark.parametrize(
+    "define",
+    [lambda name: awkward(name)._blueprint, lambda name: wired(awkward_activity(name))],
+    ids=["machine", "activity"],
+)
+def test_a_name_is_rendered_as_text_wherever_it_is_used(tool, define, tmp_path):
     names = ["Plain", *AWKWARD_NAMES]
-    plain, *others = shown(tool, [picture_of(name, awkward(name)._blueprint) for name in names], tmp_path)
+    plain, *others = shown(tool, [picture_of(name, define(name)) for name in names], tmp_path)
     assert plain.count("Plain") >= 13
     for name, text in zip(AWKWARD_NAMES, others, strict=True):
         # Labels may come in another order.
