@@ -50,9 +50,14 @@ def _box(box: Box) -> Iterator[str]:
 
 
 def _shape(id: str, shape: str, lines: list[str]) -> str:
-    return f'{id}["{mermaid_text(*lines)}"]@{{ shape: {shape} }}'
+    return f'{id}["{_text(lines)}"]@{{ shape: {shape} }}'
 
 
 def _arrow(arrow: Arrow) -> str:
-    label = f'|"{mermaid_text(*arrow.label)}"|' if arrow.label else ""
+    label = f'|"{_text(arrow.label)}"|' if arrow.label else ""
     return f"{arrow.source} {'-.->' if arrow.is_dashed else '-->'}{label} {arrow.target}"
+
+
+def _text(lines: list[str]) -> str:
+    # With <br> in a node's label, Mermaid 11 undoes the escapes before it looks for formulas and icons.
+    return r"\n".join(map(mermaid_text, lines))

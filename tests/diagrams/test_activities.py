@@ -11,7 +11,7 @@ from stateflows_es.diagrams.plantuml import to_plantuml
 from tests.diagrams.charts import AWKWARD_NAMES, spelt_out
 from tests.diagrams.graphs import awkward_activity, every_node, loops, wired
 
-ESCAPES = {to_mermaid: (r"#(\d+);", 10, "<br>"), to_plantuml: (r"<U\+(\w+)>", 16, r"\n")}
+ESCAPES = {to_mermaid: (r"#(\d+);", 10), to_plantuml: (r"<U\+(\w+)>", 16)}
 
 both_formats = pytest.mark.parametrize("write", ESCAPES)
 
@@ -21,8 +21,8 @@ def draw(write, activity, active=()):
 
 
 def unescaped(write, text):
-    escape, base, line_break = ESCAPES[write]
-    return re.sub(escape, lambda found: chr(int(found[1], base)), text.replace(line_break, "; "))
+    escape, base = ESCAPES[write]
+    return re.sub(escape, lambda found: chr(int(found[1], base)), text.replace(r"\n", "; "))
 
 
 def names_in(activity):
