@@ -6,6 +6,7 @@ import pytest
 
 from examples.fines.app import fine
 from examples.orders.order import order
+from examples.sepsis.app import screening
 from stateflows_es.diagrams.mermaid import to_mermaid
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.diagrams.plantuml import to_plantuml
@@ -57,7 +58,7 @@ def test_the_examples_and_every_feature_are_rendered_with_all_their_text(tool, t
 
 
 def test_activities_are_rendered_with_all_their_text(tool, tmp_path):
-    graphs = [wired(activity) for activity in (every_node(), loops())]
+    graphs = [wired(activity) for activity in (screening, every_node(), loops())]
     pictures = [picture_of("Title", graph, [node.name for node in graph.root.walk()]) for graph in graphs]
     symbols = "initial", "end", "decision", "merge", "fork", "join"
     for picture, text in zip(pictures, shown(tool, pictures, tmp_path), strict=True):

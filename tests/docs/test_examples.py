@@ -15,7 +15,7 @@ from tests.support.stage import REPOSITORY
 
 README, REFERENCE = REPOSITORY / "README.md", REPOSITORY / "docs" / "reference.md"
 BIN = Path(sys.executable).parent
-EXAMPLE_OF = {"shop.md": "orders", "bank.md": "bank"}
+EXAMPLE_OF = {"shop.md": "orders", "bank.md": "bank", "sepsis.md": "sepsis"}
 TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z"
 
 

@@ -1,0 +1,1 @@
+"""Screens a stream of hospital events for lab values that are out of range."""
