@@ -11,6 +11,7 @@ from stateflows_es.diagrams.mermaid import to_mermaid
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.diagrams.plantuml import to_plantuml
 from stateflows_es.scxml import load
+from tests.barriers.graphs import Builder, Trace
 from tests.diagrams import renderers
 from tests.diagrams.charts import AWKWARD_NAMES, PLAYER, awkward, every_feature, spelt_out
 from tests.diagrams.graphs import awkward_activity, every_node, loops, wired
@@ -59,6 +60,7 @@ def test_the_examples_and_every_feature_are_rendered_with_all_their_text(tool, t
 
 def test_activities_are_rendered_with_all_their_text(tool, tmp_path):
     graphs = [wired(activity) for activity in (screening, every_node(), loops())]
+    graphs += [Builder(seed, Trace()).activity._graph for seed in range(10)]
     pictures = [picture_of("Title", graph, [node.name for node in graph.root.walk()]) for graph in graphs]
     symbols = "initial", "end", "decision", "merge", "fork", "join"
     for picture, text in zip(pictures, shown(tool, pictures, tmp_path), strict=True):
