@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Concatenate, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
+from zlib import crc32
 
 from typing_extensions import TypeForm
 
+from stateflows_es.behaviors.actions.annotations import is_event
 from stateflows_es.behaviors.activities import graph
 from stateflows_es.behaviors.activities.graph import Kind, Notice
-from stateflows_es.behaviors.activities.kinds import names_in
+from stateflows_es.behaviors.activities.kinds import Types, names_in, types_in
 from stateflows_es.behaviors.activities.nodes import AcceptNode, Body, Node, Part, TimeNode
 from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.behaviors.timers import TimeTrigger
-from stateflows_es.model.events import Event
+from stateflows_es.model.errors import DefinitionError
+from stateflows_es.model.events import MAX_NAME_LENGTH, Event
 from stateflows_es.model.keys import Target
 
 D = TypeVar("D")
@@ -79,14 +82,19 @@ class HoldsNodes(Part, Generic[D]):
 
     def input(self, kind: TypeForm[T], *, name: str | None = None) -> Node[D, T]:
         """The pin that emits this scope's input tokens of a type."""
-        types = self._types(kind)
-        return self._single("input", name, f"{names_in(types)} in", types=types)
+        types = self._types(f"an input pin of {self._node.name}", kind)
+        return self._single("input", name, f"{names_in(types) or '?'} in", types)
 
     def output(self, kind: TypeForm[T], **options: Unpack[NoticeOptions]) -> Node[D, T]:
         """The pin that collects this scope's output of a type. The activity's own publishes each token."""
-        types, notice = self._types(kind), self._notice(options, "an output pin")
-        facts = {"notice": notice} if options.keys() - {"name"} else {}
-        return self._single("output", options.get("name"), f"{names_in(types)} out", types=types, **facts)
+        types, name = self._types(f"an output pin of {self._node.name}", kind), options.get("name")
+        default = f"{names_in(types) or '?'} out"
+        subject = f"the output pin {self._name(name, default)}"
+        notice, given = self._notice(subject, options), [option for option in Notice._fields if option in options]
+        if given and self._node.scope is not None:
+            self._report(f"{subject} takes no {given[0]}=, since only the activity's own output pins publish")
+            given = []
+        return self._single("output", name, default, types, notice if given else None)
 
     @overload
     def action(self, body: Body[D, Awaitable[list[T]]], /, **options: Unpack[ActionOptions]) -> Node[D, T]: ...
@@ -104,13 +112,20 @@ class HoldsNodes(Part, Generic[D]):
         """Runs `f(ctx, ...)`. Each further parameter gets the tokens of its annotation, and the result is output."""
         if not body:
             return lambda function: self.action(function, **options)
-        self._known(options, ActionOptions.__optional_keys__, "an action")
+        if isinstance(body[0], str):
+            self._report(f"the action {body[0]} takes its name by keyword: write name={body[0]!r}")
+            options["name"] = body[0]
+            return self.action(*body[1:], **options)
+        name = _named_after(body[0], options.get("name"))
+        subject = f"the action {name}"
+        if body[1:]:
+            self._report(f"{subject} takes one body, and its options by keyword")
+        self._check_options(subject, options, ActionOptions.__optional_keys__)
         produces = options.get("produces", ())
-        facts = self._modes(options) | {
-            "is_reentrant": bool(options.get("reentrant")),
-            "produces": self._types(*produces if isinstance(produces, list | tuple) else [produces]),
-        }
-        return self._with_body("action", options.get("name"), body[0], **facts)
+        named = produces if isinstance(produces, list | tuple) else [produces]
+        types = self._types(f"produces= of {subject}", *named)
+        facts = {"is_reentrant": bool(options.get("reentrant")), "is_flawed": bool(named) and not types}
+        return self._with_body("action", name, body[0], produces=types, **_modes(options), **facts)
 
     @overload
     def decision(self, name: str) -> Node[D, None]: ...
@@ -120,7 +135,8 @@ class HoldsNodes(Part, Generic[D]):
 
     def decision(self, name: str, *kind: Any) -> Node[D, Any]:
         """Sends each token of a type or, without one, control down the first flow that takes it."""
-        return Node(self._graph, self._add("decision", name, types=self._types(*kind), is_exclusive=True))
+        facts = self._typed(f"the decision {name}", *kind)
+        return Node(self._graph, self._add("decision", name, is_exclusive=True, **facts))
 
     def merge(self, name: str) -> Node[D, Any]:
         """Passes on whatever arrives, by any flow."""
@@ -142,14 +158,18 @@ class HoldsNodes(Part, Generic[D]):
         self, *, to: Target | Callable[[Context[D]], Target | Awaitable[Target | None] | None], name: str | None = None
     ) -> Callable[[Body[D, Event | Awaitable[Event]]], Node[D, None]]:
         """Sends the event that a body returns. A target of None, or of a class that the app lacks, is skipped."""
-        return lambda body: self._with_body("send", name, body, recipient=to)
+        return lambda body: self._with_body("send", _named_after(body, name), body, recipient=to)
 
     def publish(
         self, **options: Unpack[NoticeOptions]
     ) -> Callable[[Body[D, Event | Iterable[Event] | Awaitable[Event | Iterable[Event] | None] | None]], Node[D, None]]:
         """Publishes the events that a body returns."""
-        notice = self._notice(options, "a publish node")
-        return lambda body: self._with_body("publish", options.get("name"), body, notice=notice)
+
+        def register(body: Any) -> Node[D, None]:
+            name = _named_after(body, options.get("name"))
+            return self._with_body("publish", name, body, notice=self._notice(f"the publish node {name}", options))
+
+        return register
 
     def accept(
         self,
@@ -159,8 +179,11 @@ class HoldsNodes(Part, Generic[D]):
         do: Callable[Concatenate[Context[D], E, ...], object] | None = None,
     ) -> AcceptNode[D, E]:
         """Waits for an event of a class or a union. Its body is `f(ctx, event, ...)`; without one, it emits that."""
-        types = self._types(event)
-        node = self._add("accept", self._name(name, f"accept {names_in(types)}"), types=types)
+        types = _events_in(event)
+        name = self._name(name, f"accept {names_in(types) or '?'}")
+        node = self._add("accept", name, types=types, is_flawed=not types)
+        if not types:
+            self._report(f"{node.title} takes an Event class or a union of them, not {event!r}")
         node.body = None if do is None else self._function(do)
         return AcceptNode(self._graph, node)
 
@@ -186,18 +209,23 @@ class HoldsNodes(Part, Generic[D]):
         """A graph inside a node."""
         return self._scope("structured", name, options)
 
-    def iterative(self, name: str, kind: Any, *, chunk_size: int = 1, **options: Unpack[ScopeOptions]) -> Scope[D]:
+    def iterative(
+        self, name: str, kind: TypeForm[Any], *, chunk_size: int = 1, **options: Unpack[ScopeOptions]
+    ) -> Scope[D]:
         """A graph that runs for each chunk of the tokens of a type, one after another."""
-        return self._scope(
-            "iterative", name, options, types=self._types(kind), chunk_size=chunk_size, max_concurrency=1
-        )
+        return self._scope("iterative", name, options, kind, chunk_size=chunk_size, max_concurrency=1)
 
     def parallel(
-        self, name: str, kind: Any, *, chunk_size: int = 1, max_concurrency: int = -1, **options: Unpack[ScopeOptions]
+        self,
+        name: str,
+        kind: TypeForm[Any],
+        *,
+        chunk_size: int = 1,
+        max_concurrency: int = -1,
+        **options: Unpack[ScopeOptions],
     ) -> Scope[D]:
         """A graph that runs for each chunk of the tokens of a type, `max_concurrency` at once. -1 is no limit."""
-        facts = {"types": self._types(kind), "chunk_size": chunk_size, "max_concurrency": max_concurrency}
-        return self._scope("parallel", name, options, **facts)
+        return self._scope("parallel", name, options, kind, chunk_size=chunk_size, max_concurrency=max_concurrency)
 
     def _add(self, kind: Kind, name: str, **facts: Any) -> graph.Node:
         self._graph.seal.check("Activity")
@@ -208,37 +236,42 @@ class HoldsNodes(Part, Generic[D]):
     def _name(self, given: str | None, default: str) -> str:
         if given is not None:
             return given
-        return default if self._node.scope is None else f"{self._node.name}.{default}"
+        name = default if self._node.scope is None else f"{self._node.name}.{default}"
+        if len(name) <= MAX_NAME_LENGTH:
+            return name
+        return f"{name[: MAX_NAME_LENGTH - 9]}~{crc32(name.encode(errors='replace')):08x}"
 
-    def _single(self, kind: Kind, name: str | None, default: str, **facts: Any) -> Node[D, Any]:
+    def _typed(self, subject: str, *kinds: Any) -> dict[str, Any]:
+        types = self._types(subject, *kinds)
+        return {"types": types, "is_flawed": bool(kinds) and not types}
+
+    def _single(
+        self, kind: Kind, name: str | None, default: str, types: Types = (), notice: Notice | None = None
+    ) -> Node[D, Any]:
         """Asking again gives the same node, unless it is to be different."""
         for node in self._node.inner(kind):
-            if name in (None, node.name) and all(getattr(node, fact) == value for fact, value in facts.items()):
+            if name in (None, node.name) and notice in (None, node.notice) and {*types} == {*node.types}:
                 return Node(self._graph, node)
+        facts = {"types": types, "notice": notice or Notice(), "is_flawed": kind in ("input", "output") and not types}
         return Node(self._graph, self._add(kind, self._name(name, default), **facts))
 
-    def _with_body(self, kind: Kind, name: str | None, body: Any, **facts: Any) -> Node[D, Any]:
-        name = getattr(body, "__name__", name_of(body)) if name is None else name
+    def _with_body(self, kind: Kind, name: str, body: Any, **facts: Any) -> Node[D, Any]:
         return Node(self._graph, self._add(kind, name, body=self._function(body), **facts))
 
     def _time(self, trigger: TimeTrigger, options: Any) -> TimeNode[D]:
-        self._known(options, TimeOptions.__optional_keys__, "a time node")
         node = self._add("time", self._name(options.get("name"), trigger.label), trigger=trigger)
-        node.body = self._function(options["do"]) if "do" in options else None
+        self._check_options(node.title, options, TimeOptions.__optional_keys__)
+        node.body = None if options.get("do") is None else self._function(options["do"])
         return TimeNode(self._graph, node)
 
-    def _scope(self, kind: Kind, name: str, options: Any, **facts: Any) -> Scope[D]:
-        self._known(options, ScopeOptions.__optional_keys__, f"the {kind} node {name}")
-        facts |= self._modes(options)
+    def _scope(self, kind: Kind, name: str, options: Any, *chunked: Any, **facts: Any) -> Scope[D]:
+        subject = f"the {kind} node {name}"
+        self._check_options(subject, options, ScopeOptions.__optional_keys__)
+        facts |= _modes(options) | self._typed(subject, *chunked)
         return Scope(self._graph, self._add(kind, name, interleaves=bool(options.get("interleave")), **facts))
 
-    def _modes(self, options: Any) -> dict[str, Any]:
-        if (fires := options.get("fires", "all")) not in ("all", "any"):
-            self._report(f'fires= takes "all" or "any", not {fires!r}')
-        return {"fires_on_any": fires == "any", "is_exclusive": bool(options.get("exclusive"))}
-
-    def _notice(self, options: Any, taker: str) -> Notice:
-        self._known(options, NoticeOptions.__optional_keys__, taker)
+    def _notice(self, subject: str, options: Any) -> Notice:
+        self._check_options(subject, options, NoticeOptions.__optional_keys__)
         return Notice(**{option: value for option, value in options.items() if option in Notice._fields})
 
 
@@ -254,3 +287,20 @@ class Scope(Node[D, Any], HoldsNodes[D]):
         """Runs once when an invocation completes."""
         self._node.on_finalize.append(self._function(do))
         return do
+
+
+def _named_after(body: object, given: str | None) -> str:
+    return getattr(body, "__name__", name_of(body)) if given is None else given
+
+
+def _modes(options: Any) -> dict[str, Any]:
+    return {"fires_on_any": options.get("fires") == "any", "is_exclusive": bool(options.get("exclusive"))}
+
+
+def _events_in(annotation: Any) -> Types:
+    """Nothing, unless all are events."""
+    try:
+        types = types_in(annotation)
+    except DefinitionError:
+        return ()
+    return types if all(is_event(kind) and kind is not Event for kind in types) else ()

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from stateflows_es.behaviors.activities.annotations import Nearby
 from stateflows_es.behaviors.activities.kinds import Types, names_in
 from stateflows_es.behaviors.activities.signatures import Signature
 from stateflows_es.behaviors.behavior import Seal
 from stateflows_es.behaviors.chartless import Function
 from stateflows_es.behaviors.timers import TimeTrigger
+from stateflows_es.model.values import type_name
 
 Kind: TypeAlias = (
     Literal["root", "structured", "iterative", "parallel", "initial", "final", "input", "output", "action"]
@@ -22,6 +24,12 @@ CHUNKED = frozenset({"iterative", "parallel"})
 SCOPES = frozenset({"root", "structured", *CHUNKED})
 EVENT_NODES = frozenset({"accept", "time"})
 PASS_ON = frozenset({"decision", "merge", "fork", "join", "store"})
+SILENT = frozenset({"initial", "send", "publish"})
+"""They emit control, and never a token."""
+
+_TITLES = {"root": "activity", "input": "input pin", "output": "output pin", "store": "data store"} | {
+    kind: kind for kind in ("action", "decision", "merge", "fork", "join")
+}
 
 
 class Notice(NamedTuple):
@@ -70,15 +78,25 @@ class Node:
     """In declared order, and once wired with the else flows last."""
     stays: bool = False
     """For a scope: whether it is never completed by running out of work (AC-23)."""
+    recovers: Types | None = ()
+    """What its handlers give. None if one does not say."""
+    is_flawed: bool = False
+    """A mistake hides its types, so nothing is concluded from them."""
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
 
+    @property
+    def title(self) -> str:
+        """As messages call it."""
+        return f"the {_TITLES.get(self.kind, f'{self.kind} node')} {self.name}"
+
     def walk(self) -> Iterator[Node]:
         """The nodes inside it at any depth, in document order."""
-        for node in self.nodes:
-            yield node
-            yield from node.walk()
+        ahead = self.nodes[::-1]
+        while ahead:
+            yield (node := ahead.pop())
+            ahead += reversed(node.nodes)
 
     def scopes(self) -> Iterator[Node]:
         """Those around it, innermost first."""
@@ -98,6 +116,8 @@ class Stage:
     kind: Literal["guard", "transform"]
     function: Function
     gives: Types = ()
+    declared: Types = ()
+    """As named by `into=`."""
 
 
 @dataclass(eq=False, slots=True)
@@ -110,6 +130,14 @@ class Flow:
     weight: int = 1
     is_else: bool = False
     stages: list[Stage] = field(default_factory=list)
+    declared: Types = ()
+    """As named by the user. If there are none, `takes` is inferred."""
+    is_flawed: bool = False
+    """A mistake hides its types, so nothing is concluded from them."""
+
+    @property
+    def transformations(self) -> list[Stage]:
+        return [stage for stage in self.stages if stage.kind == "transform"]
 
     @property
     def gives(self) -> Types:
@@ -122,8 +150,20 @@ class Flow:
 
     @property
     def name(self) -> str:
-        """Unique in its activity."""
-        return f"{self.label} [{names_in(self.takes)}>{names_in(self.gives)}{' else' if self.is_else else ''}]"
+        """Unique in its activity, and the same in whatever order its types are named or inferred."""
+        takes, gives = (names_in(tuple(sorted(types, key=type_name))) for types in (self.takes, self.gives))
+        return f"{self.label} [{takes}>{gives}{' else' if self.is_else else ''}]"
+
+
+class Stray(NamedTuple):
+    """A flow to something that is no node of the activity."""
+
+    flow: Flow
+    to: Any
+
+    def means(self, node: Node) -> bool:
+        """Whether the user gave this node's name or body in its place."""
+        return self.to == node.name if isinstance(self.to, str) else node.body is not None and node.body.call is self.to
 
 
 class Initializer(NamedTuple):
@@ -142,8 +182,8 @@ class Graph:
     checkpoint_every: timedelta = timedelta(seconds=5)
     barrier_timeout: timedelta = timedelta(seconds=30)
     initializers: list[Initializer] = field(default_factory=list)
-    nearby: dict[str, type] = field(default_factory=dict)
-    """The classes that were local names where its functions were registered."""
+    nearby: Nearby = field(default_factory=Nearby)
+    strays: list[Stray] = field(default_factory=list)
     mistakes: list[tuple[str, str]] = field(default_factory=list)
     """Those seen as it was being built, each with its file and line."""
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, Concatenate, Generic, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from typing_extensions import TypeForm
 
 from stateflows_es.behaviors.activities import graph
-from stateflows_es.behaviors.activities.graph import Catch, Graph, Stage
-from stateflows_es.behaviors.activities.kinds import Types, types_in
+from stateflows_es.behaviors.activities.annotations import classes_in
+from stateflows_es.behaviors.activities.graph import Catch, Graph, Stage, Stray
+from stateflows_es.behaviors.activities.kinds import Types
 from stateflows_es.behaviors.behavior import calling_frame, calling_site
 from stateflows_es.behaviors.chartless import Function
 from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.model.errors import DefinitionError
 
 D = TypeVar("D")
@@ -25,6 +27,9 @@ X = TypeVar("X", bound=Exception)
 Guard: TypeAlias = Callable[[Context[D], T], bool | Awaitable[bool]]
 Condition: TypeAlias = Callable[[Context[D]], bool | Awaitable[bool]]
 Body: TypeAlias = Callable[Concatenate[Context[D], ...], R]
+
+_FLAGS = frozenset({"exclusive", "reentrant", "interleave", "otherwise", "retain", "immediate"})
+_CHOICES = {"fires": ("all", "any"), "audience": ("self", "parent", "root")}
 
 
 class FlowOptions(TypedDict, total=False):
@@ -42,20 +47,25 @@ class Part:
 
     def _function(self, function: object) -> Function:
         self._graph.seal.check("Activity")
-        local = calling_frame().f_locals
-        self._graph.nearby |= {name: value for name, value in local.items() if isinstance(value, type)}
+        self._graph.nearby.note(function, calling_frame())
         return Function(function, calling_site())
 
-    def _types(self, *annotations: Any) -> Types:
+    def _types(self, subject: str, *annotations: Any) -> Types:
+        """Nothing, if they are mistaken."""
         try:
-            return tuple(kind for annotation in annotations for kind in types_in(annotation))
+            return classes_in(*annotations)
         except DefinitionError as error:
-            self._report(str(error))
+            self._report(f"{subject}: {error}")
             return ()
 
-    def _known(self, options: Iterable[str], known: Iterable[str], taker: str) -> None:
-        for option in sorted({*options} - {*known}):
-            self._report(f"{taker} has no option {option}=")
+    def _check_options(self, subject: str, options: Mapping[str, Any], known: Collection[str]) -> None:
+        for option, value in options.items():
+            if option not in known:
+                self._report(f"{subject} has no option {option}=; it takes {', '.join(sorted(known))}")
+            elif option in _FLAGS and not isinstance(value, bool):
+                self._report(f"{subject}: {option}= takes True or False, not {value!r}")
+            elif option in _CHOICES and value not in _CHOICES[option]:
+                self._report(f"{subject}: {option}= takes {' or '.join(map(repr, _CHOICES[option]))}, not {value!r}")
 
 
 class Node(Part, Generic[D, T]):
@@ -87,7 +97,7 @@ class Node(Part, Generic[D, T]):
 
         Tokens wait on it until there are `weight` of them. With `otherwise`, it gets those that no other flow took.
         """
-        return self._connect(to, False, self._types(*kind), when, options)
+        return self._connect(to, False, kind, when, options)
 
     def then(self, to: Node[D, Any], *, when: Condition[D] | None = None, **options: Unpack[FlowOptions]) -> None:
         """A control flow: the target may run once this node has."""
@@ -95,6 +105,9 @@ class Node(Part, Generic[D, T]):
 
     def catch(self, error: type[X]) -> Callable[[Callable[[Context[D], X], R]], Callable[[Context[D], X], R]]:
         """A handler, as `f(ctx, error)`, for this node and all inside it. What it returns is output."""
+        if not (isinstance(error, type) and issubclass(error, Exception)):
+            cause = f"catch() takes one subclass of Exception, as in @node.catch(ValueError); not {error!r}"
+            self._report(f"{self._node.title}: {cause}")
 
         def register(handler: Callable[[Context[D], X], R]) -> Callable[[Context[D], X], R]:
             self._node.catches.append(Catch(error, self._function(handler)))
@@ -102,19 +115,28 @@ class Node(Part, Generic[D, T]):
 
         return register
 
-    def _connect(self, to: Any, is_control: bool, types: Types, when: Any, options: Any) -> Flow[D, Any]:
+    def _connect(self, to: Any, is_control: bool, kinds: tuple[Any, ...], when: Any, options: Any) -> Flow[D, Any]:
         self._graph.seal.check("Activity")
-        self._known(options, FlowOptions.__optional_keys__, "a flow")
         source, is_ours = self._node, isinstance(to, Node) and to._graph is self._graph
-        weight, is_else = options.get("weight", 1), bool(options.get("otherwise"))
-        flow = graph.Flow(source, to._node if is_ours else source, calling_site(), is_control, types, weight, is_else)
+        target = to._node if is_ours else graph.Node("action", _misnomer(to), None, "")
+        subject = f"the flow {source.name} -> {target.name}"
+        self._check_options(subject, options, FlowOptions.__optional_keys__)
+        weight, is_else = options.get("weight", 1), options.get("otherwise") is True
+        types = self._types(subject, *kinds)
+        flow = graph.Flow(source, target, calling_site(), is_control, types, weight, is_else, declared=types)
+        flow.is_flawed = bool(kinds) and not types
         if is_ours:
             source.outgoing.append(flow)
             flow.target.incoming.append(flow)
         else:
-            self._report(f"the flow from {source.name} must lead to a node of the same activity, not to {to!r}")
+            self._graph.strays.append(Stray(flow, to))
         handle: Flow[D, Any] = Flow(self._graph, flow)
         return handle if when is None else handle.when(when)
+
+
+def _misnomer(to: object) -> str:
+    """What to call the target of a flow that leads to no node of its activity."""
+    return to.name if isinstance(to, Node) else name_of(to) if callable(to) else str(to)
 
 
 class Flow(Part, Generic[D, T]):
@@ -139,8 +161,9 @@ class Flow(Part, Generic[D, T]):
 
     def transform(self, function: Any, *, into: Any = None) -> Flow[D, Any]:
         """As `f(ctx, token)`, which gives a new token. `into` is its type, where no annotation or target tells it."""
-        gives = () if into is None else self._types(into)
-        self._flow.stages.append(Stage("transform", self._function(function), gives))
+        gives = () if into is None else self._types(f"into= on the flow {self._flow.label}", into)
+        self._flow.stages.append(Stage("transform", self._function(function), gives, declared=gives))
+        self._flow.is_flawed |= into is not None and not gives
         return Flow(self._graph, self._flow)
 
 
@@ -150,7 +173,7 @@ class TakesBody(Node[D, T]):
     def _take(self, body: object) -> Any:
         node = self._node
         if node.body is not None:
-            self._report(f"{node.name} already has a body, from {node.body.site}")
+            self._report(f"{node.title} already has a body, from {node.body.site}")
         node.body = self._function(body)
         return self
 

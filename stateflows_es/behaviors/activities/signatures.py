@@ -2,17 +2,18 @@
 
 import inspect
 from collections import abc
-from collections.abc import Mapping
-from types import NoneType, UnionType
-from typing import Any, ForwardRef, NamedTuple, Union, get_args, get_origin
+from contextlib import suppress
+from functools import partial
+from types import NoneType
+from typing import Any, NamedTuple, get_args, get_origin
 
-from stateflows_es.behaviors.actions.annotations import globals_of
-from stateflows_es.behaviors.activities.kinds import Types, types_in
+from stateflows_es.behaviors.activities.annotations import Names, Nearby, classes_in, members_of
+from stateflows_es.behaviors.activities.kinds import Types
 from stateflows_es.model.errors import DefinitionError
 
-_EMPTY = inspect.Parameter.empty
-_SEVERAL = (list, tuple, abc.Sequence, abc.Iterable, abc.Iterator, abc.Collection)
-_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection)
+_SEVERAL = (*_LISTS, tuple, abc.Iterator, abc.Generator)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class Parameter(NamedTuple):
@@ -28,65 +29,108 @@ class Signature(NamedTuple):
     """None if it does not say."""
 
 
-def signature_of(function: Any, fixed: tuple[str, ...], nearby: Mapping[str, type]) -> Signature:
+def parameters_of(function: Any, fixed: tuple[str, ...], nearby: Nearby) -> tuple[Parameter, ...]:
     """`fixed` names the parameters that come before the tokens. Raises `DefinitionError`."""
     form = f"must be a function of ({', '.join(fixed)}, and then its tokens)"
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise DefinitionError("cannot yield; return a list, or call ctx.output()")
     try:
-        signature = inspect.signature(function)
+        signature = _signature_of(function)
         bound = signature.bind_partial(*fixed).arguments
     except (TypeError, ValueError):
-        raise DefinitionError(form) from None
-    names = {**globals_of(function), **nearby}
-    parameters = []
+        raise DefinitionError(form if callable(function) else f"{form}, not {function!r}") from None
+    if _yields(function):
+        raise DefinitionError("cannot yield; return a list, or call ctx.output()")
+    given = {*bound, *(function.keywords if isinstance(function, partial) else ())}
+    names, parameters = nearby.names_for(function), []
     for name, parameter in signature.parameters.items():
-        has_default = parameter.default is not _EMPTY
-        if name in bound or (has_default and parameter.annotation is _EMPTY):
-            continue
-        if parameter.kind not in _BY_NAME or parameter.annotation is _EMPTY:
-            raise DefinitionError(f"{form}; annotate {name} with a type of token, as in {name}: list[Reading]")
-        annotation = _evaluate(parameter.annotation, names)
-        members = [member for member in _members(annotation) if not (has_default and member is NoneType)]
-        takes_several = any(get_origin(member) in _SEVERAL for member in members)
-        parameters.append(Parameter(name, _token_types(members, names), takes_several, not has_default))
-    return Signature(tuple(parameters), _output_types(signature.return_annotation, names))
+        try:
+            parameters += [] if name in given else _read_parameter(parameter, names)
+        except DefinitionError as error:
+            raise DefinitionError(f"cannot get tokens as {name}: {error}") from None
+    return tuple(parameters)
 
 
-def result_types(function: Any, nearby: Mapping[str, type]) -> Types:
+def output_types(function: Any, nearby: Nearby) -> Types | None:
+    """For a body or a handler, whose result is any number of tokens. None if it does not say."""
+    names = nearby.names_for(function)
+    try:
+        members = [each for each in members_of(_result_of(function), names) if each is not NoneType]
+        kinds = [kind for member in members for kind in _elements_of(member, names)]
+        return None if Any in kinds else classes_in(*kinds)
+    except DefinitionError as error:
+        raise DefinitionError(f"has a result of no known type: {error}") from None
+
+
+def result_types(function: Any, nearby: Nearby) -> Types:
     """For a transformation, whose result is always one token. Nothing if it does not say."""
     try:
-        annotation = inspect.signature(function).return_annotation
-    except (TypeError, ValueError):
-        return ()
-    return () if annotation is _EMPTY else types_in(_evaluate(annotation, {**globals_of(function), **nearby}))
+        members = list(members_of(_result_of(function), nearby.names_for(function)))
+        return () if Any in members else classes_in(*members)
+    except DefinitionError as error:
+        raise DefinitionError(f"has a result of no known type: {error}") from None
 
 
-def _output_types(annotation: Any, names: dict[str, Any]) -> Types | None:
-    members = _members(_evaluate(annotation, names))
-    if any(member in (_EMPTY, Any, object, list) or {Any, object} & {*get_args(member)} for member in members):
-        return None
-    return _token_types([member for member in members if member is not NoneType], names)
+def token_hint(function: Any, nearby: Nearby) -> Types:
+    """What a guard or a transformation expects. It is only a hint, so one that cannot be read is no mistake."""
+    with suppress(TypeError, ValueError, IndexError, DefinitionError):
+        token = list(_signature_of(function).parameters.values())[1]
+        return classes_in(*members_of(token.annotation, nearby.names_for(function)))
+    return ()
 
 
-def _token_types(members: list[Any], names: dict[str, Any]) -> Types:
-    found: list[type] = []
-    for member in members:
-        inner = get_args(member) if get_origin(member) in _SEVERAL else [member]
-        found += [kind for each in inner if each is not ... for kind in types_in(_evaluate(each, names))]
-    return tuple(dict.fromkeys(found))
-
-
-def _members(annotation: Any) -> list[Any]:
-    if get_origin(annotation) in (Union, UnionType):
-        return list(get_args(annotation))
-    return [NoneType if annotation is None else annotation]
-
-
-def _evaluate(annotation: Any, names: dict[str, Any]) -> Any:
-    """One at a time: the annotation of `ctx` may name what is imported for type checkers alone."""
-    text = annotation.__forward_arg__ if isinstance(annotation, ForwardRef) else annotation
+def _read_parameter(parameter: inspect.Parameter, names: Names) -> list[Parameter]:
+    """Nothing for one that needs no value, and whose annotation is not that of a token."""
+    name, is_variadic = parameter.name, parameter.kind in _VARIADIC
+    is_required = parameter.default is parameter.empty and not is_variadic
+    members = list(members_of(parameter.annotation, names))
+    several = [_class_of(member) for member in members if _class_of(member) in _SEVERAL]
+    if several or not is_required:
+        members = [member for member in members if member is not NoneType]
+    kinds = [kind for member in members for kind in _elements_of(member, names)]
     try:
-        return _evaluate(eval(text, names), names) if isinstance(text, str) else annotation
-    except (NameError, AttributeError, SyntaxError, TypeError) as error:
-        raise DefinitionError(f"has an annotation that cannot be resolved ({error})") from None
+        if Any in kinds or not kinds:
+            raise DefinitionError(f"annotate it with their type, as in {name}: list[Reading], or give it a default")
+        types = classes_in(*kinds)
+    except DefinitionError:
+        if is_required:
+            raise
+        return []
+    if is_variadic or parameter.kind is parameter.POSITIONAL_ONLY:
+        raise DefinitionError("they are passed by name, so it cannot have a * or come before a /")
+    if several and (len(several) < len(members) or not {*several} <= {*_LISTS}):
+        raise DefinitionError("several come as a list, so annotate it as list[T] or Sequence[T], and nothing else")
+    return [Parameter(name, types, bool(several), is_required)]
+
+
+def _elements_of(member: Any, names: Names) -> list[Any]:
+    """What a list or the like holds, and otherwise the member itself."""
+    if (kind := _class_of(member)) not in _SEVERAL:
+        return [member]
+    inner = get_args(member)[: None if kind is tuple else 1] or (Any,)
+    return [kind for each in inner if each is not ... for kind in members_of(each, names)]
+
+
+def _class_of(member: Any) -> Any:
+    return get_origin(member) or member
+
+
+def _result_of(function: Any) -> Any:
+    if isinstance(function, type):
+        return function
+    try:
+        return _signature_of(function).return_annotation
+    except (TypeError, ValueError):
+        return Any
+
+
+def _signature_of(function: Any) -> inspect.Signature:
+    """A decorator's wrapper speaks for itself, unless it passes on whatever it is given."""
+    with suppress(ValueError):
+        own = inspect.signature(function, follow_wrapped=False)
+        if not any(parameter.kind in _VARIADIC for parameter in own.parameters.values()):
+            return own
+    return inspect.signature(function)
+
+
+def _yields(function: Any) -> bool:
+    calls = (function, type(function).__call__)
+    return any(inspect.isgeneratorfunction(call) or inspect.isasyncgenfunction(call) for call in calls)
