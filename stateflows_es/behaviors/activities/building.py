@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Concatenate, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
+from decimal import Decimal
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, overload
 from zlib import crc32
 
+from pydantic import BaseModel
 from typing_extensions import TypeForm
 
 from stateflows_es.behaviors.actions.annotations import is_event
 from stateflows_es.behaviors.activities import graph
 from stateflows_es.behaviors.activities.graph import Kind, Notice
 from stateflows_es.behaviors.activities.kinds import Types, names_in, types_in
-from stateflows_es.behaviors.activities.nodes import AcceptNode, Body, Node, Part, TimeNode
+from stateflows_es.behaviors.activities.nodes import AcceptNode, Body, EventBody, Node, Part, TimeNode
 from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import name_of
@@ -26,6 +28,10 @@ D = TypeVar("D")
 E = TypeVar("E", bound=Event)
 R = TypeVar("R")
 T = TypeVar("T")
+V = TypeVar("V", bound=BaseModel | str | float | Decimal)
+
+Several: TypeAlias = list[T] | Awaitable[list[T] | None] | None
+Single: TypeAlias = V | Awaitable[V | None] | None
 
 _FIRE_ON_ANY = frozenset({"final", "output", "merge", "store"})
 
@@ -60,10 +66,13 @@ class TimeOptions(TypedDict, Generic[D], total=False):
 
 class MakesAction(Protocol[D]):
     @overload
-    def __call__(self, body: Body[D, Awaitable[list[T]]], /) -> Node[D, T]: ...
+    def __call__(self, body: Body[D, Awaitable[None] | None], /) -> Node[D, Any]: ...
 
     @overload
-    def __call__(self, body: Body[D, list[T]], /) -> Node[D, T]: ...
+    def __call__(self, body: Body[D, Single[V]], /) -> Node[D, V]: ...
+
+    @overload
+    def __call__(self, body: Body[D, Several[T]], /) -> Node[D, T]: ...
 
     @overload
     def __call__(self, body: Body[D, object], /) -> Node[D, Any]: ...
@@ -97,10 +106,13 @@ class HoldsNodes(Part, Generic[D]):
         return self._single("output", name, default, types, notice if given else None)
 
     @overload
-    def action(self, body: Body[D, Awaitable[list[T]]], /, **options: Unpack[ActionOptions]) -> Node[D, T]: ...
+    def action(self, body: Body[D, Awaitable[None] | None], /, **options: Unpack[ActionOptions]) -> Node[D, Any]: ...
 
     @overload
-    def action(self, body: Body[D, list[T]], /, **options: Unpack[ActionOptions]) -> Node[D, T]: ...
+    def action(self, body: Body[D, Single[V]], /, **options: Unpack[ActionOptions]) -> Node[D, V]: ...
+
+    @overload
+    def action(self, body: Body[D, Several[T]], /, **options: Unpack[ActionOptions]) -> Node[D, T]: ...
 
     @overload
     def action(self, body: Body[D, object], /, **options: Unpack[ActionOptions]) -> Node[D, Any]: ...
@@ -176,7 +188,7 @@ class HoldsNodes(Part, Generic[D]):
         event: TypeForm[E],
         *,
         name: str | None = None,
-        do: Callable[Concatenate[Context[D], E, ...], object] | None = None,
+        do: EventBody[D, E] | None = None,
     ) -> AcceptNode[D, E]:
         """Waits for an event of a class or a union. Its body is `f(ctx, event, ...)`; without one, it emits that."""
         types = _events_in(event)

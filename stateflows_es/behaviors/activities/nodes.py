@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Any, Concatenate, Generic, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Protocol, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from typing_extensions import TypeForm
 
@@ -17,16 +17,31 @@ from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.model.errors import DefinitionError
 
+C = TypeVar("C", contravariant=True)
 D = TypeVar("D")
 E = TypeVar("E")
+E_contra = TypeVar("E_contra", contravariant=True)
 R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
 T = TypeVar("T")
 U = TypeVar("U")
 X = TypeVar("X", bound=Exception)
 
 Guard: TypeAlias = Callable[[Context[D], T], bool | Awaitable[bool]]
 Condition: TypeAlias = Callable[[Context[D]], bool | Awaitable[bool]]
-Body: TypeAlias = Callable[Concatenate[Context[D], ...], R]
+
+
+class _TakesTokens(Protocol[C, R_co]):
+    def __call__(self, ctx: C, /, *args: Any, **kwargs: Any) -> R_co: ...
+
+
+class _TakesEventAndTokens(Protocol[C, E_contra]):
+    def __call__(self, ctx: C, event: E_contra, /, *args: Any, **kwargs: Any) -> object: ...
+
+
+# mypy types a lambda's parameters only from a union with one `Callable`, and not from `Concatenate`.
+Body: TypeAlias = Callable[[Context[D]], R] | _TakesTokens[Context[D], R]
+EventBody: TypeAlias = Callable[[Context[D], E], object] | _TakesEventAndTokens[Context[D], E]
 
 _FLAGS = frozenset({"exclusive", "reentrant", "interleave", "otherwise", "retain", "immediate"})
 _CHOICES = {"fires": ("all", "any"), "audience": ("self", "parent", "root")}
@@ -129,7 +144,7 @@ class Node(Part, Generic[D, T]):
             source.outgoing.append(flow)
             flow.target.incoming.append(flow)
         else:
-            self._graph.strays.append(Stray(flow, to))
+            self._graph.strays.append(Stray(flow, to._node if isinstance(to, Node) else to))
         handle: Flow[D, Any] = Flow(self._graph, flow)
         return handle if when is None else handle.when(when)
 
@@ -179,7 +194,7 @@ class TakesBody(Node[D, T]):
 
 
 class AcceptNode(TakesBody[D, E]):
-    def __call__(self, body: Callable[Concatenate[Context[D], E, ...], object]) -> Node[D, Any]:
+    def __call__(self, body: EventBody[D, E]) -> Node[D, Any]:
         node: Node[D, Any] = self._take(body)
         return node
 

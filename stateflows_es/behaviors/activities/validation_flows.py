@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from inspect import isroutine
 
-from stateflows_es.behaviors.activities.graph import CHUNKED, SILENT, Flow, Graph, Stray
+from stateflows_es.behaviors.activities.graph import CHUNKED, SILENT, Flow, Graph, Node, Stray
 from stateflows_es.behaviors.activities.validation_nodes import in_function
 from stateflows_es.behaviors.activities.wiring import Mistakes
 from stateflows_es.behaviors.hooks import name_of
@@ -44,6 +44,8 @@ def wrong_ends(flow: Flow) -> Iterator[str]:
 
 def _unknown_target(stray: Stray) -> str:
     start = f"the flow from {stray.flow.source.name} must lead to a node of the same activity"
+    if isinstance(stray.to, Node):
+        return f"{start}, not to {stray.to.title} of another"
     if isroutine(stray.to):
         return f"{start}, not to the function {name_of(stray.to)}; use the node that action() gives for it"
     return f"{start}, not to {stray.to!r}{'; give the node itself, not its name' if isinstance(stray.to, str) else ''}"
