@@ -133,7 +133,7 @@ class HoldsNodes(Part, Generic[D]):
         if body[1:]:
             self._report(f"{subject} takes one body, and its options by keyword")
         self._check_options(subject, options, ActionOptions.__optional_keys__)
-        produces = options.get("produces", ())
+        produces = options.get("produces") or ()
         named = produces if isinstance(produces, list | tuple) else [produces]
         types = self._types(f"produces= of {subject}", *named)
         facts = {"is_reentrant": bool(options.get("reentrant")), "is_flawed": bool(named) and not types}

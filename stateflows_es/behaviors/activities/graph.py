@@ -161,10 +161,6 @@ class Stray(NamedTuple):
     flow: Flow
     to: Any
 
-    def means(self, node: Node) -> bool:
-        """Whether the user gave this node's name or body in its place."""
-        return self.to == node.name if isinstance(self.to, str) else node.body is not None and node.body.call is self.to
-
 
 class Initializer(NamedTuple):
     event: Any

@@ -42,8 +42,11 @@ def is_cut_off(node: Node) -> bool:
 
 
 def missed_targets(graph: Graph) -> set[Node]:
-    """The nodes that a mistaken flow was meant for."""
-    missed = {node for stray in graph.strays for node in graph.root.walk() if stray.means(node)}
+    """The nodes that a mistaken flow was meant for: it leads to their name, their body or their inside."""
+    names, bodies = {to for _, to in graph.strays if isinstance(to, str)}, {id(to) for _, to in graph.strays}
+    missed = {
+        node for node in graph.root.walk() if str(node.name) in names or (node.body and id(node.body.call) in bodies)
+    }
     for flow in graph.flows():
         inside = {*flow.source.scopes()}
         entered = [scope for scope in flow.target.scopes() if scope not in inside]
