@@ -150,20 +150,28 @@ class Builder:
         self.trace.kinds["nested"] += depth > 0
         for hook, label in (inner.on_init, "init"), (inner.on_finalize, "finalize"):
             hook(lambda ctx, label=label: self.note_hook(ctx, label, end.is_steady and not interleave))
-        end.node.flow(Item, to=inner)
         if kind != "structured" and end.is_single and random.random() < 0.5:
+            end = self.split(outer, end)
             start = self.with_rate(outer, inner, end, start)
+        end.node.flow(Item, to=inner)
         last = self.chain(inner, start, depth + 1)
         # An interleaved scope's groups come out as one or as several, and a merge's in either order.
         is_steady = end.is_steady and not interleave and last.is_steady and last.is_single
         if random.random() < 0.2:
             last.node.flow(Item, to=(beyond := outer.merge(self.name("leaving"))))
             return End(beyond, last.is_steady, False)
+        ends_early = kind == "iterative" and is_steady and random.random() < 0.5
+        last = self.split(inner, last) if ends_early else last
         last.node.flow(Item, to=inner.output(Item))
-        if kind == "iterative" and is_steady and random.random() < 0.5:
+        if ends_early:
             self.trace.kinds["final"] += 1
             last.node.then(inner.final(), when=lambda ctx: ctx.selection(Item)[0].value % 4 == 3)
         return End(inner, is_steady, end.is_single and is_steady)
+
+    def split(self, scope, end):
+        """A pin gives no control, and a merge or a join has only one flow."""
+        end.node.flow(Item, to=(fork := scope.fork(self.name("split"))))
+        return End(fork, end.is_steady, end.is_single)
 
     def with_rate(self, outer, inner, end, start):
         rate = outer.action(lambda ctx: Rate(value=5), name=self.name("rate"), produces=[Rate])
