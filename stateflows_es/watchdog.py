@@ -55,12 +55,15 @@ def _report(innermost: FrameType | None, seconds: float) -> bool:
     for frame, line in traceback.walk_stack(innermost) if innermost else ():
         if frame.f_code in _RUNS_A_TURN and users:
             local, handler = frame.f_locals, users[-1][0].f_code
-            envelope = local["envelope"] if "envelope" in local else local["firing"].cause.turn.envelope
+            # Streamed work is for a batch, which its turn knows nothing of.
+            cause = local["firing"].cause if "firing" in local else None
+            envelope = cause.turn.envelope if cause else local["envelope"]
+            event = cause.source.type if cause else envelope.type
             shown = users if len(users) <= _INNERMOST_FRAMES + 1 else [*users[:_INNERMOST_FRAMES], users[-1]]
             logger.warning(
                 "the handler %s (%s:%d) has blocked this worker for %.1f s, on %r for %s. Every other instance waits: "
                 "move blocking work to `await ctx.run(...)` in an `async def`\n%s",
-                *(handler.co_name, handler.co_filename, handler.co_firstlineno, seconds, envelope.type, envelope.key),
+                *(handler.co_name, handler.co_filename, handler.co_firstlineno, seconds, event, envelope.key),
                 "".join(traceback.StackSummary.extract(iter(shown[::-1])).format()).rstrip(),
             )
             return True

@@ -108,7 +108,7 @@ class Parts:
             clock, resumed_at, deadlines, flights, callees, claims, prepared,
             mailboxes, runner, endings, layout.max_message_bytes(Topic.CONTROL),
         )  # fmt: skip
-        cycles = Cycles(clock, post, deadlines, flights, claims, callees, mailboxes)
+        cycles = Cycles(clock, post, deadlines, flights, claims, callees, mailboxes, streams.held_calls)
         roots = Roots(post, flights, callers, mailboxes, driver, runner, wake)
         self.control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)
 

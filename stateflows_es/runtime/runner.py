@@ -147,12 +147,12 @@ class Runner:
         """For a turn that the driver has finished."""
         key, own = turn.envelope.key, turn.cause or turn
         pipeline, current = self._pipelines[class_of(key)], self._live.get(key)
-        self._streams.wake(key)
-        if current[0].revision != own.before[0].revision:  # A stream has taken a checkpoint meanwhile.
-            if own.outcome.instance is not None and own.outcome.instance.data != own.before[0].data:
-                self._mailboxes.go_on(key)
+        if key in self._streaming:
+            self._streams.wake(key)
+            if self._streams.takes_over(own, queued=True):
                 return
-            own = own.rebased(current)
+            if current[0].revision != own.before[0].revision:  # It has taken a checkpoint meanwhile.
+                own = own.rebased(current)
         if turn.cause is None:
             self._conclude(pipeline, own, True)
         else:
@@ -193,6 +193,8 @@ class Runner:
         envelope, before, outcome, began, _ = turn
         if envelope.key in self._streaming and self._streams.takes_over(turn, queued):
             return True
+        if envelope.type == _FINALIZE:  # Whatever its turn made of that, it must not outlast it.
+            self._outside.has_interrupted(envelope)
         if outcome.status not in _MAY_BE_LOST or not self._endings.is_lost(pipeline, turn):
             try:
                 if envelope.arrival.origin.topic == OWN_TOPIC:

@@ -46,7 +46,12 @@ class LoopTasks(Tasks):
         """One activity of the partition goes on in each round of the loop, however many are busy."""
         async with self._gate:
             await self._pace.breathe()
+        self._loop.call_soon(self._note_slice, self._loop.time())
 
     def seconds(self) -> float:
         # uvloop's own time is in whole milliseconds, which is fine enough for a slice.
         return self._loop.time()
+
+    def _note_slice(self, began: float) -> None:
+        """Bodies that block must not starve the commits either."""
+        self._pace.note_slice(self._loop.time() - began)

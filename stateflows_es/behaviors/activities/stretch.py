@@ -1,6 +1,7 @@
 """A stream's work from one checkpoint to the next. Each stretch begins from the stored instance, as after a crash."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,8 +18,11 @@ from stateflows_es.behaviors.port import Port
 from stateflows_es.behaviors.turn import Turn, begin_turn
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.events import Checkpoint, TimeEvent, wire_name
-from stateflows_es.model.outcome import Instance, Outcome
+from stateflows_es.model.outcome import Instance, Outcome, problem
 from stateflows_es.model.statuses import Status
+
+_CANCELLED = "an immediate Finalize came while it ran; its changes stand"
+_DATA = attrgetter("data")
 
 
 class Mark(NamedTuple):
@@ -53,6 +57,11 @@ class Stretch:
         self.engine = engine
         self._instance = instance
         self._on_change = on_change
+        self._counted, self._output_bytes = Mark(), 0
+        self._event: Cause | None = None
+        """Of the regular event that is running."""
+        self._cancelled: Envelope | None = None
+        """The one whose work an immediate `Finalize` has cancelled."""
         self._stop_working: Callable[[], object] | None = None
         self.turn = turn = begin_turn(instance, envelope, Checkpoint(), now, engine.data_codec, port, app_hooks)
         turn.lineage, turn.observers, turn.in_task = lineage, app_hooks.observers + hooks.observers, True
@@ -90,6 +99,12 @@ class Stretch:
     def mark(self) -> Mark:
         return Mark(len(self.turn.publications), len(self.turn.sends), len(self.turn.answers))
 
+    def count_output_bytes(self) -> int:
+        turn, (publications, sends, _) = self.turn, self._counted
+        self._output_bytes += sum(map(len, map(_DATA, [*turn.publications[publications:], *turn.sends[sends:]])))
+        self._counted = self.mark
+        return self._output_bytes
+
     def go_on(self) -> None:
         if self._stop_working is None and self.can_start:
             self._stop_working = self.turn.port.tasks.start(self.run.scheduler.work(), self._note_rest)
@@ -108,7 +123,7 @@ class Stretch:
 
     async def wait_for(self, cause: Cause) -> None:
         """Returns once a regular event's own firings have ended."""
-        turn = cause.turn
+        turn, self._event = cause.turn, cause
         try:
             while cause.firings:
                 cause.done = turn.port.tasks.signal()
@@ -119,11 +134,18 @@ class Stretch:
                 firing.cancel()
             raise
         finally:
+            self._event = None
             cause.hand_over()
 
-    def note_end_of(self, event: Envelope, now: int) -> None:
+    def note_end_of(self, event: Envelope, outcome: Outcome, now: int) -> None:
         """For a regular event. Its interceptors may have changed the data, and a timer's occurrence is spent."""
         self._keep_data()
+        if event is self._cancelled and outcome.status is Status.CONSUMED:
+            outcome.status, outcome.errors = Status.CANCELLED, [problem(_CANCELLED)]
+            outcome.response = outcome.receipt = None
+        # The checkpoint journals the stream's own changes last, although they came first.
+        for schedule_id in outcome.schedules or ():
+            self.turn.schedules.pop(schedule_id, None)
         if event.is_own and event.type == wire_name(TimeEvent):
             spent = Outcome(Status.CONSUMED, 0, replace(self._instance, timers=self.turn.timers))
             occurrences.spend(event, spent, self.engine, now, self.turn.port)
@@ -131,7 +153,16 @@ class Stretch:
             self.turn.timers = spent.instance.timers
 
     def interrupt(self, finalize: Envelope) -> None:
+        if self.is_ending:
+            return
+        if self._event is not None and self._event.firings:
+            self._cancelled = self._event.turn.envelope
         self.run.finish(Cause.streamed(self.turn, Source.of(finalize)))
+
+    def unfinished_work(self, error: Exception) -> Sequence[Loss]:
+        """For one that will never run."""
+        self.run.faults.note_dropped_work(error)
+        return [loss._replace(status=Status.CANCELLED) for loss in self.losses]
 
     def drop_work(self, error: Exception) -> None:
         """For ready work whose result could never be stored. The instance is left without it, and with its data."""

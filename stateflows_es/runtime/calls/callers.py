@@ -89,6 +89,8 @@ class Callers:
     def flight_of_stream(self, envelope: Envelope) -> Flight:
         flight = self._flights.by_key.setdefault(envelope.key, Flight(envelope, None, None))
         flight.is_stream = True
+        if not flight.pending:
+            flight.probes.clear()
         return flight
 
     def renew(self, flight: Flight) -> None:

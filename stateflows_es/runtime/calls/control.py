@@ -40,7 +40,8 @@ class Control:
 
     @property
     def has_waits(self) -> bool:
-        return bool(self._flights.by_key or self._participants.locks)
+        flights = self._flights.by_key.values()
+        return any(flight.pending or not flight.is_stream for flight in flights) or bool(self._participants.locks)
 
     def is_waiting(self, key: str) -> bool:
         """Whether a busy instance can do nothing until it hears from another, or time passes."""
@@ -72,7 +73,7 @@ class Control:
         if lock and lock.attempt.id in call.holding:
             self._callees.refuse(call.chain[-1], call.stamp, locked_cycle(key, "give it join=True"))
             return self._callees.needs_no_turn(envelope, now)
-        if key in self._mailboxes.busy:
+        if key in self._mailboxes.busy or key in self._flights.by_key:
             self._cycles.note_waiting_call(key)
         return False
 

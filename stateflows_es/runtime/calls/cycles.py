@@ -3,12 +3,18 @@
 An instance that keeps a call waiting sends a probe after whatever it waits for itself. If the probe comes back by an
 unjoined call, that call is refused. A probe ends where the wait that it follows is over. Cycles of joined calls
 alone are left to wound-wait, unless all are of one attempt. Those are found by a probe that never leaves it.
+
+A stream answers a call with its next checkpoint, which waits for the stream's own calls. It may have run the call
+already, and so cannot refuse it. In a cycle of activities alone, it gives up its own wait instead.
 """
 
 import secrets
+from collections.abc import Callable, Collection
 from functools import partial
 
 from stateflows_es.model.calls import Party, Probe, Stamp, cycle_of
+from stateflows_es.model.errors import OutcomeUnknown
+from stateflows_es.model.keys import class_of
 from stateflows_es.runtime.calls.callees import Callees, refusal
 from stateflows_es.runtime.calls.callers import MAX_DEPTH
 from stateflows_es.runtime.calls.claims import Claims
@@ -33,6 +39,7 @@ class Cycles:
         claims: Claims,
         callees: Callees,
         mailboxes: Mailboxes,
+        held_calls: Callable[[str], Collection[str]],
     ) -> None:
         self._clock = clock
         self._post = post
@@ -42,6 +49,7 @@ class Cycles:
         self._locks = claims.locks
         self._callees = callees
         self._mailboxes = mailboxes
+        self._held_calls = held_calls
         self._called: set[str] = set()
         self._watched: set[str] = set()
 
@@ -60,8 +68,20 @@ class Cycles:
         if here not in probe.path:
             if len(probe.path) < MAX_DEPTH:
                 self._pass_on(here, probe.id, probe.path)
-        elif here == probe.path[0] and probe.call is not None and self._keeps_waiting(key, probe.id, probe.call):
-            self._callees.refuse(probe.path[-1], probe.call, cycle_of(probe.path))
+        elif here == probe.path[0] and probe.call is not None:
+            if probe.call.id in self._held_calls(key):
+                self._give_up_own_calls(key, probe)
+            elif self._keeps_waiting(key, probe.id, probe.call):
+                self._callees.refuse(probe.path[-1], probe.call, cycle_of(probe.path))
+
+    def _give_up_own_calls(self, key: str, probe: Probe) -> None:
+        if (flight := self._flights.by_key.get(key)) is None:
+            return
+        if probe.id in flight.probes and all(class_of(party.key).startswith("Activity/") for party in probe.path):
+            cause = f"{cycle_of(probe.path)}. The call is given up, and may still run"
+            for call in flight.pending.values():
+                if call.target == probe.path[1] and not call.answer.done():
+                    call.answer.set_exception(OutcomeUnknown(cause))
 
     def _follow_within_attempt(self, here: Party, probe: Probe, stamp: Stamp) -> None:
         lock, flight = self._locks.get(here.key), self._flights.by_key.get(here.key)
@@ -88,6 +108,10 @@ class Cycles:
     def _is_outdated(self, key: str, probe: Probe) -> bool:
         """An answer or a decision may have crossed it, and the instance gone on to wait for something else."""
         if probe.call is not None:
+            flight = self._flights.by_key.get(key)
+            # A stream's calls keep no read or batch waiting.
+            if flight and flight.is_stream and key not in self._mailboxes.busy:
+                return probe.call.id not in self._held_calls(key)
             return self._callees.has_answered(probe.call)
         return probe.attempt is None or not self._claims.involves(key, probe.attempt)
 
@@ -95,7 +119,6 @@ class Cycles:
         """Whether what sent the probe is still in the way of this call."""
         if (flight := self._flights.by_key.get(key)) is None:
             return key in self._locks and probe_id.startswith(self._locks[key].attempt.id)
-        # A stream may have run the call already, and only be waiting for a checkpoint to answer it.
         if flight.is_stream:
             return False
         return probe_id in flight.probes and (flight.call is None or flight.call.stamp.id != stamp.id)
@@ -107,7 +130,7 @@ class Cycles:
             self._probe(key)
 
     def _probe(self, key: str) -> None:
-        if key not in self._mailboxes.busy:
+        if key not in self._mailboxes.busy and not self._held_calls(key):
             return
         holder = self._locks[key].attempt.id if key in self._locks else ""
         here, flight = Party(self._post.app, key), self._flights.by_key.get(key)

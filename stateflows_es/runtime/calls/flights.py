@@ -68,11 +68,10 @@ class Flights:
             self.doom(flight, f"the joined call to {unanswered[0]} had not returned when the turn ended")
         return flight
 
-    def end_stream(self, key: str, *, is_turn_running: bool) -> None:
+    def end_stream(self, key: str) -> None:
         if (flight := self.by_key.get(key)) is not None and flight.is_stream:
             flight.is_stream = False
-            if not is_turn_running:
-                self.land(key)
+            self.land(key)
 
     def doom(self, flight: Flight, cause: str) -> None:
         """Any party to an attempt may abort it, as long as the root will not hear that all went well."""

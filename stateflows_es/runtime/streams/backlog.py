@@ -1,11 +1,12 @@
 """The events that a stream has admitted, and no checkpoint has covered. After a crash they run again."""
 
-from collections import deque
-from collections.abc import Iterable
+from collections import Counter, deque
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, cast
 
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.runtime.ledger import Ledger, Write
+from stateflows_es.wire.control import call_of
 from stateflows_es.wire.incoming import decode_event
 from stateflows_es.wire.stored import decode_arrival, encode_arrival
 
@@ -13,8 +14,11 @@ TABLE = "admitted/"
 LIVE = "streaming/"
 """A record for each instance that has a backlog or ready work."""
 
-Role = Literal["batch", "event", "barrier", "checkpoint"]
-"""A `barrier` is an event with the flag `Checkpoint`, and a `checkpoint` asks for nothing else."""
+Role = Literal["batch", "offer", "event", "barrier", "checkpoint", "reset"]
+"""An `offer` is a batch that is not accepted yet: an interceptor writes the data, so its admission is a regular event.
+
+A `barrier` is an event with the flag `Checkpoint`, a `checkpoint` asks for nothing else, and a `reset` has the flag.
+"""
 
 
 class Admitted(NamedTuple):
@@ -31,12 +35,24 @@ class Backlog:
         """Those that have not begun."""
         self.batches = 0
         """Of those."""
-        self.size = 0
-        """Of all that are stored."""
+        self.stored: Counter[Role] = Counter()
+        """Begun or not."""
+        self.calls: dict[int, str] = {}
+        """The ids of the calls that this owner has added."""
 
     @property
     def events(self) -> int:
         return len(self.waiting) - self.batches
+
+    @property
+    def first_event(self) -> Admitted | None:
+        return next(entry for entry in self.waiting if entry.role != "batch") if self.events else None
+
+    def add(self, envelope: Envelope, role: Role) -> None:
+        self._ledger.upkeep(self.writes_to_add(envelope, role))
+        if envelope.marks and (call := call_of(envelope)):
+            self.calls[self._next] = call.stamp.id
+        self.note_added(role)
 
     def writes_to_add(self, envelope: Envelope, role: Role) -> list[Write]:
         writes: list[Write] = [(self._name(Admitted(self._next, role)), None, encode_arrival(envelope.arrival))]
@@ -47,7 +63,7 @@ class Backlog:
         self.waiting.append(entry := Admitted(self._next if number is None else number, role))
         self._next = entry.number + 1
         self.batches += role == "batch"
-        self.size += 1
+        self.stored[role] += 1
 
     def read(self, entry: Admitted) -> Envelope:
         return decode_event(decode_arrival(self._ledger.get(self._name(entry))))
@@ -56,11 +72,28 @@ class Backlog:
         self.waiting.remove(entry)
         self.batches -= entry.role == "batch"
 
-    def cover(self, entries: Iterable[Admitted]) -> None:
-        names = list(map(self._name, entries))
-        self.size -= len(names)
-        if names:
-            self._ledger.upkeep([(name, self._ledger.get(name), None) for name in names])
+    def put_back(self, entries: Sequence[Admitted]) -> None:
+        self.waiting = deque(sorted([*entries, *self.waiting]))
+        self.batches += sum(entry.role == "batch" for entry in entries)
+
+    def cover(self, entries: Sequence[Admitted], accepted: Sequence[Admitted] = ()) -> None:
+        """Drops entries that have begun. Those of them that are `accepted` offers stay in their places, as batches."""
+        values = {entry: self._ledger.get(self._name(entry)) for entry in entries}
+        batches = {entry._replace(role="batch"): values[entry] for entry in accepted}
+        writes: list[Write] = [(self._name(entry), value, None) for entry, value in values.items()]
+        if writes:
+            self._ledger.upkeep([*writes, *((self._name(entry), None, value) for entry, value in batches.items())])
+        for number, role in entries:
+            self.stored[role] -= 1
+            self.calls.pop(number, None)
+        if batches:
+            self.stored["batch"] += len(batches)
+            self.put_back(list(batches))
+
+    def drop(self, entry: Admitted) -> None:
+        """For one that is waiting."""
+        self.begin(entry)
+        self.cover([entry])
 
     def close(self) -> None:
         self._ledger.upkeep([(LIVE + self._key, b"", None)])

@@ -11,6 +11,8 @@ from stateflows_es.runtime.driver import Overdue
 _INPUTS = 128
 _INPUT_BYTES = 1 << 20
 _OUTPUTS = 5000
+_OUTPUT_BYTES = 8 << 20
+_LEAST_PATIENCE = 0.05
 
 
 class Barrier:
@@ -21,6 +23,8 @@ class Barrier:
         self._stretch = stretch
         self._scheduler = stretch.run.scheduler
         self._period, self._timeout = graph.checkpoint_every.total_seconds(), graph.barrier_timeout.total_seconds()
+        self._patience = self._timeout
+        """The timeout of one that nobody has asked for."""
         self._loop = asyncio.get_running_loop()
         self._wake = wake
         self._alarm: asyncio.TimerHandle | None = None
@@ -29,6 +33,8 @@ class Barrier:
         self._deadline = math.inf
         self._inputs = self._bytes = 0
         self.is_asked_for = False
+        self.is_full = False
+        """No more input begins before the checkpoint, however many barriers time out."""
         self._ring_at(self._began + self._period)
 
     @property
@@ -39,39 +45,40 @@ class Barrier:
     def age(self) -> float:
         return self._loop.time() - self._began
 
-    @property
-    def is_full(self) -> bool:
-        return self._inputs >= _INPUTS or self._bytes >= _INPUT_BYTES
-
     def note_input(self, size: int) -> None:
         self._inputs += 1
         self._bytes += size
+        self.is_full |= self._inputs >= _INPUTS or self._bytes >= _INPUT_BYTES
 
     def consider(self, *, is_asked_for: bool, is_wanted: bool) -> None:
         """Work that is ready first gets one slice, or a flood of requests would keep it from ever running."""
-        stretch = self._stretch
         if self._scheduler.can_start and not (self._scheduler.has_progressed or self.is_up):
             return
         if is_asked_for and not self.is_asked_for:
             self.is_asked_for = True
-            self._raise()
-        elif not self.is_up and self._loop.time() >= self._not_before:
-            is_due = self.is_full or sum(stretch.mark) >= _OUTPUTS or self.age >= self._period
-            if is_wanted or is_due or stretch.has_new_timers:
-                self._raise()
+            self._raise(self._timeout)
+        elif not self.is_up and self._loop.time() >= self._not_before and (is_wanted or self._is_due()):
+            self._raise(self._patience)
 
-    def overdue(self) -> Overdue | None:
+    def time_out(self) -> Overdue | None:
+        """Lowers it if its time is up.
+
+        Each time the next one waits twice as long. Bodies have a deadline, so in the end one outlasts them all.
+        """
         running = self._scheduler.running
         if not running or self._loop.time() < self._deadline:
             return None
         nodes = ", ".join(list(dict.fromkeys(firing.node.name for firing in running))[:5])
-        return Overdue(f"the checkpoint timed out after {self._timeout:g} s: {nodes} had not returned. Work goes on")
+        waited = self._timeout if self.is_asked_for else self._patience
+        if not self.is_asked_for:
+            self._patience = max(2 * self._patience, _LEAST_PATIENCE)
+        self.lower(self._period if self.is_asked_for else self._patience)
+        return Overdue(f"the checkpoint timed out after {waited:g} s: {nodes} had not returned. Work goes on")
 
-    def lower(self) -> None:
-        """Without a checkpoint. Unless somebody asks, the next attempt is a period later."""
+    def lower(self, rest: float = math.inf) -> None:
+        """Without a checkpoint. Unless somebody asks, the next attempt comes after `rest`, at most a period."""
         self.is_asked_for, self._deadline = False, math.inf
-        self._inputs = self._bytes = 0
-        self._not_before = self._loop.time() + self._period
+        self._not_before = self._loop.time() + min(rest, self._period)
         self._ring_at(self._not_before)
         self._scheduler.resume()
 
@@ -79,9 +86,15 @@ class Barrier:
         if self._alarm is not None:
             self._alarm.cancel()
 
-    def _raise(self) -> None:
+    def _is_due(self) -> bool:
+        stretch = self._stretch
+        if self.is_full or self.age >= self._period or stretch.has_new_timers or self._not_before:
+            return True
+        return sum(stretch.mark) >= _OUTPUTS or stretch.count_output_bytes() >= _OUTPUT_BYTES
+
+    def _raise(self, timeout: float) -> None:
         self._scheduler.is_paused = True
-        self._deadline = self._loop.time() + self._timeout
+        self._deadline = self._loop.time() + timeout
         self._ring_at(self._deadline)
 
     def _ring_at(self, time: float) -> None:

@@ -3,6 +3,7 @@
 All of it is added to one batch, and so commits together. Output is journaled in the order that it was made.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from stateflows_es.behaviors.activities.batches import written
 from stateflows_es.behaviors.activities.causes import Loss
+from stateflows_es.behaviors.activities.kinds import Token
 from stateflows_es.behaviors.activities.stretch import Mark, Stretch
 from stateflows_es.behaviors.lifecycle import fail
 from stateflows_es.behaviors.pipeline import Pipeline
@@ -20,10 +22,12 @@ from stateflows_es.model.events import Checkpoint, wire_name
 from stateflows_es.model.outcome import Instance, Outcome, problem
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.tokens import WrittenToken
+from stateflows_es.model.values import type_name
 from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.endings import Endings
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.recorder import Recorder
+from stateflows_es.runtime.streams.backlog import Admitted, Backlog
 from stateflows_es.runtime.timers import OverLimit
 from stateflows_es.wire.incoming import decode_event, own_event
 
@@ -32,11 +36,14 @@ T = TypeVar("T")
 DROPPED_TOKENS = "stateflows.DroppedTokens"
 
 _ITEM_BYTES = 64
+# What a model may store and JSON lacks, and the strings in which to leave it alone.
+_BARE_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?Infinity|NaN')
 
 
 class Result(NamedTuple):
     """A regular event that has run, and waits for its checkpoint."""
 
+    entry: Admitted
     turn: Finished
     mark: Mark
 
@@ -53,16 +60,17 @@ class Checkpoints:
         attributes = {"id": f"{self._live.get(key)[0].revision}.{now}"}
         return decode_event(own_event(self._origin, key, wire_name(Checkpoint), b"{}", attributes, now))
 
-    def record(self, pipeline: Pipeline, stretch: Stretch, results: Sequence[Result], now: int) -> None:
-        """Raises `OverLimit`, having added nothing, unless the instance fits."""
+    def record(self, pipeline: Pipeline, stretch: Stretch, results: Sequence[Result], now: int) -> list[Admitted]:
+        """Gives the offers that it accepts. Raises `OverLimit`, having added nothing, unless the instance fits."""
         envelope, whole = stretch.turn.envelope, stretch.close()
         bare = replace(whole, publications=(), sends=(), answers=())
         self._recorder.check(envelope, self._live.get(envelope.key), bare, now)
-        done = Mark()
-        for turn, mark in results:
+        done, accepted = Mark(), []
+        for entry, turn, mark in results:
             for part in self._parts(whole, done, mark):
                 self._journal(envelope, part, now)
-            self.end_event(pipeline, turn.rebased(self._live.get(envelope.key)), now)
+            if self.end_event(pipeline, turn.rebased(self._live.get(envelope.key)), now).admits:
+                accepted.append(entry)
             done = mark
         parts = list(self._parts(whole, done, stretch.mark))
         # The usual checkpoint is small, and is one record.
@@ -73,8 +81,9 @@ class Checkpoints:
             self._journal(envelope, part, now)
         self._journal(envelope, bare, now)
         self.dead_letter_losses(envelope.key, stretch.losses, now)
+        return accepted
 
-    def end_event(self, pipeline: Pipeline, turn: Finished, now: int) -> None:
+    def end_event(self, pipeline: Pipeline, turn: Finished, now: int) -> Outcome:
         """No policy retries or holds it: what it has written stands."""
         envelope = turn.envelope
         is_lost = self._endings.is_lost(pipeline, turn)
@@ -83,13 +92,20 @@ class Checkpoints:
         recorded = self._endings.journal(pipeline, turn)
         outcome = recorded.outcome
         if is_lost or recorded is not turn:
-            outcome.errors = outcome.errors or [problem("no node took it")]
+            outcome.errors, outcome.admits = outcome.errors or [problem("no node took it")], False
             self._recorder.dead_letter(envelope.arrival, outcome, now)
         self._endings.reply(envelope, outcome)
+        return outcome
 
     def fail_event(self, pipeline: Pipeline, envelope: Envelope, error: Exception, now: int) -> None:
         before = self._live.get(envelope.key)
         self.end_event(pipeline, Finished(envelope, before, fail(before[0], error), now), now)
+
+    def fail_input(self, pipeline: Pipeline, backlog: Backlog, entry: Admitted, error: Exception, now: int) -> None:
+        if entry.role == "batch":
+            self.drop_batch(backlog.read(entry), Status.FAILED, str(error), now)
+        else:
+            self.fail_event(pipeline, backlog.read(entry), error, now)
 
     def drop_batch(self, batch: Envelope, status: Status, cause: str, now: int) -> None:
         """Its sender has had its answer."""
@@ -100,7 +116,7 @@ class Checkpoints:
         for source, node, tokens, status, error in losses:
             outcome = replace(fail(instance, error), status=status)
             facts = {"node": node, "event_id": source.id, "event_name": source.type}
-            for some in list(self._slices(list(written(tokens)), lambda token: token[1])) or [[]]:
+            for some in list(self._slices(list(map(_as_written, tokens)), lambda token: token[1])) or [[]]:
                 data = msgspec.json.encode(facts | {"tokens": [WrittenToken(n, msgspec.Raw(d)) for n, d in some]})
                 attributes = {"id": source.id, "source": key, **source.trace}
                 self._recorder.dead_letter(
@@ -138,6 +154,18 @@ class Checkpoints:
         except OverLimit:  # All else was checked when it was made.
             outcome.answers = [replace(each, value=b"", error="too large to journal") for each in outcome.answers]
             self._endings.record(Finished(envelope, before, outcome, now), ())
+
+
+def _as_written(token: Token) -> tuple[str, bytes]:
+    """It may be lost for the very reason that it has no wire form, or that its class no longer reads it."""
+    try:
+        return next(written([token]))
+    except Exception:
+        return type_name(token.kind), _BARE_NUMBER.sub(_quoted, token.data)
+
+
+def _quoted(found: re.Match[bytes]) -> bytes:
+    return found[0] if found[0].startswith(b'"') else b'"%b"' % found[0]
 
 
 def _bytes_of(part: Outcome) -> int:

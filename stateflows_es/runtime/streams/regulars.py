@@ -1,13 +1,14 @@
 """Runs the regular events of live streams, through the same pipeline as any other."""
 
 from collections import deque
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 
 from stateflows_es.behaviors.activities.stretch import Stretch
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.behaviors.port import Port
 from stateflows_es.model import scheduling
 from stateflows_es.model.envelope import CALLS_ENDED, Envelope
+from stateflows_es.model.events import Unschedule, wire_name
 from stateflows_es.model.outcome import Instance, Outcome
 from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.driver import Driver, Finished
@@ -16,6 +17,8 @@ from stateflows_es.runtime.notifications.inboxes import Inboxes
 from stateflows_es.runtime.outside import Outside
 from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.streams.checkpoints import Result
+
+_UNSCHEDULE = wire_name(Unschedule)
 
 
 class Regulars:
@@ -39,14 +42,17 @@ class Regulars:
         self._inboxes = inboxes
         self.finished: deque[Finished] = self._driver.finished
 
-    def depends_on_uncovered(
-        self, envelope: Envelope, stretch: Stretch, results: Sequence[Result], identities: Set[bytes]
-    ) -> bool:
+    def depends_on_uncovered(self, envelope: Envelope, stretch: Stretch, results: Sequence[Result]) -> bool:
         """Whether it is judged by a receipt or a schedule that only the next checkpoint will store."""
-        if envelope.identity in identities or (CALLS_ENDED in envelope.marks and results):
+        turns, event_id = [result.turn for result in results], envelope.event_id
+        if CALLS_ENDED in envelope.marks and turns:
             return True
+        if any(turn.envelope.event_id == event_id and turn.envelope.source == envelope.source for turn in turns):
+            return True
+        if envelope.type == _UNSCHEDULE:  # An occurrence that has run is spent only then.
+            return bool(stretch.turn.schedules or turns)
         is_scheduled = envelope.is_own and scheduling.ID in envelope.attributes
-        return is_scheduled and bool(stretch.turn.schedules or any(each.turn.outcome.schedules for each in results))
+        return is_scheduled and bool(stretch.turn.schedules or any(turn.outcome.schedules for turn in turns))
 
     def needs_no_turn(self, envelope: Envelope, now: int) -> bool:
         if envelope.marks and self._callees.needs_no_turn(envelope, now):

@@ -4,7 +4,8 @@ A batch is admitted by an ordinary turn, and a read is answered from the last ch
 the activity waits in the mailbox until the stream has run dry. Any other joins the backlog, to run within the stream.
 """
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Literal
 
@@ -16,7 +17,7 @@ from stateflows_es.model.envelope import CHECKPOINT, STREAM, Envelope
 from stateflows_es.model.events import wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import Outcome, problem
-from stateflows_es.model.statuses import INITIALIZED, Status
+from stateflows_es.model.statuses import Status
 from stateflows_es.model.tokens import TokensInput
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.calls.flights import Flights
@@ -29,6 +30,8 @@ from stateflows_es.runtime.releases import Releases
 from stateflows_es.runtime.streams.backlog import Backlog, Role, restore_backlogs
 from stateflows_es.runtime.streams.stream import Stream, Tools
 
+logger = logging.getLogger("stateflows")
+
 MAX_RUNNING = 1000
 MAX_REGULAR_EVENTS = 1000
 
@@ -36,7 +39,7 @@ _SLICE_MS = 4
 _SLICE_STEPS = 256
 _FINALIZE, _RESET, _INPUT = wire_name(events.Finalize), wire_name(events.Reset), wire_name(TokensInput)
 _BARE_CHECKPOINT = wire_name(events.ActivityCheckpoint)
-_LEAVE_THE_INSTANCE = {wire_name(each) for each in (*events.READS, events.Unschedule, events.Resume, events.Discard)}
+_LEAVE_THE_INSTANCE = {wire_name(each) for each in (*events.READS, events.Resume, events.Discard)}
 
 Verdict = Literal["ended", "waits", "runs"]
 
@@ -74,6 +77,8 @@ class Streams:
         for key, backlog in restore_backlogs(tools.ledger).items():
             if class_of(key) in pipelines:
                 self._open(key, backlog)
+            else:
+                logger.error("the stream of %s waits for a worker that can run it: this app has no such behavior", key)
 
     @property
     def has_work(self) -> bool:
@@ -91,30 +96,30 @@ class Streams:
         """Whether it can do nothing until a call is answered, or another worker takes over."""
         if (stream := self.by_key.get(key)) is None:
             return False
-        flight, stretch = self._flights.by_key.get(key), stream.stretch
-        return stream.is_stalled or bool(flight and flight.is_waiting and not (stretch and stretch.can_start))
+        flight, lap = self._flights.by_key.get(key), stream.lap
+        awaits_call = flight is not None and flight.is_waiting and not (lap and lap.stretch.can_start)
+        return awaits_call or stream.waits_for == "another worker"
+
+    def held_calls(self, key: str) -> Collection[str]:
+        """The ids of the calls to it that only a checkpoint will answer."""
+        return self.by_key[key].backlog.calls.values() if key in self.by_key else ()
 
     def take(self, envelope: Envelope, now: int, queued: bool) -> Verdict:
         """For the event at the head of a live stream's mailbox. `runs` leaves it to an ordinary turn."""
-        stream, kind = self.by_key[envelope.key], envelope.type
-        if stream.yielding is not None and (verdict := self._after_yield(stream, envelope, now, queued)):
-            return verdict
-        instance = self._tools.live.get(stream.key)[0]
-        if instance.lifecycle is not INITIALIZED:
-            return self._keep_waiting(stream, lambda: self._tools.live.get(stream.key)[0].lifecycle is INITIALIZED)
-        if scheduling.is_asked_for(envelope) or (kind in _LEAVE_THE_INSTANCE and CHECKPOINT not in envelope.flags):
-            return "runs"
-        if kind == _RESET and CHECKPOINT in envelope.flags:
-            stream.yielding = "asked"
-            return self._keep_waiting(stream, lambda: stream.yielding != "asked")
-        if kind in (_FINALIZE, _RESET) or starts_afresh(envelope) or embedding.version_to_start(envelope):
-            return self._keep_waiting(stream, lambda: False)
-        if STREAM in envelope.flags:
-            return self._take_batch(stream, instance.version, envelope, now, queued)
-        if kind == _INPUT and wants_output(envelope):
-            return "runs"
+        stream, kind, role = self.by_key[envelope.key], envelope.type, _role_of(envelope)
+        if stream.needs_the_instance:
+            return self._keep_waiting(stream, lambda: not stream.needs_the_instance)
         if stream.backlog.events >= MAX_REGULAR_EVENTS:
             return self._keep_waiting(stream, lambda: stream.backlog.events < MAX_REGULAR_EVENTS)
+        if role != "reset" and not scheduling.is_asked_for(envelope):
+            if kind in _LEAVE_THE_INSTANCE and CHECKPOINT not in envelope.flags:
+                return "runs"
+            if kind in (_FINALIZE, _RESET) or starts_afresh(envelope) or embedding.version_to_start(envelope):
+                return self._keep_waiting(stream, lambda: False)
+            if STREAM in envelope.flags:
+                return self._take_batch(stream, envelope, now, queued)
+            if kind == _INPUT and wants_output(envelope):
+                return "runs"
         self._admit_event(stream, envelope, queued)
         return "ended"
 
@@ -130,7 +135,7 @@ class Streams:
     def takes_over(self, turn: Finished, queued: bool) -> bool:
         """The stream has the data. If an interceptor has changed it in an ordinary turn, that runs again in there."""
         stream, after = self.by_key[turn.envelope.key], turn.outcome.instance
-        if stream.yielding == "granted" or after is None or after.data == turn.before[0].data:
+        if after is None or after.data == turn.before[0].data:
             return False
         self._admit_event(stream, turn.envelope, queued)
         return True
@@ -145,7 +150,7 @@ class Streams:
             self._awaiting_commit[key] = commits - 1
             if commits == 1 or not self._tools.ledger.is_uncommitted(instances.TABLE + key):
                 del self._awaiting_commit[key]
-                self.by_key[key].awaits_commit = False
+                self.by_key[key].waits_for = None
                 self.wake(key)
 
     def drain(self) -> None:
@@ -175,20 +180,17 @@ class Streams:
 
     def _step(self, stream: Stream, now: int) -> None:
         key = stream.key
-        if stream.yielding == "granted" and key not in self._heads and key not in self._mailboxes.ready:
-            # The reset has had its turn, unless that is still running.
-            stream.yielding = "granted" if key in self._tools.outside.suspended else None
         if key not in self._running and len(self._running) >= MAX_RUNNING:
             self._queued[key] = None
             return
-        if stream.step(now, may_begin=not self.draining):
+        if stream.step(now, is_draining=self.draining):
             self._ready[key] = None
         (self._running.add if stream.is_running else self._running.discard)(key)
         if self._queued and len(self._running) < MAX_RUNNING:
             # Ahead of this one, which would otherwise take the room again.
             del self._queued[first := next(iter(self._queued))]
             self._ready = {first: None} | self._ready
-        if stream.awaits_commit:
+        if stream.waits_for == "commit":
             self._awaiting_commit.setdefault(key, 2)
         if stream.is_over:
             self._close(stream)
@@ -207,42 +209,45 @@ class Streams:
         del self.by_key[key]
         self._ready.pop(key, None)
         self._queued.pop(key, None)
-        self._flights.end_stream(key, is_turn_running=key in self._tools.outside.suspended)
+        self._flights.end_stream(key)
 
     def _keep_waiting(self, stream: Stream, may_go_on: Callable[[], bool]) -> Verdict:
         self._heads[stream.key] = may_go_on
         self.wake(stream.key)
         return "waits"
 
-    def _after_yield(self, stream: Stream, envelope: Envelope, now: int, queued: bool) -> Verdict | None:
-        is_the_reset = envelope.type == _RESET and CHECKPOINT in envelope.flags
-        self.wake(stream.key)
-        if is_the_reset and isinstance(error := stream.yielding, Exception):
-            stream.yielding = None
-            self._tools.checkpoints.fail_event(self._pipelines[class_of(stream.key)], envelope, error, now)
-            self._endings.move_on(stream.key, [], queued)
-            return "ended"
-        if is_the_reset and stream.yielding == "granted":
-            return "runs"
-        stream.yielding = None
-        return None
-
-    def _take_batch(self, stream: Stream, version: int, batch: Envelope, now: int, queued: bool) -> Verdict:
-        engine = self._pipelines[class_of(stream.key)].engines.get(version)
+    def _take_batch(self, stream: Stream, batch: Envelope, now: int, queued: bool) -> Verdict:
+        instance = self._tools.live.get(stream.key)[0]
+        engine = self._pipelines[class_of(stream.key)].engines.get(instance.version)
         if not isinstance(engine, ActivityEngine) or batch.type != _INPUT:
             return "runs"
         limit = engine.graph.max_queued_stream_events
         if stream.batches < limit or not self._releases.would_run(batch, now):
-            return "runs"
+            if not stream.backlog.stored["offer"]:
+                return "runs"
+            # It must not overtake an offer, and may be a copy of one that has no receipt yet.
+            self._admit_event(stream, batch, queued)
+            return "ended"
         if not batch.is_awaited(now):
             return self._keep_waiting(stream, lambda: stream.batches < limit)
         cause = problem(f"the stream has {limit:,} batches that are not finished, which is its limit; send this again")
-        revision = self._tools.live.get(stream.key)[0].revision
-        self._endings.reply(batch, Outcome(Status.OVERLOADED, revision, errors=[cause]))
+        self._endings.reply(batch, Outcome(Status.OVERLOADED, instance.revision, errors=[cause]))
         self._endings.move_on(stream.key, [], queued)
         return "ended"
 
     def _admit_event(self, stream: Stream, envelope: Envelope, queued: bool) -> None:
-        role: Role = "barrier" if CHECKPOINT in envelope.flags else "event"
-        stream.admit(envelope, "checkpoint" if envelope.type == _BARE_CHECKPOINT else role)
+        stream.backlog.add(envelope, _role_of(envelope))
+        self.wake(stream.key)
         self._endings.move_on(stream.key, [], queued)
+
+
+def _role_of(envelope: Envelope) -> Role:
+    if scheduling.is_asked_for(envelope):
+        return "event"
+    if STREAM in envelope.flags:
+        return "offer"
+    if envelope.type == _BARE_CHECKPOINT:
+        return "checkpoint"
+    if CHECKPOINT in envelope.flags:
+        return "reset" if envelope.type == _RESET else "barrier"
+    return "event"
