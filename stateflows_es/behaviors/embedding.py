@@ -18,7 +18,7 @@ from stateflows_es.model.envelope import FORCED_RESET, Envelope
 from stateflows_es.model.events import BUILT_INS, Finalize, Initialize, Reset, wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import Instance, Outcome, Send
-from stateflows_es.model.statuses import FINALIZED, INITIALIZED, Status
+from stateflows_es.model.statuses import FINALIZED, INITIALIZED, NOT_INITIALIZED, Status
 
 _HOSTS_COMMANDS = (Initialize, Finalize, Reset)
 
@@ -92,7 +92,7 @@ def _admit(turn: Turn, errand: Errand | None) -> Status | None:
         if type(turn.trigger) in _HOSTS_COMMANDS or FORCED_RESET in turn.envelope.flags:
             turn.refusal = f"only its host, {turn.lineage[0]}, starts and ends an embedded behavior"
             return Status.REJECTED
-        if entry is None and turn.lifecycle is not FINALIZED and turn.envelope.type not in BUILT_INS:
+        if turn.lifecycle is NOT_INITIALIZED and turn.envelope.type not in BUILT_INS:
             turn.refusal = f"the embedded behavior is not running; its host, {turn.lineage[0]}, starts it"
             return Status.REJECTED
     elif errand.kind in ("forward", "stop", "own") and errand.entry != entry:

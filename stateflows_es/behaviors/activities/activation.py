@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, 
 from contextlib import contextmanager
 from functools import partial
 from inspect import isawaitable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar, Union, get_args, get_origin
 
 from msgspec.structs import replace
 
@@ -23,6 +23,8 @@ from stateflows_es.model.errors import UsageError
 from stateflows_es.model.tokens import token_types
 
 T = TypeVar("T")
+
+_UNIONS = (Union, types.UnionType)
 
 
 class Activation:
@@ -58,17 +60,17 @@ class Activation:
         self._bad_write: Exception | None = None
 
     def tokens(self, wanted: Sequence[type[T]]) -> list[T]:
-        return _values(self._firing.tokens, token_types(wanted))
+        return _values(self._firing.tokens, _classes(wanted))
 
     def selection(self, wanted: Sequence[type[T]]) -> list[T]:
         chunk = next((frame.selection for frame in self._firing.frame.outwards() if frame.selection), ())
-        return _values(chunk, token_types(wanted))
+        return _values(chunk, _classes(wanted))
 
     def add_output(self, output: Iterable[object]) -> None:
         self.output += filter(None, map(self._kinds.token, output))
 
     def pass_on(self, wanted: Sequence[type]) -> None:
-        kinds: tuple[type, ...] | None = token_types(wanted) if wanted else None
+        kinds = _classes(wanted) if wanted else None
         self.output += [token for token in self._firing.tokens if kinds is None or fits(token.kind, kinds)]
 
     def arguments(self, parameters: Iterable[Parameter]) -> dict[str, object]:
@@ -87,6 +89,8 @@ class Activation:
 
     async def call(self, function: Callable[..., object], /, *arguments: object, **tokens: object) -> object:
         """Runs a user's function. Once the firing is cancelled, it raises instead of giving the result."""
+        if self._firing.is_cancelled:
+            raise Cancelled
         try:
             result = function(self.ctx, *arguments, **tokens)
             if isawaitable(result):
@@ -111,7 +115,7 @@ class Activation:
 
     def void(self) -> None:
         """From now on, whatever it writes, sends or publishes goes nowhere (AC-38)."""
-        turn, port = self.turn, Port()
+        turn, port = self.turn, _DeadEnd()
         port.services, port.app = turn.port.services, turn.port.app
         turn.port, turn.is_interrupted, self.event_turn = port, True, turn
         turn.publications, turn.sends, turn.schedules = [], [], {}
@@ -130,6 +134,7 @@ class Activation:
         steps: Generator[Any, Any, object] = body if isinstance(body, Generator) else body.__await__()
         resume: Callable[[], object] = partial(steps.send, None)
         while True:
+            self.turn.ended |= self._holder.ended
             try:
                 if self._firing.is_cancelled:
                     with self._undoing_writes():
@@ -164,6 +169,21 @@ class Activation:
 
 class Cancelled(BaseException):
     """Ends a firing whose body has returned although it was cancelled."""
+
+
+class _DeadEnd(Port):
+    async def run(self, *_: object) -> NoReturn:
+        raise UsageError("ctx.run() cannot begin: this node's work has been cancelled")
+
+    async def call(self, *_: object) -> NoReturn:
+        raise UsageError("ctx.call() cannot begin: this node's work has been cancelled")
+
+
+def _classes(wanted: Sequence[Any]) -> tuple[type, ...]:
+    """A union stands for its members, as it does on a flow."""
+    return token_types(
+        [kind for each in wanted for kind in (get_args(each) if get_origin(each) in _UNIONS else [each])]
+    )
 
 
 def _values(tokens: Iterable[Token], wanted: tuple[type, ...]) -> list[Any]:

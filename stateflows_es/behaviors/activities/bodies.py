@@ -28,7 +28,7 @@ async def execute(firing: Firing, activation: Activation, scopes: Scopes) -> Non
     elif kind == "final":
         assert firing.frame.invocation is not None
         scopes.complete(firing.frame.invocation, firing.cause, firing)
-    elif kind == "output":
+    elif kind == "output" and firing.tokens:
         collect(firing, activation, firing.tokens)
 
 

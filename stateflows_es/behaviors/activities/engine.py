@@ -1,25 +1,26 @@
 """An activity, as the pipeline uses it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from stateflows_es.behaviors.activities.activation import Activation
 from stateflows_es.behaviors.activities.agenda import armed_for
 from stateflows_es.behaviors.activities.batches import Unfit, read_batch, written
 from stateflows_es.behaviors.activities.causes import Cause, Source
 from stateflows_es.behaviors.activities.graph import Graph, Node
 from stateflows_es.behaviors.activities.image import Catalog
+from stateflows_es.behaviors.activities.initializing import Initializing
 from stateflows_es.behaviors.activities.kinds import Token
-from stateflows_es.behaviors.activities.marking import Firing, Frame
+from stateflows_es.behaviors.activities.marking import Frame
 from stateflows_es.behaviors.activities.run import Run
 from stateflows_es.behaviors.customs import Customs
+from stateflows_es.behaviors.errands import own_entry
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.entries import errand_of
 from stateflows_es.model.envelope import CALL, STREAM, Envelope
-from stateflows_es.model.errors import UsageError, describe
+from stateflows_es.model.errors import describe
 from stateflows_es.model.events import Event, Initialize, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import INITIALIZED, NOT_INITIALIZED, Status
@@ -51,15 +52,18 @@ class ActivityEngine:
             return _refuse(
                 turn, "Stream: the activity has initializers for its own events, so one of those comes first"
             )
-        if not (is_typed or None in self._initializers):
-            return Status.NOT_INITIALIZED
         try:
             batch = self._batch_of(turn)
         except Unfit as unfit:
             return _turn_away(turn, unfit)
+        if not (is_typed or None in self._initializers):
+            return Status.NOT_INITIALIZED
         run, cause = Run(self.name, self.catalog, turn), _cause_of(turn)
+        turn.data = self.graph.data_type and self.graph.data_type()
+        turn.lifecycle, turn.moved = INITIALIZED, True
         try:
-            tokens = await self._run_initializer(cause, self._initializers[kind if is_typed else None], is_typed)
+            initializer = Initializing(self.name, self.catalog, cause)
+            tokens = await initializer.run(self._initializers[kind if is_typed else None], is_typed)
         except Exception as error:
             if not is_stream:
                 raise
@@ -67,17 +71,20 @@ class ActivityEngine:
         if tokens is None:
             turn.lifecycle = NOT_INITIALIZED
             return _refuse(turn, "Stream: the initializer declined") if is_stream else Status.NOT_INITIALIZED
+        if turn.is_interrupted:
+            return Status.CANCELLED
         is_explicit = is_typed or kind is Initialize
         if is_typed:
             cause.on_offer = turn.trigger
-        run.feed(turn.derive("start"), [*tokens, *(handed := self._handed_over(turn))], cause)
+        run.feed(turn.derive("start"), [*tokens, *self._handed_over(turn)], cause)
         await self._work(run, turn, cause)
-        if is_explicit or run.root is None:
-            status = Status.INITIALIZED if is_explicit else Status.CONSUMED if handed else Status.NOT_CONSUMED
-        else:
+        status = Status.INITIALIZED if is_explicit else Status.NOT_CONSUMED
+        if not is_explicit and run.root is not None:
             status = self._deliver(run, turn, cause, batch)
             await self._work(run, turn, cause)
-        return self._conclude(run, turn, cause, Status.CONSUMED if handed and not is_explicit else status)
+        if status is Status.NOT_CONSUMED and errand_of(turn.envelope) is not None:
+            status = Status.CONSUMED  # A host's event is there to start it.
+        return await self._conclude(run, turn, cause, status)
 
     async def handle(self, turn: Turn) -> Status:
         try:
@@ -85,6 +92,8 @@ class ActivityEngine:
         except Unfit as unfit:
             return _turn_away(turn, unfit)
         stretch, cause = turn.port.stretch, _cause_of(turn)
+        if turn.is_interrupted:  # While an interceptor waited.
+            return Status.CANCELLED
         if stretch is not None and stretch.is_ending:
             return Status.NOT_CONSUMED
         if batch is not None and STREAM in turn.envelope.flags:
@@ -102,7 +111,7 @@ class ActivityEngine:
             run.load()
             status = self._deliver(run, turn, cause, batch)
             await self._work(run, turn, cause)
-            return self._conclude(run, turn, cause, status)
+            return await self._conclude(run, turn, cause, status)
         status = self._deliver(stretch.run, turn, cause, batch)
         await stretch.wait_for(cause)
         _raise_first(cause)
@@ -148,20 +157,6 @@ class ActivityEngine:
             return []
         return [token] if (token := self.catalog.kinds.token(turn.trigger)) else []
 
-    async def _run_initializer(self, cause: Cause, function: Any, is_typed: bool) -> list[Token] | None:
-        """Gives the input that it has supplied, or None if it has declined."""
-        turn = cause.turn
-        turn.data = self.graph.data_type and self.graph.data_type()
-        turn.lifecycle, turn.moved = INITIALIZED, True
-        firing = Firing(self.graph.root, Frame(None), "open", turn.derive("initializer"), (), cause)
-        activation = Activation(firing, self.catalog.kinds, is_live=False)
-        perform: Callable[..., Any] = partial(activation.call, function or _consent, *([turn.trigger] * is_typed))
-        consent = await activation.observe(("initializer", self.name), perform)
-        activation.turn.ended = True
-        if not isinstance(consent, bool | None):
-            raise UsageError(f"an activity's initializer changes ctx.data, and returns None or False; not {consent!r}")
-        return None if consent is False else activation.output
-
     def _deliver(self, run: Run, turn: Turn, cause: Cause, batch: Sequence[Token] | None) -> Status:
         event = turn.trigger
         if batch is not None and STREAM in turn.envelope.flags:
@@ -181,9 +176,6 @@ class ActivityEngine:
         turn.on_interrupt = partial(run.finish, cause)
         try:
             await run.scheduler.work()
-            if turn.is_interrupted and run.root is not None:
-                run.finish(cause)
-                await run.scheduler.work()
         except BaseException:  # The turn has been dropped, or has missed its deadline.
             run.scopes.abandon(run.top)
             raise
@@ -191,17 +183,17 @@ class ActivityEngine:
             turn.on_interrupt = None
         _raise_first(cause)
 
-    def _conclude(self, run: Run, turn: Turn, cause: Cause, status: Status) -> Status:
+    async def _conclude(self, run: Run, turn: Turn, cause: Cause, status: Status) -> Status:
+        if turn.lineage and own_entry(turn) is None and not any(frame.armed for frame in run.top.walk()):
+            # As a guard or an effect it has had all its input, so its pins do not keep it.
+            run.finish(cause)
+            await self._work(run, turn, cause)
         run.save()
         if turn.lineage:
             turn.output = [token.value for token in cause.output]
         if type(turn.trigger) is TokensInput and status is Status.CONSUMED and wants_output(turn.envelope):
             turn.response = write_batch(written(cause.output))
         return Status.CANCELLED if turn.is_interrupted else status
-
-
-def _consent(ctx: object) -> None:
-    pass
 
 
 def _cause_of(turn: Turn) -> Cause:

@@ -32,17 +32,37 @@ class Parcel(NamedTuple):
     id: str
     tokens: Sequence[Token]
     cause: Cause | None
-    """None if it is left from an earlier turn."""
+    """None if it is left from an earlier turn, or stands for the parcels of several causes."""
 
 
 @dataclass(slots=True)
 class Queue:
     parcels: list[Parcel] = field(default_factory=list)
     size: int = 0
+    _held: set[Token] | None = None
+    """Made for the second parcel: most are taken as soon as they come."""
 
     def add(self, flow: Flow, parcel: Parcel) -> None:
+        """It grows only by what a firing would notice, so a flow that is never taken does not record its history."""
+        if self.parcels:
+            parcel = self._without_held(parcel)
+            if not parcel.tokens and (self.size >= flow.weight or not flow.is_control):
+                last = self.parcels[-1]
+                self.parcels[-1] = Parcel(parcel.id, last.tokens, last.cause if last.cause is parcel.cause else None)
+                return
         self.parcels.append(parcel)
         self.size += 1 if flow.is_control else len(parcel.tokens)
+
+    def renew(self, id: str) -> None:
+        """For a store's tokens, which each invocation of a scope gets again: the firings that take them must differ."""
+        self.parcels[-1] = self.parcels[-1]._replace(id=derive(self.parcels[-1].id, id))
+
+    def _without_held(self, parcel: Parcel) -> Parcel:
+        if self._held is None:
+            self._held = set(self.parcels[0].tokens)
+        new = [token for token in parcel.tokens if token not in self._held]
+        self._held.update(new)
+        return Parcel(parcel.id, new, parcel.cause)
 
 
 def tokens_of(parcels: Iterable[Parcel]) -> list[Token]:
@@ -130,6 +150,10 @@ class Frame:
             yield frame
             frame = frame.parent
 
+    def runs(self, node: Node) -> bool:
+        """Whether it is the node's own frame, and not one where its tokens wait for its scope."""
+        return self.invocation is not None and self.invocation.node is node.scope
+
     def is_ready(self, flow: Flow, more: int = 0) -> bool:
         queue = self.queues.get(flow)
         return (queue is not None or more > 0) and (queue.size if queue else 0) + more >= flow.weight
@@ -146,7 +170,7 @@ class Frame:
 
     def home_of(self, target: Node) -> Frame:
         """Where tokens for a node wait: in its own frame or, if its scope is not active, the nearest around it."""
-        if self.invocation is not None and self.invocation.node is target.scope:
+        if self.runs(target):
             return self
         scopes = list(target.scopes())
         frame = next(each for each in self.outwards() if each.invocation and each.invocation.node in scopes)

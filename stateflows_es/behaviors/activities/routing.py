@@ -19,7 +19,7 @@ class Routing:
         self._scopes = scopes
 
     async def route(self, firing: Firing, activation: Activation, flows: Sequence[Flow]) -> None:
-        """Every guard runs before any token is queued, so a guard that raises leaves the marking as it was."""
+        """All the user's code runs before any token is queued, so the delivery is whole or not at all."""
         frame, is_exclusive = firing.frame, firing.node.is_exclusive
         offered = left = [*dict.fromkeys(activation.output), _CONTROL]
         deliveries: list[tuple[Flow, list[Token]]] = []
@@ -30,6 +30,8 @@ class Routing:
                 deliveries.append((flow, [token for token in passed.values() if token is not _CONTROL]))
             if passed and (not is_exclusive or frame.home_of(flow.target).is_ready(flow, len(passed))):
                 left = [token for token in left if token not in passed]
+        if activation.turn.observers:
+            await _show_targets(activation, frame, deliveries)
         if firing.is_cancelled:
             raise Cancelled
         targets: dict[Node, Frame] = {}
@@ -37,18 +39,10 @@ class Routing:
         for number, (flow, tokens) in enumerate(deliveries):
             home = frame.home_of(flow.target)
             home.queues.setdefault(flow, Queue()).add(flow, Parcel(f"{firing.id}.{number}", tokens, cause))
-            if home.is_ready(flow) and home.invocation and home.invocation.node is flow.target.scope:
+            if home.is_ready(flow) and home.runs(flow.target):
                 targets[flow.target] = home
-        if not activation.turn.observers:
-            for target, home in targets.items():
-                self._scopes.try_node(target, home, cause, firing.id)
-            return
-
-        async def activate(target: Node, home: Frame) -> None:
-            self._scopes.try_node(target, home, cause, firing.id)
-
         for target, home in targets.items():
-            await activation.observe(("activate", target.name, home.can_fire(target)), activate, target, home)
+            self._scopes.try_node(target, home, cause, firing.id)
 
     async def _pass(self, activation: Activation, flow: Flow, offered: list[Token]) -> dict[Token, Token]:
         """Each token that the flow accepts, with what it has become."""
@@ -73,6 +67,25 @@ class Routing:
         if stage.kind == "guard":
             return bool(result)
         if not fits(type(result), stage.gives) or (made := self._kinds.token(result)) is None:
-            gives = f"is to give {names_in(stage.gives)}, and gave a {type(result).__name__}"
+            gives = f"is to give {names_in(stage.gives)}, not {type(result).__name__}"
             raise UsageError(f"the transformation {name_of(function)} {gives}")
         return made
+
+
+async def _show_targets(activation: Activation, frame: Frame, deliveries: list[tuple[Flow, list[Token]]]) -> None:
+    """Before the delivery, which an observer that waits must not split: a final node could then cancel the rest."""
+    more = {flow: 1 if flow.is_control else len(tokens) for flow, tokens in deliveries}
+    for target in dict.fromkeys(flow.target for flow in more):
+        home = frame.home_of(target)
+        ready = [
+            flow
+            for flow in target.incoming
+            if home.is_ready(flow, more.get(flow, 0)) or (flow in more and not flow.weight)
+        ]
+        if home.runs(target) and more.keys() & ready:
+            is_enabled = target.fires_on_any or len(ready) == len(target.incoming)
+            await activation.observe(("activate", target.name, is_enabled), _nothing)
+
+
+async def _nothing() -> None:
+    pass

@@ -106,6 +106,8 @@ class Scopes:
             return
         for flow in [flow for flow in parent.queues if node in flow.target.scopes()]:
             frame.queues[flow] = parent.queues.pop(flow)
+            if flow.source.kind == "store":
+                frame.queues[flow].renew(firing.id)
         for target in dict.fromkeys(flow.target for flow in frame.queues if flow.target.scope is node):
             self.try_node(target, frame, cause, firing.id)
         if not frame.work:
@@ -175,6 +177,7 @@ class Scopes:
             self._go_on_with_chunks(invocation, cause)
         elif invocation.stage == "ending" or not (node.stays or frame.armed or frame.invocations):
             del invocation.frames[frame]
+            _drop_tokens(frame)
             self._close(invocation, frame.collected, cause)
         else:
             if parcels := frame.collected:
@@ -202,12 +205,12 @@ class Scopes:
             parent.invocations[node].waiting = invocation.waiting
 
     def _clear(self, frame: Frame, firings: list[Firing]) -> None:
-        frame.queues.clear()
         for node in list(frame.armed):
             self._agenda.disarm(node, frame)
         invocations, frame.invocations = frame.invocations, {}
         for invocation in invocations.values():
             self._discard(invocation)
+        _drop_tokens(frame)
         self._cancel(firings)
 
     def _discard(self, invocation: Invocation) -> None:
@@ -227,6 +230,15 @@ class Scopes:
         for arrival in invocation.pending:
             self._agenda.release(arrival)
         invocation.pending = deque()
+
+
+def _drop_tokens(frame: Frame) -> None:
+    """Those of a store outside the scope wait for its next invocation (AC-17)."""
+    if (invocation := frame.invocation) is not None:
+        for flow, queue in frame.queues.items():
+            if flow.source.kind == "store" and invocation.node not in flow.source.scopes():
+                invocation.parent.queues[flow] = queue
+    frame.queues.clear()
 
 
 def _has_room(invocation: Invocation) -> bool:

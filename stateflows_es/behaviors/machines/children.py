@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from stateflows_es.behaviors.behavior import Behavior
+from stateflows_es.behaviors.policy import Policy
 
 if TYPE_CHECKING:
     from stateflows_es.behaviors.machines.blueprint import Blueprint
@@ -38,22 +39,27 @@ def delegate_name(host: str, delegate: Behavior) -> str:
 
 
 def place_child(host: Behavior, state: str, child: Behavior) -> Behavior:
-    """It loses no event that its host would keep, and is not kept for ever if its host is not."""
-    placed, own, hosts = child._within(host, child_name(host.name, state)), child._policy, host._policy
-    if own.keep_finalized is None and not own.reset_on_finalize:
-        own = replace(own, keep_finalized=hosts.keep_finalized, reset_on_finalize=hosts.reset_on_finalize)
-    unhandled = hosts.on_unhandled if own.on_unhandled == "ignore" else own.on_unhandled
+    """It loses no event that its host would keep."""
+    placed, own = child._within(host, child_name(host.name, state)), _kept_like(host, child._policy)
+    unhandled = host._policy.on_unhandled if own.on_unhandled == "ignore" else own.on_unhandled
     placed._policy = replace(own, on_unhandled=unhandled, default_instance=False, stateless=False)
     return placed
 
 
 def place_delegate(host: Behavior, delegate: Behavior) -> Behavior:
-    """Each run starts afresh, so an action has nothing to store."""
+    """Each run starts afresh, so an action has nothing to store. An activity may have to wait."""
     placed = delegate._within(host, delegate_name(host.name, delegate))
-    placed._policy = replace(placed._policy, default_instance=False)
+    placed._policy = replace(_kept_like(host, placed._policy), default_instance=False)
     if delegate.kind == "Action":
         placed._policy = replace(placed._policy, stateless=True, keep_finalized=None, reset_on_finalize=False)
     return placed
+
+
+def _kept_like(host: Behavior, own: Policy) -> Policy:
+    """It is not kept for ever if its host is not."""
+    if own.keep_finalized is not None or own.reset_on_finalize:
+        return own
+    return replace(own, keep_finalized=host._policy.keep_finalized, reset_on_finalize=host._policy.reset_on_finalize)
 
 
 def delegates_of(machine: Blueprint) -> Iterator[Behavior]:
