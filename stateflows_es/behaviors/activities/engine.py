@@ -97,10 +97,7 @@ class ActivityEngine:
         if stretch is not None and stretch.is_ending:
             return Status.NOT_CONSUMED
         if batch is not None and STREAM in turn.envelope.flags:
-            if stretch is None:
-                turn.admits = True
-            else:
-                stretch.feed(turn.envelope)
+            turn.admits = True
             return Status.ACCEPTED
         if batch is not None and wants_output(turn.envelope) and turn.port.is_streaming(turn.envelope.key):
             return _refuse(
