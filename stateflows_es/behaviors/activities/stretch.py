@@ -1,5 +1,6 @@
 """A stream's work from one checkpoint to the next. Each stretch begins from the stored instance, as after a crash."""
 
+import math
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
@@ -8,9 +9,11 @@ from msgspec.structs import replace
 
 from stateflows_es.behaviors import embedding, lifecycle, occurrences
 from stateflows_es.behaviors.activities import values
+from stateflows_es.behaviors.activities.activation import Activation
 from stateflows_es.behaviors.activities.batches import read_batch
 from stateflows_es.behaviors.activities.causes import Cause, Loss, Source
 from stateflows_es.behaviors.activities.engine import ActivityEngine
+from stateflows_es.behaviors.activities.marking import Firing
 from stateflows_es.behaviors.activities.run import Run
 from stateflows_es.behaviors.hooks import Hooks
 from stateflows_es.behaviors.pipeline import Definition
@@ -33,6 +36,29 @@ class Mark(NamedTuple):
     answers: int = 0
 
 
+class Ration(NamedTuple):
+    """How much may begin in a stretch."""
+
+    inputs: float = math.inf
+    firings: float = math.inf
+    error: Exception | None = None
+    """The first firing fails with it instead of running. With no firings, all the ready work does."""
+
+
+class _RationedRun(Run):
+    ration: Ration
+
+    async def perform(self, firing: Firing) -> None:
+        _, firings, error = self.ration
+        self.ration = Ration(0, firings - 1)
+        self.scheduler.is_paused |= firings <= 1
+        if error is None:
+            await super().perform(firing)
+        else:
+            firing.activation = Activation(firing, self._kinds, is_live=True)
+            await self.faults.note(firing, firing.activation, error, is_handled=False)
+
+
 class Stretch:
     """`on_change` is called whenever it may have come to rest, or have room for more."""
 
@@ -51,6 +77,7 @@ class Stretch:
         now: int,
         port: Port,
         on_change: Callable[[], None],
+        ration: Ration,
     ) -> None:
         engine, self._policy, hooks, lineage = definition
         assert isinstance(engine, ActivityEngine)
@@ -66,8 +93,14 @@ class Stretch:
         self.turn = turn = begin_turn(instance, envelope, Checkpoint(), now, engine.data_codec, port, app_hooks)
         turn.lineage, turn.observers, turn.in_task = lineage, app_hooks.observers + hooks.observers, True
         handlers = hooks.exception_handlers + app_hooks.exception_handlers
-        self.run = Run(engine.name, engine.catalog, turn, on_change, handlers)
+        self.ration = ration
+        kind = Run if ration.firings == math.inf else _RationedRun
+        self.run = kind(engine.name, engine.catalog, turn, on_change, handlers)
         self.run.load()
+        if isinstance(self.run, _RationedRun):
+            self.run.ration = ration
+        if ration.error is not None and not ration.firings:
+            self.run.drop_work(ration.error)
 
     @property
     def has_work(self) -> bool:
@@ -163,10 +196,6 @@ class Stretch:
         """For one that will never run."""
         self.run.faults.note_dropped_work(error)
         return [loss._replace(status=Status.CANCELLED) for loss in self.losses]
-
-    def drop_work(self, error: Exception) -> None:
-        """For ready work whose result could never be stored. The instance is left without it, and with its data."""
-        self.run.drop_work(error)
 
     def abandon(self) -> None:
         self.run.scopes.abandon(self.run.top)

@@ -25,8 +25,6 @@ _CARRIED = ("barrier", "checkpoint")
 
 
 class Lap:
-    """At most `ration` inputs begin in it."""
-
     def __init__(
         self,
         pipeline: Pipeline,
@@ -34,7 +32,6 @@ class Lap:
         backlog: Backlog,
         checkpoints: Checkpoints,
         regulars: Regulars,
-        ration: float,
         wake: Callable[[], None],
     ) -> None:
         self.stretch = stretch
@@ -42,7 +39,7 @@ class Lap:
         self._backlog = backlog
         self._checkpoints = checkpoints
         self._regulars = regulars
-        self._ration = ration
+        self._most_inputs = stretch.ration.inputs
         self._barrier = Barrier(stretch, wake)
         self._event: Admitted | None = None
         """The regular event that is running."""
@@ -83,7 +80,7 @@ class Lap:
 
     def finish_work_first(self, error: Exception, now: int) -> None:
         """For a checkpoint that is too large, perhaps only by its ready work."""
-        asker, self._ration = self._asker(), 0
+        asker, self._most_inputs = self._asker(), 0
         self._barrier.lower()
         self._go_on_without_checkpoint(asker, error, now)
 
@@ -92,7 +89,7 @@ class Lap:
 
     @property
     def _may_begin_more(self) -> bool:
-        return len(self.begun) < self._ration and not self.has_carried
+        return len(self.begun) < self._most_inputs and not self.has_carried
 
     @property
     def _has_room(self) -> bool:

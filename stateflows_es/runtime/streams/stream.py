@@ -5,13 +5,11 @@ still in the backlog when the activity ended.
 """
 
 import logging
-import math
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from stateflows_es.behaviors.activities.stretch import Stretch
+from stateflows_es.behaviors.activities.stretch import Ration, Stretch
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import StateflowsError
@@ -26,6 +24,7 @@ from stateflows_es.runtime.streams.backlog import Admitted, Backlog
 from stateflows_es.runtime.streams.checkpoints import Checkpoints
 from stateflows_es.runtime.streams.lap import Lap
 from stateflows_es.runtime.streams.regulars import Regulars
+from stateflows_es.runtime.streams.search import Search
 from stateflows_es.runtime.timers import OverLimit
 
 logger = logging.getLogger("stateflows")
@@ -53,8 +52,7 @@ class Stream:
         self.waits_for: Literal["commit", "another worker"] | None = None
         self._has_work, self._batches_under_way = True, 0
         """As of the last checkpoint. A new owner has to look."""
-        self._rations: deque[int] = deque()
-        """How many inputs each of the next laps takes, in a search for the one that makes a checkpoint too large."""
+        self._search = Search()
         self._finalize: Envelope | None = None
 
     @property
@@ -66,6 +64,10 @@ class Stream:
     @property
     def is_running(self) -> bool:
         return self.lap is not None or self._event is not None
+
+    @property
+    def is_ending(self) -> bool:
+        return self._finalize is not None or (self.lap is not None and self.lap.stretch.is_ending)
 
     @property
     def is_over(self) -> bool:
@@ -92,7 +94,7 @@ class Stream:
     def step(self, now: int, *, is_draining: bool) -> bool:
         """Does one thing, and returns whether there may be another."""
         if (lap := self.lap) is None:
-            return not (is_draining or self.waits_for or self._event) and self._step_between_laps(now)
+            return not (is_draining or self.waits_for == "commit" or self._event) and self._step_between_laps(now)
         if self._finalize is not None:
             lap.stretch.interrupt(self._finalize)
         if (progress := lap.step(now, is_draining=is_draining)) != "has arrived":
@@ -132,9 +134,10 @@ class Stream:
         if reset := self._due_reset():
             self._start_event(reset, now)
         elif self._instance.lifecycle is INITIALIZED:
-            return bool(self._has_work or backlog.waiting) and self._begin_lap(now) is not None
+            return bool(self._has_work or backlog.waiting) and not self.waits_for and self._begin_lap(now)
         else:
             self._has_work, self._batches_under_way, self._finalize = False, 0, None
+            self._search, self.waits_for = Search(), None
             if not backlog.waiting or self._has_company:
                 return False
             if (entry := backlog.waiting[0]).role == "batch":
@@ -160,22 +163,21 @@ class Stream:
         if turn := regulars.start(self._pipeline, envelope, None, now):
             self.note_end_of_event(turn, now)
 
-    def _begin_lap(self, now: int) -> Lap | None:
-        tools = self._tools
+    def _begin_lap(self, now: int) -> bool:
         try:
-            stretch = self._stretch_from(self._instance, now)
+            stretch = self._stretch_from(self._instance, now, self._search.next_ration())
         except StateflowsError as error:
             self._stall(error)
-            return None
-        self._has_work, ration = stretch.has_work, self._rations.popleft() if self._rations else math.inf
-        self.lap = Lap(self._pipeline, stretch, self.backlog, tools.checkpoints, tools.regulars, ration, self._wake)
-        return self.lap
+            return False
+        self._has_work, tools = stretch.has_work, self._tools
+        self.lap = Lap(self._pipeline, stretch, self.backlog, tools.checkpoints, tools.regulars, self._wake)
+        return True
 
-    def _stretch_from(self, instance: Instance, now: int) -> Stretch:
+    def _stretch_from(self, instance: Instance, now: int, ration: Ration) -> Stretch:
         if (definition := self._pipeline.definitions.get(instance.version)) is None:
             raise StateflowsError(f"it is on version {instance.version}, which this worker does not have")
         port = self._tools.outside.for_stream(envelope := self._tools.checkpoints.envelope_for(self.key, now))
-        port.stretch = Stretch(definition, self._pipeline.app_hooks, instance, envelope, now, port, self._wake)
+        port.stretch = Stretch(definition, self._pipeline.app_hooks, instance, envelope, now, port, self._wake, ration)
         return port.stretch
 
     def _stall(self, error: Exception) -> None:
@@ -186,6 +188,7 @@ class Stream:
         accepted = self._tools.checkpoints.record(self._pipeline, lap.stretch, lap.results, now)
         self.backlog.cover(lap.begun, accepted)
         self._has_work, self._batches_under_way = lap.stretch.has_work, len(lap.stretch.run.agenda.batches)
+        self._search.note_checkpoint(lap.stretch.ration, has_work=self._has_work)
         if lap.has_carried and self._tools.ledger.is_uncommitted(instances.TABLE + self.key):
             self.waits_for = "commit"
         lap.end()
@@ -196,32 +199,29 @@ class Stream:
         if is_draining:
             self.abandon()
             return
-        if lap.stretch.has_work:
+        if lap.stretch.has_work and lap.stretch.ration.firings == Ration().firings:
             lap.finish_work_first(error, now)
             return
         lap.end()
         self.lap = None
-        if len(parts := [0] * self._has_work + [1] * len(lap.begun)) > 1:
+        if self._finalize is not None:
+            self._finalize = None  # It waits for the stream to run dry, and then has a turn that can fail.
+            self.backlog.put_back(lap.begun)
+        elif self._has_work + len(lap.begun) > 1:
             logger.warning("%s: %s. The inputs since the last one run again, one at a time", self.key, error)
             self.backlog.put_back(lap.begun)
-            self._rations.extendleft(reversed(parts))
+            self._search.separate(len(lap.begun), had_work=self._has_work)
         elif lap.begun:
             self._tools.checkpoints.fail_input(self._pipeline, self.backlog, lap.begun[0], error, now)
             self.backlog.cover(lap.begun)
-        elif self._finalize is not None:
-            self._finalize = None  # It gets an ordinary turn, which can fail.
-        elif not lap.stretch.run.scheduler.has_progressed:
+        elif not self._search.narrow(lap.stretch.ration, error):
             self._stall(error)
-        else:
-            self._rations.appendleft(0)
-            if again := self._begin_lap(now):
-                again.stretch.drop_work(error)
 
     def _dead_letter_work_of(self, instance: Instance, now: int) -> None:
         """For the ready work that a reset has discarded."""
         cause = StateflowsError("the activity was reset before this work was done")
         try:
-            losses = self._stretch_from(instance, now).unfinished_work(cause)
+            losses = self._stretch_from(instance, now, Ration()).unfinished_work(cause)
         except StateflowsError as error:
             logger.warning("the reset of %s has discarded work that this worker cannot read: %s", self.key, error)
         else:

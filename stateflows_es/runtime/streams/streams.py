@@ -221,6 +221,8 @@ class Streams:
         engine = self._pipelines[class_of(stream.key)].engines.get(instance.version)
         if not isinstance(engine, ActivityEngine) or batch.type != _INPUT:
             return "runs"
+        if stream.is_ending:
+            return self._keep_waiting(stream, lambda: not stream.is_ending)
         limit = engine.graph.max_queued_stream_events
         if stream.batches < limit or not self._releases.would_run(batch, now):
             if not stream.backlog.stored["offer"]:
