@@ -8,6 +8,7 @@ from functools import partial
 from inspect import isawaitable, signature
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
 
+from stateflows_es.behaviors.tasks import Signal
 from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import Event, Request
 from stateflows_es.model.outcome import Problem, problem
@@ -95,6 +96,10 @@ class Hooked:
         return function
 
 
+class _Making(list[Signal]):
+    """Stands for a hook whose factory is running, and has the other branches of an activity that wait for it."""
+
+
 def per_event(factory: Callable[[Context[Any]], HookT | Awaitable[HookT]]) -> HookT:
     """An interceptor, observer or exception handler that `factory(ctx)` makes anew for each event."""
     checked(factory, "a hook's factory", "ctx")
@@ -102,9 +107,18 @@ def per_event(factory: Callable[[Context[Any]], HookT | Awaitable[HookT]]) -> Ho
     async def hook(ctx: Context[Any], *arguments: object) -> object:
         turn = ctx._turn
         keeper = turn if turn.activation is None else turn.activation.event_turn
+        while isinstance(making := keeper.hooks_made.get(hook), _Making):
+            making.append(signal := turn.port.tasks.signal())
+            await turn.settle(signal.wait())
         if hook not in keeper.hooks_made:
-            made = await turn.settle(factory(ctx))
-            keeper.hooks_made = {hook: made, **keeper.hooks_made}
+            keeper.hooks_made = {**keeper.hooks_made, hook: (making := _Making())}
+            try:
+                made = await turn.settle(factory(ctx))
+                keeper.hooks_made = {**keeper.hooks_made, hook: made}
+            finally:
+                keeper.hooks_made = {key: each for key, each in keeper.hooks_made.items() if each is not making}
+                for signal in making:
+                    signal.set()
         return await turn.settle(keeper.hooks_made[hook](ctx, *arguments))
 
     hook.__qualname__ = f"made by {name_of(factory)}"

@@ -149,6 +149,16 @@ class Lab:
     async def statuses(self, *events):
         return [(await self.handle.send(event)).status for event in events]
 
+    async def catch_up(self):
+        """Returns once the worker has read all that was sent before."""
+        await self.host.client[self.activity["bystander"]].status()
+
+    @property
+    def stored(self):
+        """The instance's record."""
+        [cache] = self.host._worker.caches
+        return b"".join(value for _, value in cache.scan(f"instance/{self.one.key}"))
+
     @property
     def texts(self):
         return self.host.data(self.one).texts

@@ -7,9 +7,10 @@ from stateflows_es.behaviors import publishing
 from stateflows_es.behaviors.activities.activation import Activation
 from stateflows_es.behaviors.activities.agenda import Agenda
 from stateflows_es.behaviors.activities.bodies import values_in
-from stateflows_es.behaviors.activities.causes import Loss
+from stateflows_es.behaviors.activities.causes import Cause, Loss
 from stateflows_es.behaviors.activities.graph import Catch, Node
-from stateflows_es.behaviors.activities.marking import Firing, Frame, Parcel
+from stateflows_es.behaviors.activities.kinds import Token
+from stateflows_es.behaviors.activities.marking import Firing, Frame, Invocation, Parcel
 from stateflows_es.behaviors.activities.scopes import Scopes
 from stateflows_es.behaviors.hooks import ExceptionHandler, name_of
 from stateflows_es.model.errors import StateflowsError, as_exception, describe
@@ -83,6 +84,7 @@ class Faults:
             for node, invocation in frame.invocations.items():
                 left = (*invocation.pending, *invocation.waiting)
                 work += [(each.cause, node, each.tokens[each.taken :]) for each in left if each.cause]
+                work += _collected_by(invocation)
             for cause, node, tokens in work:
                 if tokens and cause.is_streamed:
                     self.losses.append(
@@ -117,6 +119,21 @@ class Faults:
         )
         with suppress(Exception):  # One of the app's hooks has refused it. There is nobody else to tell.
             publishing.publish(activation.turn, activation.ctx, failure)
+
+
+def _collected_by(invocation: Invocation) -> list[tuple[Cause, Node, list[Token]]]:
+    """The output that a busy scope has not emitted. An image does not say whose it is, so the work beside it does."""
+    parcels = [parcel for _, parcel in invocation.output]
+    parcels += [parcel for frame in invocation.frames for parcel in frame.collected]
+    if not parcels:
+        return []
+    near = [each for frame in invocation.frames for each in frame.walk()]
+    beside = [each.cause for each in invocation.pending]
+    beside += [firing.cause for frame in (*near, invocation.parent) for firing in frame.firings]
+    by_cause: dict[Cause | None, list[Token]] = {}
+    for parcel in parcels:
+        by_cause.setdefault(parcel.cause or next(filter(None, beside), None), []).extend(parcel.tokens)
+    return [(cause, invocation.node, tokens) for cause, tokens in by_cause.items() if cause]
 
 
 def _catch_of(node: Node, error: Exception) -> Catch | None:

@@ -125,9 +125,8 @@ class Run:
     async def _execute(self, firing: Firing, activation: Activation) -> None:
         node, phase = firing.node, firing.phase
         if phase == "run":
-            if node.kind == "final" and node.scope is self._root:
-                self.faults.note_dropped_work()
-            await activation.observe(("node", node.name), bodies.execute, firing, activation, self.scopes)
+            execute = self._end_root if node.kind == "final" and node.scope is self._root else bodies.execute
+            await activation.observe(("node", node.name), execute, firing, activation, self.scopes)
         elif phase == "arm":
             await self._set_timer(firing, activation)
         elif phase == "open":
@@ -138,6 +137,10 @@ class Run:
             if phase == "close":
                 step = ("finalizer", self._name) if node is self._root else ("finalize", node.name)
                 await activation.observe(step, _run_hooks, activation, node.on_finalize)
+
+    async def _end_root(self, firing: Firing, activation: Activation, scopes: Scopes) -> None:
+        self.faults.note_dropped_work()
+        await bodies.execute(firing, activation, scopes)
 
     async def _set_timer(self, firing: Firing, activation: Activation) -> None:
         node, trigger = firing.node, firing.node.trigger
