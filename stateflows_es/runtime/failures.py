@@ -11,7 +11,7 @@ import msgspec
 from stateflows_es.behaviors import embedding
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model import events
-from stateflows_es.model.envelope import SCHEDULE_ATTRIBUTES
+from stateflows_es.model.envelope import SCHEDULE_ATTRIBUTES, STREAM
 from stateflows_es.model.events import BUILT_INS, wire_name
 from stateflows_es.model.notifications import is_delivery
 from stateflows_es.model.outcome import HELD, Pause, problem
@@ -109,7 +109,8 @@ class Failures:
             held &= reaction.outcome.status is not Status.CONSUMED
 
         outcome = turn.outcome
-        outcome.errors = outcome.errors or [problem("no transition took it")]
+        unheard = "the activity is finalized" if STREAM in envelope.flags else "no transition took it"
+        outcome.errors = outcome.errors or [problem(unheard)]
         if held:
             self._recorder.reply(envelope, outcome)  # A call's receipt would answer for it after a resume.
         else:

@@ -436,8 +436,9 @@ async def test_ac_55_a_reset_with_the_flag_survives_a_crash_and_stays_behind_ear
         assert sorted(output(host) + [n for n, _ in lost(host)]) == [0]
 
 
-async def test_ac_55_a_reset_that_times_out_or_is_refused_discards_nothing():
-    line = Line(barrier_timeout=SHORT)
+@pytest.mark.parametrize("times_out", [False, True])
+async def test_ac_55_a_reset_that_times_out_or_is_refused_discards_nothing(times_out):
+    line = Line(barrier_timeout=SHORT if times_out else HOUR)
 
     @line.activity.interceptor
     async def guard(ctx, event, proceed):
@@ -448,11 +449,10 @@ async def test_ac_55_a_reset_that_times_out_or_is_refused_discards_nothing():
 
     async with line.host() as host:
         handle = await line.hold(host)
-        assert (await handle.send(events.Reset(), headers=CHECKPOINT)).status == "Failed"
-        stream_of(host, line.one).lap._barrier._timeout = 60
-        assert (
-            await checkpoint_during(host, line, handle.send(events.Reset(), headers=CHECKPOINT))
-        ).status == "Rejected"
+        reset = handle.send(events.Reset(), headers=CHECKPOINT)
+        result = await (reset if times_out else checkpoint_during(host, line, reset))
+        assert result.status == ("Failed" if times_out else "Rejected")
+        line.release()
         await host.settle()
         assert (line.in_a, output(host), lost(host)) == ([0], [0], [])
 

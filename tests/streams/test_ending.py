@@ -50,6 +50,7 @@ async def test_a_queued_finalize_waits_for_accepted_batches_and_later_ones_are_d
         assert (await result).status == "Consumed"
         await host.settle()
         assert (output(host), said(host), lost(host)) == ([0, 1], ["end"], [(2, "NotConsumed")])
+        assert host.dead_letters()[0].error == "the activity is finalized"
 
 
 @pytest.mark.parametrize("event", [events.Reset(), Act()], ids=["Reset", "ForcedReset"])

@@ -101,7 +101,11 @@ async def test_accepted_input_is_never_lost_and_output_appears_once(seed, monkey
             await handle.post(end, headers=CHECKPOINT if isinstance(end, events.Reset) else None)
         await host.settle()
 
-        assert sorted(output(host) + [n for n, _ in lost(host)]) == tokens
+        # A batch whose admission was cancelled has no receipt, so a copy of it is turned away too.
+        cancelled = [letter for letter in host.dead_letters() if "came while it ran" in letter.error]
+        twice = {token["data"]["n"] for letter in cancelled for token in letter.data["tokens"]}
+        dropped = [n for n, status in lost(host) if not (n in twice and status == "NotConsumed")]
+        assert sorted(output(host) + dropped) == tokens
         paid, called = ([int(text) for text in desks.texts(host, by)] for by in (desk.one, desk.two))
         assert len(set(paid)) == len(paid) and len(set(called)) == len(called) and set(output(host)) <= set(paid)
         assert not {"admitted", "streaming", "parked"} & desks.stored(host) and caplog.text == ""
