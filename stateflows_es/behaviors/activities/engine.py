@@ -20,7 +20,7 @@ from stateflows_es.behaviors.errands import own_entry
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.entries import errand_of
 from stateflows_es.model.envelope import CALL, STREAM, Envelope
-from stateflows_es.model.errors import describe
+from stateflows_es.model.errors import StateflowsError, describe
 from stateflows_es.model.events import Event, Initialize, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import INITIALIZED, NOT_INITIALIZED, Status
@@ -170,6 +170,8 @@ class ActivityEngine:
         return Status.CONSUMED
 
     async def _work(self, run: Run, turn: Turn, cause: Cause) -> None:
+        if turn.ended:  # An initializer or an interceptor has ignored its cancellation.
+            raise StateflowsError("the turn has ended")
         turn.on_interrupt = partial(run.finish, cause)
         try:
             await run.scheduler.work()
