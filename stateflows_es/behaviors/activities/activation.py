@@ -113,6 +113,13 @@ class Activation:
             return perform(*arguments)
         return observe(self.turn, self.ctx, Step(*step), partial(perform, *arguments))
 
+    def end(self) -> None:
+        """Unties its cycles, or its tokens would wait for the garbage collector. A cancelled body may still run."""
+        self.turn.ended = True
+        if not self._firing.is_cancelled:
+            self._firing.activation = self._firing.stop = None
+            del self.turn, self.ctx
+
     def void(self) -> None:
         """From now on, whatever it writes, sends or publishes goes nowhere (AC-38)."""
         turn, port = self.turn, _DeadEnd()

@@ -84,7 +84,7 @@ class Firing:
     event: object = None
     """For an accept node. Such a firing never outlasts its event."""
     activation: Activation | None = None
-    """From when it starts."""
+    """While it runs."""
     stop: Callable[[], object] | None = None
     """Cancels its task, if it has one."""
     is_cancelled: bool = False

@@ -101,7 +101,7 @@ class Run:
 
     def note_end(self, firing: Firing) -> None:
         if firing.activation is not None:
-            firing.activation.turn.ended = True
+            firing.activation.end()
         self.scopes.note_end(firing)
 
     async def _fire(self, firing: Firing, activation: Activation) -> None:

@@ -221,6 +221,11 @@ class Stretch:
             return outcome
         raise AssertionError("an activity has no children to stop, so nothing here can wait")
 
+    def let_go(self) -> None:
+        """Once its output is journaled, which would otherwise wait for the garbage collector."""
+        self.turn.publications.clear()
+        self.turn.sends.clear()
+
     def _keep_data(self) -> None:
         """For what no firing answers for: an observer's write, or that of a task which a body has left behind."""
         try:

@@ -19,6 +19,8 @@ logger = logging.getLogger("stateflows")
 
 # More batches begin only while those under way are smaller than this, which keeps ready work small.
 _WINDOW_BYTES = 256 * 1024
+# Or than this, while there is work to start: more would only wait, and be written into the next checkpoint.
+_BUSY_WINDOW_BYTES = 16 * 1024
 # Regular events that follow each other within this many seconds share a checkpoint.
 _SHARING = 0.05
 _CARRIED = ("barrier", "checkpoint")
@@ -93,7 +95,8 @@ class Lap:
 
     @property
     def _has_room(self) -> bool:
-        return self.stretch.run.agenda.batch_bytes < _WINDOW_BYTES
+        window = _BUSY_WINDOW_BYTES if self.stretch.can_start and not self._backlog.events else _WINDOW_BYTES
+        return self.stretch.run.agenda.batch_bytes < window
 
     def _asker(self) -> Admitted | None:
         """The event that asks for a checkpoint, if its turn has come. A bare request passes batches that must wait."""

@@ -192,6 +192,7 @@ class Stream:
         if lap.has_carried and self._tools.ledger.is_uncommitted(instances.TABLE + self.key):
             self.waits_for = "commit"
         lap.end()
+        lap.stretch.let_go()
         self.lap = None
 
     def _handle_oversize(self, lap: Lap, error: OverLimit, is_draining: bool, now: int) -> None:
