@@ -29,6 +29,10 @@ class Pay(Event):
     cents: int = 0
 
 
+class Namesake(Event, name="Pay"):
+    """So that the name alone does not tell an activity which class its pin is given."""
+
+
 def traced(text):
     return lambda ctx: ctx.publish(Traced(text=text))
 

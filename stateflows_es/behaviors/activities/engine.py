@@ -21,7 +21,7 @@ from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.entries import errand_of
 from stateflows_es.model.envelope import CALL, STREAM, Envelope
 from stateflows_es.model.errors import StateflowsError, describe
-from stateflows_es.model.events import Event, Initialize, TimeEvent, wire_name
+from stateflows_es.model.events import BUILT_INS, Event, Initialize, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import INITIALIZED, NOT_INITIALIZED, Status
 from stateflows_es.model.tokens import TokensInput, write_batch
@@ -38,7 +38,10 @@ class ActivityEngine:
         self.graph = graph
         self.catalog = Catalog(graph)
         self.data_codec: Codec[Any] | None = codec_of(graph.data_type) if graph.data_type else None
-        events = [TokensInput, *(event for _, event in graph.event_uses())]
+        # A host may start it with an event for a pin, whose name alone could mean another class.
+        inputs = [kind for pin in graph.root.inner("input") for kind in pin.types if issubclass(kind, Event)]
+        inputs = [event for event in inputs if event is not Event and wire_name(event) not in BUILT_INS]
+        events: list[type[Event]] = [*inputs, TokensInput, *(event for _, event in graph.event_uses())]
         self.event_types: Mapping[str, type[Event]] = {wire_name(event): event for event in events}
         self._initializers = {each.event: each.function.call for each in graph.initializers} or {None: None}
 
