@@ -21,6 +21,8 @@ from stateflows_es import Client
 
 APP = f"{HERE}/stateflows_streams.py:app"
 BATCH, GROWTH = 100, 10
+# Enough batches to overflow a mailbox, so that both streams take the path of a producer that is far ahead.
+TOKENS = 300_000
 LEAST_RATIO, MOST_TIME_RATIO, MOST_MEMORY_RATIO = 1, 12, 1.2
 POSTS_AT_ONCE = 50
 
@@ -107,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", type=Path, help="a real log of fines; by default, made-up traffic")
     parser.add_argument("--fines", type=int, default=100_000, help="how many fines to make up")
-    parser.add_argument("--tokens", type=int, default=100_000, help=f"in the short stream; a multiple of {BATCH}")
+    parser.add_argument("--tokens", type=int, default=TOKENS, help=f"in the short stream; a multiple of {BATCH}")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if min(arguments.fines, arguments.tokens, arguments.rounds) < 1 or arguments.tokens % BATCH:

@@ -3,6 +3,8 @@
 from stateflows_es.app import App
 from stateflows_es.behaviors.actions.action import Action
 from stateflows_es.behaviors.activities.activity import Activity
+from stateflows_es.behaviors.activities.building import Scope
+from stateflows_es.behaviors.activities.nodes import Node
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.entities.entity import Entity
 from stateflows_es.behaviors.hooks import Step, per_event
@@ -34,12 +36,14 @@ __all__ = [
     "Entity",
     "Event",
     "FieldState",
+    "Node",
     "OutcomeUnknown",
     "Record",
     "Refused",
     "Request",
     "Result",
     "Retry",
+    "Scope",
     "Startup",
     "State",
     "StateMachine",

@@ -213,12 +213,13 @@ async def test_local_names_are_resolved_for_each_function_of_a_helper(define):
     assert sorted(await output_of(act, [1, True], str)) == ["bool True", "int 1"]
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="the syntax needs Python 3.12")
-def test_type_statements_and_type_parameters(define):
-    act, body = define("""
+def test_generic_aliases_and_bounded_type_parameters_in_the_newest_syntax(define):
+    since_3_12 = """
         type Several[X] = list[X]
         def body[R: Reading](ctx, readings: Several[R]) -> Several[Alarm]: ...
-    """)
+    """
+    before = "def body(ctx, readings: Batch[Bounded]) -> Batch[Alarm]: ..."
+    act, body = define(since_3_12 if sys.version_info >= (3, 12) else before)
     act.input(Reading | int).flow(to=(node := act.action(body)))
     node.flow(to=step(act, "any"))
     assert flow_types(act) == {"Reading | int in -> body": {Reading}, "body -> any": {Alarm}}

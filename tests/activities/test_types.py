@@ -12,9 +12,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, assert_type
 from pydantic import BaseModel
-from stateflows_es import Activity, App, Context, Event
-from stateflows_es.behaviors.activities.building import Scope
-from stateflows_es.behaviors.activities.nodes import Flow, Node
+from stateflows_es import Activity, App, Context, Event, Node, Scope
+from stateflows_es.behaviors.activities.nodes import Flow
 
 class Totals(BaseModel):
     seen: int = 0
