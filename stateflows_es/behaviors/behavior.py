@@ -137,6 +137,10 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         """The events that a state which hosts it is to forward."""
         return ()
 
+    def _can_approve(self) -> bool:
+        """Whether it could pass as a guard."""
+        return True
+
     def _starts_on(self, event: type[Event]) -> bool:
         """Whether an instance can do its work with this as its first event."""
         return True

@@ -172,7 +172,7 @@ class Context(Generic[D_co]):
         """Whether an immediate `Finalize` is waiting for this turn to end, or this node's work has been cancelled."""
         return self._turn.is_interrupted
 
-    def tokens(self, *types: type[R]) -> list[R]:
+    def tokens(self, *types: TypeForm[R]) -> list[R]:
         """A node's or an action's input tokens of these types, in order.
 
         For an action, any event but a batch is its own only token.
@@ -182,18 +182,18 @@ class Context(Generic[D_co]):
         source = self._turn.failed or self._turn
         if isinstance(source.event, TokensInput):
             return read_tokens(source.envelope.data, types)
-        return [source.event] if isinstance(source.event, token_types(types)) else []
+        return [cast(R, source.event)] if isinstance(source.event, token_types(types)) else []
 
-    def selection(self, *types: type[R]) -> list[R]:
+    def selection(self, *types: TypeForm[R]) -> list[R]:
         """Inside an iterative or a parallel node: the tokens of these types in the chunk."""
         return self._activation("selection()").selection(types)
 
     def output(self, *values: object) -> None:
         """Adds new tokens to a node's output, as returning them does."""
         self._running_turn()
-        self._activation("output()").add_output(values)
+        self._activation("output()").output_by_hand(values)
 
-    def pass_on(self, *types: type) -> None:
+    def pass_on(self, *types: TypeForm[Any]) -> None:
         """Adds a node's input tokens of these types, or all of them, to its output. They stay the same tokens."""
         self._running_turn()
         self._activation("pass_on()").pass_on(types)
@@ -266,7 +266,9 @@ class Context(Generic[D_co]):
     def respond(self, request: Request[R], value: R) -> None:
         """Sets the response to the request that began this turn."""
         turn = self._running_turn()
-        if not isinstance(request, Request) or request is not turn.trigger:
+        # As an activity's token, it is a copy.
+        is_trigger = request is turn.trigger or (turn.activation is not None and request == turn.trigger)
+        if not (isinstance(request, Request) and is_trigger):
             raise UsageError("respond() takes the Request that this turn is handling")
         self._respond(value)
 

@@ -22,7 +22,7 @@ _NEVER_INITIALIZE = frozenset(
     {*events.READS, events.Reset, events.Unschedule, events.Resume, events.Discard, events.ActivityCheckpoint}
 )
 _NOT_STARTED = "the instance is not initialized"
-_CANCELLED_EVENT = "an immediate Finalize came while it ran; its changes stand"
+CANCELLED_EVENT = "an immediate Finalize came while it ran; its changes stand"
 _CANCELLED_WORK = "the activity is finalized, and the work that it was doing is cancelled"
 
 
@@ -93,7 +93,7 @@ def conclude(
     if turn.admits:
         outcome.admits = True
     if turn.is_interrupted and status is Status.CANCELLED:
-        outcome.errors = [problem(_CANCELLED_WORK if type(event) is events.Finalize else _CANCELLED_EVENT)]
+        outcome.errors = [problem(_CANCELLED_WORK if type(event) is events.Finalize else CANCELLED_EVENT)]
     return outcome
 
 

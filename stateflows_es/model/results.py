@@ -1,6 +1,6 @@
 """What a sender gets back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
@@ -40,6 +40,12 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
+class ActiveNode:
+    name: str
+    nodes: list["ActiveNode"]
+
+
+@dataclass(frozen=True, slots=True)
 class Info:
     key: str
     status: Lifecycle
@@ -49,6 +55,8 @@ class Info:
     expected_events: list[str]
     held: Held | None = None
     """The event that keeps the others waiting until `resume()` or `discard()`."""
+    active_nodes: list[ActiveNode] = field(default_factory=list)
+    """An activity's `states`, as a tree."""
 
 
 class Refused(StateflowsError):

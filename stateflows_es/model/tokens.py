@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from types import UnionType
+from typing import Any, Self, TypeVar, Union, get_args, get_origin
 
 import msgspec
 from pydantic import BaseModel
@@ -78,15 +79,23 @@ def token_of(value: object) -> Token:
     return Token(type=name, data=from_json(data))
 
 
-def token_types(types: Sequence[type[T]]) -> tuple[type[T], ...]:
+def has_subtypes(kind: type) -> bool:
+    """Python's own types match only themselves: True is no token of type `int`."""
+    return kind.__module__ != "builtins"
+
+
+def token_types(wanted: Sequence[Any]) -> tuple[type, ...]:
+    """A union stands for its members."""
+    types = [kind for each in wanted for kind in (get_args(each) if get_origin(each) in (Union, UnionType) else [each])]
     if not (types and all(isinstance(kind, type) for kind in types)):
         raise UsageError(f"tokens are read by their classes, such as (Reading, Alarm), not by {tuple(types)!r}")
     return tuple(types)
 
 
-def read_tokens(batch: bytes, types: Sequence[type[T]]) -> list[T]:
+def read_tokens(batch: bytes, types: Sequence[Any]) -> list[Any]:
     """From the JSON as it was written, so that a `Decimal` keeps its digits."""
-    subclasses = [kind for base in token_types(types) if issubclass(base, BaseModel) for kind in subclasses_of(base)]
+    types = token_types(types)
+    subclasses = [kind for base in filter(has_subtypes, types) for kind in subclasses_of(base)]
     wanted: dict[str, Any] = {type_name(kind): kind for kind in (*subclasses, *types)}
     return [
         codec_of(wanted[token.type]).from_wire(bytes(token.data)) for token in tokens_in(batch) if token.type in wanted

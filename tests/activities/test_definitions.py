@@ -67,7 +67,7 @@ def test_the_activitys_own_options_and_functions_are_checked():
         "max_queued_stream_events= takes a whole number from 1 up, not 0",
         "barrier_timeout= takes a timedelta that is not negative, not 5",
         "Data.count needs a default, which an initializer may then change",
-        "TokensInput goes to the input pins, so no node can accept it",
+        "TokensInput goes to the input pins, so no node or initializer can take it",
         "an initializer of Act, so it must be a function of (ctx, event)",
         "the activity Act already has an initializer for Go, at SITE",
         f"{Reading!r} is not a subclass of Event",

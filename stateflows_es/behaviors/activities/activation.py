@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, 
 from contextlib import contextmanager
 from functools import partial
 from inspect import isawaitable
-from typing import Any, NoReturn, TypeVar, Union, get_args, get_origin
+from typing import Any, NoReturn, TypeVar
 
 from msgspec.structs import replace
 
 from stateflows_es.behaviors.activities import values
-from stateflows_es.behaviors.activities.kinds import Kinds, Token, fits, names_in
+from stateflows_es.behaviors.activities.graph import Node
+from stateflows_es.behaviors.activities.kinds import Kinds, Token, Types, fits, names_in
 from stateflows_es.behaviors.activities.marking import Firing
 from stateflows_es.behaviors.activities.signatures import Parameter
 from stateflows_es.behaviors.context import Context
@@ -23,8 +24,6 @@ from stateflows_es.model.errors import UsageError
 from stateflows_es.model.tokens import token_types
 
 T = TypeVar("T")
-
-_UNIONS = (Union, types.UnionType)
 
 
 class Activation:
@@ -59,18 +58,25 @@ class Activation:
         self._guards_data = is_live
         self._bad_write: Exception | None = None
 
-    def tokens(self, wanted: Sequence[type[T]]) -> list[T]:
-        return _values(self._firing.tokens, _classes(wanted))
+    def tokens(self, wanted: Sequence[Any]) -> list[Any]:
+        return _values(self._firing.tokens, token_types(wanted))
 
-    def selection(self, wanted: Sequence[type[T]]) -> list[T]:
+    def selection(self, wanted: Sequence[Any]) -> list[Any]:
         chunk = next((frame.selection for frame in self._firing.frame.outwards() if frame.selection), ())
-        return _values(chunk, _classes(wanted))
+        return _values(chunk, token_types(wanted))
 
     def add_output(self, output: Iterable[object]) -> None:
         self.output += filter(None, map(self._kinds.token, output))
 
-    def pass_on(self, wanted: Sequence[type]) -> None:
-        kinds = _classes(wanted) if wanted else None
+    def output_by_hand(self, output: Sequence[object]) -> None:
+        node = self._firing.node
+        is_declared = node.kind == "action" and (node.produces or node.signature.gives is not None)
+        if is_declared and self.failed_node is None:
+            check_declared(node, output, node.signature.gives or (), "output")
+        self.add_output(output)
+
+    def pass_on(self, wanted: Sequence[Any]) -> None:
+        kinds = token_types(wanted) if wanted else None
         self.output += [token for token in self._firing.tokens if kinds is None or fits(token.kind, kinds)]
 
     def arguments(self, parameters: Iterable[Parameter]) -> dict[str, object]:
@@ -186,11 +192,13 @@ class _DeadEnd(Port):
         raise UsageError("ctx.call() cannot begin: this node's work has been cancelled")
 
 
-def _classes(wanted: Sequence[Any]) -> tuple[type, ...]:
-    """A union stands for its members, as it does on a flow."""
-    return token_types(
-        [kind for each in wanted for kind in (get_args(each) if get_origin(each) in _UNIONS else [each])]
-    )
+def check_declared(node: Node, output: Sequence[object], annotated: Types, verb: str) -> None:
+    """A value of another type would match no flow, and be dropped without a word."""
+    declared = (*annotated, *node.produces)
+    for kind in {type(value) for value in output}:
+        if not fits(kind, declared):
+            meant = names_in(declared) or "nothing"
+            raise UsageError(f"{node.name} is annotated to give {meant}, and {verb} a {kind.__name__}")
 
 
 def _values(tokens: Iterable[Token], wanted: tuple[type, ...]) -> list[Any]:

@@ -84,6 +84,9 @@ class Activity(Behavior[D], HoldsNodes[D]):
             if node.kind == "accept":
                 yield from filter(is_event, node.types)
 
+    def _can_approve(self) -> bool:
+        return any(bool in pin.types for pin in self._node.inner("output"))
+
     def _starts_on(self, event: type[Event]) -> bool:
         initializers = self._graph.initializers
         return not initializers or any(initializer.event in (None, event) for initializer in initializers)

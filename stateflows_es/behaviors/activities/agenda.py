@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stateflows_es.behaviors.activities.causes import Cause
 from stateflows_es.behaviors.activities.graph import Node
 from stateflows_es.behaviors.activities.kinds import Token
-from stateflows_es.behaviors.activities.marking import Arrival, Firing, Frame, Parcel, Phase, derive, tokens_of
+from stateflows_es.behaviors.activities.marking import Arrival, Firing, Frame, Parcel, Phase, derive, id_for, tokens_of
 from stateflows_es.behaviors.activities.scheduler import Scheduler
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.events import Event
@@ -64,7 +64,7 @@ class Agenda:
     def fire(self, node: Node, frame: Frame, cause: Cause) -> None:
         parcels = frame.take(node)
         cause = self.adopt(cause) if node.kind == "store" else self.cause_of(parcels, cause)
-        self.add(node, frame, "run", derive(node.name, *(parcel.id for parcel in parcels)), tokens_of(parcels), cause)
+        self.add(node, frame, "run", id_for(node, parcels), tokens_of(parcels), cause)
 
     def arm(self, node: Node, frame: Frame, cause: Cause, id: str) -> None:
         if node in frame.armed:

@@ -1,18 +1,16 @@
 """What each kind of node does with its tokens when it fires (AC-9 to AC-22)."""
 
 from collections.abc import Iterator, Sequence
-from types import NoneType
 from typing import Any
 
 from stateflows_es.behaviors import publishing
-from stateflows_es.behaviors.activities.activation import Activation
+from stateflows_es.behaviors.activities.activation import Activation, check_declared
 from stateflows_es.behaviors.activities.graph import PASS_ON, Node, Notice
-from stateflows_es.behaviors.activities.kinds import Token, fits, names_in
+from stateflows_es.behaviors.activities.kinds import Token, fits
 from stateflows_es.behaviors.activities.marking import Firing, Parcel
 from stateflows_es.behaviors.activities.scopes import Scopes
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.sending import resolve
-from stateflows_es.model.errors import UsageError
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.values import codec_of, type_name
 
@@ -29,14 +27,14 @@ async def execute(firing: Firing, activation: Activation, scopes: Scopes) -> Non
         assert firing.frame.invocation is not None
         scopes.complete(firing.frame.invocation, firing.cause, firing)
     elif kind == "output" and firing.tokens:
-        collect(firing, activation, firing.tokens)
+        _collect(firing, activation)
 
 
-def collect(firing: Firing, activation: Activation, tokens: Sequence[Token]) -> None:
+def _collect(firing: Firing, activation: Activation) -> None:
     """A nested output pin keeps its tokens for its scope, and the root's publishes them."""
-    pin, cause = firing.node, firing.cause
+    pin, tokens, cause = firing.node, firing.tokens, firing.cause
     if pin.scope is not None and pin.scope.kind != "root":
-        firing.frame.collected.append(Parcel(firing.id, firing.tokens, cause))
+        firing.frame.collected.append(Parcel(firing.id, tokens, cause))
         return
     retain, ttl, immediate, _ = pin.notice
     turn, ctx, publisher = activation.turn, activation.ctx, _publisher(activation.ctx, pin.notice)
@@ -69,17 +67,9 @@ async def _run_body(firing: Firing, activation: Activation, body: Any) -> None:
             )
     else:
         output = values_in(result)
-        _check_declared(node, output)
+        if (declared := node.signature.gives) is not None:
+            check_declared(node, output, declared, "returned")
         activation.add_output(output)
-
-
-def _check_declared(node: Node, output: list[object]) -> None:
-    """A value of another type would match no flow, and be dropped without a word."""
-    if (declared := node.signature.gives) is not None:
-        for kind in {type(value) for value in output}:
-            if not fits(kind, (*declared, *node.produces)):
-                meant = names_in(declared) or "nothing"
-                raise UsageError(f"{node.name} is annotated to give {meant}, and returned a {kind.__name__}")
 
 
 def _exists(activation: Activation, target: Any) -> bool:
@@ -101,6 +91,5 @@ def _written(tokens: Sequence[Token], pin: Node) -> list[tuple[object, str, byte
 
 
 def _published_name(kind: type, pin: Node) -> str:
-    """The pin's own type, which is what a consumer asks for. A null goes by the type that it stands in for."""
-    named = [each for each in pin.types if each is not NoneType] or [NoneType]
-    return type_name(kind if kind in named else next((each for each in named if fits(kind, (each,))), named[0]))
+    """The pin's own type, which is what a consumer asks for."""
+    return type_name(kind if kind in pin.types else next((each for each in pin.types if fits(kind, (each,))), kind))

@@ -183,13 +183,13 @@ class HoldsNodes(Part, Generic[D]):
 
         return register
 
-    def accept(
-        self,
-        event: TypeForm[E],
-        *,
-        name: str | None = None,
-        do: EventBody[D, E] | None = None,
-    ) -> AcceptNode[D, E]:
+    @overload
+    def accept(self, event: TypeForm[E], *, name: str | None = None, do: None = None) -> AcceptNode[D, E]: ...
+
+    @overload
+    def accept(self, event: TypeForm[E], *, name: str | None = None, do: EventBody[D, E]) -> Node[D, Any]: ...
+
+    def accept(self, event: Any, *, name: str | None = None, do: Any = None) -> Node[D, Any]:
         """Waits for an event of a class or a union. Its body is `f(ctx, event, ...)`; without one, it emits that."""
         types = _events_in(event)
         name = self._name(name, f"accept {names_in(types) or '?'}")
@@ -271,7 +271,8 @@ class HoldsNodes(Part, Generic[D]):
         return Node(self._graph, self._add(kind, name, body=self._function(body), **facts))
 
     def _time(self, trigger: TimeTrigger, options: Any) -> TimeNode[D]:
-        node = self._add("time", self._name(options.get("name"), trigger.label), trigger=trigger)
+        name = options.get("name")
+        node = self._add("time", self._name(name, trigger.label), trigger=trigger, has_own_name=name is not None)
         self._check_options(node.title, options, TimeOptions.__optional_keys__)
         node.body = None if options.get("do") is None else self._function(options["do"])
         return TimeNode(self._graph, node)

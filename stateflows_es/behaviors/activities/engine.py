@@ -37,6 +37,7 @@ class ActivityEngine:
         self.version = version
         self.graph = graph
         self.catalog = Catalog(graph)
+        self._nodes = {node.name: node for node in graph.root.walk()}
         self.data_codec: Codec[Any] | None = codec_of(graph.data_type) if graph.data_type else None
         # A host may start it with an event for a pin, whose name alone could mean another class.
         inputs = [kind for pin in graph.root.inner("input") for kind in pin.types if issubclass(kind, Event)]
@@ -134,7 +135,7 @@ class ActivityEngine:
         return node.trigger.due(now, node.trigger.value)
 
     def describe(self, key: str, instance: Instance) -> bytes:
-        active = [node for name in instance.states if (node := self.catalog.nodes.get(name))]
+        active = [node for name in instance.states if (node := self._nodes.get(name))]
         expected: Iterable[Any] = (event for node in active if node.kind == "accept" for event in node.types)
         if instance.lifecycle is NOT_INITIALIZED:
             expected = (event or Initialize for event in self._initializers)

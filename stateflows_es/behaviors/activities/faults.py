@@ -10,7 +10,7 @@ from stateflows_es.behaviors.activities.bodies import values_in
 from stateflows_es.behaviors.activities.causes import Cause, Loss
 from stateflows_es.behaviors.activities.graph import Catch, Node
 from stateflows_es.behaviors.activities.kinds import Token
-from stateflows_es.behaviors.activities.marking import Firing, Frame, Invocation, Parcel
+from stateflows_es.behaviors.activities.marking import Firing, Frame, Invocation, Parcel, derive
 from stateflows_es.behaviors.activities.scopes import Scopes
 from stateflows_es.behaviors.hooks import ExceptionHandler, name_of
 from stateflows_es.model.errors import StateflowsError, as_exception, describe
@@ -42,7 +42,7 @@ class Faults:
         before = len(activation.output)
         await self._run_handler(catch, node, activation, error)
         if node is not firing.node and (tokens := activation.output[before:]):
-            inner.collected.append(Parcel(f"{firing.id}.caught", tokens, firing.cause))
+            inner.collected.append(Parcel.pack(derive(firing.id, "caught"), tokens, firing.cause))
             del activation.output[before:]
         await self.note(firing, activation, error, is_handled=True)
         return node

@@ -67,6 +67,8 @@ class Node:
     chunk_size: int = 1
     max_concurrency: int = -1
     trigger: TimeTrigger | None = None
+    has_own_name: bool = True
+    """Otherwise it is a time node that is named after its time."""
     recipient: Any = None
     notice: Notice = field(default_factory=Notice)
     catches: list[Catch] = field(default_factory=list)
@@ -149,10 +151,15 @@ class Flow:
         return f"{self.source.name} -> {self.target.name}"
 
     @property
-    def name(self) -> str:
-        """Unique in its activity, and the same in whatever order its types are named or inferred."""
+    def types(self) -> str:
+        """The same in whatever order they are named or inferred."""
         takes, gives = (names_in(tuple(sorted(types, key=type_name))) for types in (self.takes, self.gives))
-        return f"{self.label} [{takes}>{gives}{' else' if self.is_else else ''}]"
+        return f"[{takes}>{gives}]"
+
+    @property
+    def name(self) -> str:
+        """Unique in its activity."""
+        return f"{self.label} {self.types}{' else' * self.is_else}"
 
 
 class Stray(NamedTuple):

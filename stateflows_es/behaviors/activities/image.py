@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from stateflows_es.behaviors.activities import stored_names
 from stateflows_es.behaviors.activities.agenda import Agenda
 from stateflows_es.behaviors.activities.causes import Cause, Source
-from stateflows_es.behaviors.activities.graph import Graph, Node
+from stateflows_es.behaviors.activities.graph import Flow, Graph
 from stateflows_es.behaviors.activities.kinds import Kinds, Token
-from stateflows_es.behaviors.activities.marking import Arrival, Frame, Invocation, Parcel, Phase, Queue, Stage
+from stateflows_es.behaviors.activities.marking import Arrival, Frame, Invocation, Parcel, Phase, Queue, Stage, joined
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.values import type_name
@@ -30,8 +31,10 @@ class Catalog:
     def __init__(self, graph: Graph) -> None:
         self.root = graph.root
         self.kinds = Kinds(graph.token_types())
-        self.nodes = {"": graph.root} | {node.name: node for node in graph.root.walk()}
-        self.flows = {flow.name: flow for flow in graph.flows()}
+        self.node_names = stored_names.of_nodes(graph)
+        self.flow_names = stored_names.of_flows(graph, self.node_names)
+        self.nodes = {name: node for node, name in self.node_names.items()}
+        self.flows = {name: flow for flow, name in self.flow_names.items()}
 
 
 class _Record(Struct, omit_defaults=True, gc=False):
@@ -83,18 +86,18 @@ class _Invocation(_Record):
 class _Image(_Record):
     top: _Frame
     armings: int = 0
-    tokens: list[tuple[str, Raw]] = []
+    tokens: list[tuple[str, Raw, str]] = []
     causes: list[tuple[str, str, dict[str, str], int]] = []
 
 
 _decode = msgspec.json.Decoder(_Image).decode
 
 
-def save(top: Frame, agenda: Agenda) -> bytes:
-    writer = _Writer(keeps_causes=top.work > 0)
+def save(catalog: Catalog, top: Frame, agenda: Agenda) -> bytes:
+    writer = _Writer(catalog, keeps_causes=top.work > 0)
     frame = writer.frame(top)
     names = {kind: type_name(kind) for kind in {token.kind for token in writer.tokens}}
-    tokens = [(names[token.kind], Raw(token.data)) for token in writer.tokens]
+    tokens = [(names[token.kind], Raw(token.data), token.id) for token in writer.tokens]
     causes: list[Any] = [tuple(cause.source) for cause in writer.causes]
     return msgspec.json.encode(_Image(frame, agenda.armings, tokens, causes))
 
@@ -112,7 +115,8 @@ def load(stored: bytes, catalog: Catalog, top: Frame, agenda: Agenda, turn: Turn
 
 
 class _Writer:
-    def __init__(self, keeps_causes: bool) -> None:
+    def __init__(self, catalog: Catalog, keeps_causes: bool) -> None:
+        self._nodes, self._flows = catalog.node_names, catalog.flow_names
         self._keeps_causes = keeps_causes
         self.tokens: dict[Token, int] = {}
         self.causes: dict[Cause, int] = {}
@@ -122,14 +126,14 @@ class _Writer:
             frame.id,
             frame.number,
             self._numbers(frame.selection),
-            {flow.name: list(map(self._parcel, queue.parcels)) for flow, queue in frame.queues.items()},
-            {node.name: arming for node, arming in frame.armed.items()},
+            {self._flows[flow]: self._queue(flow, queue) for flow, queue in frame.queues.items()},
+            {self._nodes[node]: arming for node, arming in frame.armed.items()},
             list(map(self._parcel, frame.collected)),
             [
-                _Work(_name(f.node), f.phase, f.id, f.order, self._cause(f.cause), self._numbers(f.tokens))
+                _Work(self._nodes[f.node], f.phase, f.id, f.order, self._cause(f.cause), self._numbers(f.tokens))
                 for f in frame.firings
             ],
-            {_name(node): self._invocation(invocation) for node, invocation in frame.invocations.items()},
+            {self._nodes[node]: self._invocation(invocation) for node, invocation in frame.invocations.items()},
         )
 
     def _invocation(self, invocation: Invocation) -> _Invocation:
@@ -149,6 +153,13 @@ class _Writer:
             arrival.id, self._numbers(arrival.tokens[arrival.taken :]), self._numbers(arrival.others), cause
         )
 
+    def _queue(self, flow: Flow, queue: Queue) -> list[_Parcel]:
+        """Only control is counted by its parcels."""
+        if flow.is_control:
+            return list(map(self._parcel, queue.parcels))
+        tokens = (token for parcel in queue.parcels for token in parcel.tokens)
+        return [_Parcel(joined(parcel.id for parcel in queue.parcels), self._numbers(tokens))]
+
     def _parcel(self, parcel: Parcel) -> _Parcel:
         return _Parcel(parcel.id, self._numbers(parcel.tokens))
 
@@ -164,8 +175,10 @@ class _Reader:
     def __init__(self, image: _Image, catalog: Catalog, agenda: Agenda, turn: Turn) -> None:
         self._catalog = catalog
         self._agenda = agenda
-        found = {name: kind for name in {name for name, _ in image.tokens} if (kind := catalog.kinds.named(name))}
-        self._tokens = [Token(_find(found, name, "type of token"), bytes(data)) for name, data in image.tokens]
+        found = {name: kind for name in {name for name, _, _ in image.tokens} if (kind := catalog.kinds.named(name))}
+        self._tokens = [
+            Token(_find(found, name, "type of token"), bytes(data), None, id) for name, data, id in image.tokens
+        ]
         self.causes = [Cause.streamed(turn, Source(*source)) for source in image.causes]
         self.ready: list[tuple[Frame, _Work]] = []
 
@@ -200,11 +213,6 @@ class _Reader:
 
     def _parcel(self, stored: _Parcel) -> Parcel:
         return Parcel(stored.id, self.pick(stored.tokens), None)
-
-
-def _name(node: Node) -> str:
-    """The root's own name changes where the activity is embedded."""
-    return "" if node.scope is None else node.name
 
 
 def _find(known: Mapping[str, T], name: str, what: str) -> T:

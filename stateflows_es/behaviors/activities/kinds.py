@@ -8,6 +8,7 @@ from msgspec import Struct
 from pydantic import PydanticSchemaGenerationError
 
 from stateflows_es.model.errors import DefinitionError, Unstorable
+from stateflows_es.model.tokens import has_subtypes
 from stateflows_es.model.values import codec_of, subclasses_of, type_name
 
 Types: TypeAlias = tuple[type, ...]
@@ -15,12 +16,14 @@ Types: TypeAlias = tuple[type, ...]
 
 
 class Token(Struct, eq=False, gc=False):
-    """Its identity is its id. It holds JSON, so it is known to be storable and no reader can change it for another."""
+    """Equal only to itself. It holds JSON, so it is known to be storable and no reader can change it for another."""
 
     kind: type
     data: bytes
     spare: Any = None
     """The copy that proved it storable, for its first reader."""
+    id: str = ""
+    """From the parcel that it first travels in."""
 
     @property
     def value(self) -> Any:
@@ -49,17 +52,12 @@ def names_in(types: Types) -> str:
 
 
 def fits(kind: type, types: Types) -> bool:
-    """Types match subtypes, but for Python's own: True is no token of a flow of `int`."""
-    return kind in types or (issubclass(kind, types) and any(_has_subtypes(t) and issubclass(kind, t) for t in types))
+    return kind in types or (issubclass(kind, types) and any(has_subtypes(t) and issubclass(kind, t) for t in types))
 
 
 def overlap(some: Types, others: Types) -> bool:
     """Whether a token could be of both."""
     return any(fits(kind, others) for kind in some) or any(fits(kind, some) for kind in others)
-
-
-def _has_subtypes(kind: type) -> bool:
-    return kind.__module__ != "builtins"
 
 
 class Kinds:
@@ -72,7 +70,7 @@ class Kinds:
 
     def named(self, name: str) -> type | None:
         if name not in self._by_name:
-            subclasses = (kind for base in filter(_has_subtypes, self._types) for kind in subclasses_of(base))
+            subclasses = (kind for base in filter(has_subtypes, self._types) for kind in subclasses_of(base))
             if len(found := {kind for kind in subclasses if type_name(kind) == name}) == 1:
                 self._by_name[name] = found.pop()
         return self._by_name.get(name)
@@ -84,7 +82,13 @@ class Kinds:
             if not fits(kind, self._types):
                 return None
             self._check(kind)
-        return Token(kind, *codec_of(kind).store_with_copy(value, kind.__name__))
+        try:
+            return Token(kind, *codec_of(kind).store_with_copy(value, kind.__name__))
+        except Unstorable as error:
+            if kind not in (dict, list, set, frozenset, tuple):
+                raise
+            advice = f"A {kind.__name__} token is stored without the types of its items, so put it in a model"
+            raise Unstorable(f"{error}. {advice}") from None
 
     def _check(self, kind: type) -> None:
         name = type_name(kind)

@@ -26,6 +26,11 @@ def derive(*parts: object) -> str:
     return blake2b(" ".join(map(str, parts)).encode(), digest_size=16).hexdigest()
 
 
+def joined(ids: Iterable[str]) -> str:
+    """One id for several, in whatever order and groups they came: racing branches may finish otherwise next time."""
+    return f"{sum(int(id, 16) for id in ids) % (1 << 128):032x}"
+
+
 class Parcel(NamedTuple):
     """What one firing put on one flow. On a control flow it has no tokens, and counts as one."""
 
@@ -33,6 +38,18 @@ class Parcel(NamedTuple):
     tokens: Sequence[Token]
     cause: Cause | None
     """None if it is left from an earlier turn, or stands for the parcels of several causes."""
+
+    @classmethod
+    def pack(cls, id: str, tokens: Sequence[Token], cause: Cause) -> Parcel:
+        """Gives the new tokens their ids."""
+        origin = id[:20]
+        for number, token in enumerate(tokens):
+            token.id = token.id or f"{origin}.{number}"
+        return cls(id, tokens, cause)
+
+
+def id_for(node: Node, parcels: Iterable[Parcel]) -> str:
+    return derive(node.name, joined(parcel.id for parcel in parcels))
 
 
 @dataclass(slots=True)
@@ -48,14 +65,15 @@ class Queue:
             parcel = self._without_held(parcel)
             if not parcel.tokens and (self.size >= flow.weight or not flow.is_control):
                 last = self.parcels[-1]
-                self.parcels[-1] = Parcel(parcel.id, last.tokens, last.cause if last.cause is parcel.cause else None)
+                cause = last.cause if last.cause is parcel.cause else None
+                self.parcels[-1] = Parcel(joined([last.id, parcel.id]), last.tokens, cause)
                 return
         self.parcels.append(parcel)
         self.size += 1 if flow.is_control else len(parcel.tokens)
 
     def renew(self, id: str) -> None:
         """For a store's tokens, which each invocation of a scope gets again: the firings that take them must differ."""
-        self.parcels[-1] = self.parcels[-1]._replace(id=derive(self.parcels[-1].id, id))
+        self.parcels[-1] = self.parcels[-1]._replace(id=joined([self.parcels[-1].id, id]))
 
     def _without_held(self, parcel: Parcel) -> Parcel:
         if self._held is None:

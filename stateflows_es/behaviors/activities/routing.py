@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stateflows_es.behaviors.activities.activation import Activation, Cancelled
 from stateflows_es.behaviors.activities.graph import Flow, Node, Stage
 from stateflows_es.behaviors.activities.kinds import Kinds, Token, fits, names_in
-from stateflows_es.behaviors.activities.marking import Firing, Frame, Parcel, Queue
+from stateflows_es.behaviors.activities.marking import Firing, Frame, Parcel, Queue, derive
 from stateflows_es.behaviors.activities.scopes import Scopes
 from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.model.errors import UsageError
@@ -38,7 +38,7 @@ class Routing:
         cause = firing.heir or firing.cause
         for number, (flow, tokens) in enumerate(deliveries):
             home = frame.home_of(flow.target)
-            home.queues.setdefault(flow, Queue()).add(flow, Parcel(f"{firing.id}.{number}", tokens, cause))
+            home.queues.setdefault(flow, Queue()).add(flow, Parcel.pack(derive(firing.id, number), tokens, cause))
             if home.is_ready(flow) and home.runs(flow.target):
                 targets[flow.target] = home
         for target, home in targets.items():

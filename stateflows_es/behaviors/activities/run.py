@@ -59,7 +59,7 @@ class Run:
         if self.root is None:
             turn.lifecycle, turn.moved, turn.state_data = FINALIZED, True, {}
         else:
-            turn.state_data = {_IMAGE: image.save(self.top, self.agenda)}
+            turn.state_data = {_IMAGE: image.save(self._catalog, self.top, self.agenda)}
 
     def note_states(self) -> None:
         """The turn's states are the armed nodes, and the scopes around them."""
@@ -148,7 +148,7 @@ class Run:
         try:
             value = await activation.call(trigger.value) if trigger.is_computed else trigger.value
             if (due := trigger.due(self._turn.clock(), value)) is not None:
-                self._turn.arm(str(firing.frame.armed[node]), node.name, due)
+                self._turn.arm(str(firing.frame.armed[node]), self._catalog.node_names[node], due)
         except Exception:
             self.agenda.disarm(node, firing.frame)
             raise

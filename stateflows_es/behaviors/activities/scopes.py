@@ -10,7 +10,16 @@ from stateflows_es.behaviors.activities.agenda import Agenda
 from stateflows_es.behaviors.activities.causes import Cause
 from stateflows_es.behaviors.activities.graph import CHUNKED, EVENT_NODES, SCOPES, Node
 from stateflows_es.behaviors.activities.kinds import Token, fits
-from stateflows_es.behaviors.activities.marking import Arrival, Firing, Frame, Invocation, Parcel, derive, tokens_of
+from stateflows_es.behaviors.activities.marking import (
+    Arrival,
+    Firing,
+    Frame,
+    Invocation,
+    Parcel,
+    derive,
+    id_for,
+    tokens_of,
+)
 
 # Chunks start a few at a time, behind the work of those before, so that only those which wait are ever open together.
 _CHUNKS_PER_SPLIT = 32
@@ -28,8 +37,7 @@ class Scopes:
             self._agenda.arm(node, frame, cause, id)
         elif node.kind in SCOPES:
             parcels = frame.take(node)
-            id = derive(node.name, *(parcel.id for parcel in parcels))
-            self.arrive(node, frame, id, tokens_of(parcels), self._agenda.cause_of(parcels, cause))
+            self.arrive(node, frame, id_for(node, parcels), tokens_of(parcels), self._agenda.cause_of(parcels, cause))
         else:
             self._agenda.fire(node, frame, cause)
 
@@ -41,8 +49,7 @@ class Scopes:
         elif invocation.stage == "open" and (node.interleaves or node.kind == "root"):
             self._feed(invocation, id, tokens, cause)
         else:
-            is_idle = invocation.stage == "open" and not (invocation.pending or any(f.work for f in invocation.frames))
-            invocation.waiting.append(self._agenda.hold(Arrival(id, tokens, None if is_idle else cause)))
+            invocation.waiting.append(self._agenda.hold(Arrival(id, tokens, None if _is_idle(invocation) else cause)))
 
     def note_end(self, firing: Firing) -> None:
         """Whatever follows is added before the firing stops counting, so no scope seems drained in between."""
@@ -146,6 +153,8 @@ class Scopes:
         elif not (invocation.pending or invocation.frames):
             invocation.output.sort(key=lambda each: each[0])
             self._close(invocation, [parcel for _, parcel in invocation.output], cause)
+        elif _is_idle(invocation):
+            self._rest(invocation)
 
     def _split(self, invocation: Invocation, cause: Cause) -> None:
         node, pending = invocation.node, invocation.pending
@@ -154,7 +163,9 @@ class Scopes:
                 break
             arrival = pending[0]
             chunk = tuple(arrival.tokens[arrival.taken : arrival.taken + node.chunk_size])
-            frame = Frame(invocation, derive(arrival.id, len(arrival.tokens) - arrival.taken), invocation.chunks, chunk)
+            # Not by its position, which a race may have decided.
+            id = derive(arrival.id, *sorted(token.id for token in chunk))
+            frame = Frame(invocation, id, invocation.chunks, chunk)
             invocation.chunks += 1
             arrival.taken += len(chunk)
             own = arrival.cause or cause
@@ -171,9 +182,10 @@ class Scopes:
         if invocation.stage == "gone" or frame not in invocation.frames:
             return
         if node.kind in CHUNKED:
-            del invocation.frames[frame]
-            invocation.output += [(frame.number, parcel) for parcel in frame.collected]
-            self._clear(frame, [])
+            if not frame.invocations:  # Or a scope inside it is waiting for an event.
+                del invocation.frames[frame]
+                invocation.output += [(frame.number, parcel) for parcel in frame.collected]
+                _drop_tokens(frame)
             self._go_on_with_chunks(invocation, cause)
         elif invocation.stage == "ending" or not (node.stays or frame.armed or frame.invocations):
             del invocation.frames[frame]
@@ -182,12 +194,15 @@ class Scopes:
         else:
             if parcels := frame.collected:
                 frame.collected = []
-                id, own = derive(invocation.id, *(each.id for each in parcels)), self._agenda.cause_of(parcels, cause)
+                id, own = derive(invocation.id, id_for(node, parcels)), self._agenda.cause_of(parcels, cause)
                 self._agenda.add(node, invocation.parent, "emit", id, tokens_of(parcels), own)
-            # They may now wait for days, which must not stop the stream.
-            for arrival in invocation.waiting:
-                self._agenda.release(arrival)
-                arrival.cause = None
+            self._rest(invocation)
+
+    def _rest(self, invocation: Invocation) -> None:
+        """Its arrivals may now wait for days, which must not stop the stream."""
+        for arrival in (*invocation.pending, *invocation.waiting):
+            self._agenda.release(arrival)
+            arrival.cause = None
 
     def _close(self, invocation: Invocation, parcels: list[Parcel], cause: Cause) -> None:
         invocation.stage, invocation.output = "closing", []
@@ -239,6 +254,12 @@ def _drop_tokens(frame: Frame) -> None:
             if flow.source.kind == "store" and invocation.node not in flow.source.scopes():
                 invocation.parent.queues[flow] = queue
     frame.queues.clear()
+
+
+def _is_idle(invocation: Invocation) -> bool:
+    """Whether it only waits for an event. The newest chunks are the likeliest to have work."""
+    is_busy = invocation.is_splitting or any(frame.work for frame in reversed(invocation.frames))
+    return invocation.stage == "open" and not is_busy
 
 
 def _has_room(invocation: Invocation) -> bool:

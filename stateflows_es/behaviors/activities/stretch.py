@@ -24,7 +24,6 @@ from stateflows_es.model.events import Checkpoint, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Outcome, problem
 from stateflows_es.model.statuses import Status
 
-_CANCELLED = "an immediate Finalize came while it ran; its changes stand"
 _DATA = attrgetter("data")
 
 
@@ -174,7 +173,7 @@ class Stretch:
         """For a regular event. Its interceptors may have changed the data, and a timer's occurrence is spent."""
         self._keep_data()
         if event is self._cancelled and outcome.status is Status.CONSUMED:
-            outcome.status, outcome.errors = Status.CANCELLED, [problem(_CANCELLED)]
+            outcome.status, outcome.errors = Status.CANCELLED, [problem(lifecycle.CANCELLED_EVENT)]
             outcome.response = outcome.receipt = None
         # The checkpoint journals the stream's own changes last, although they came first.
         for schedule_id in outcome.schedules or ():

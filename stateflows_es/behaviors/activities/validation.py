@@ -74,11 +74,11 @@ def _in_initializers(graph: Graph) -> Mistakes:
 
 def _in_events(graph: Graph) -> Mistakes:
     starts = [(each.function.site, each.event) for each in graph.initializers]
-    uses = [(site, event) for site, event in starts if event not in (None, Initialize, TokensInput)]
+    uses = [(site, event) for site, event in starts if event not in (None, Initialize)]
     uses += [(node.site, event) for node in graph.root.walk() if node.kind == "accept" for event in node.types]
     yield from in_event_types(uses, "an activity cannot accept or start on")
     for site, event in uses:
         if event is TokensInput:
-            yield site, "TokensInput goes to the input pins, so no node can accept it; use input(T)"
+            yield site, "TokensInput goes to the input pins, so no node or initializer can take it; use input(T)"
         elif is_event(event) and wire_name(event) == wire_name(TokensInput):
             yield site, "TokensInput is a built-in event; give yours another wire name with name="

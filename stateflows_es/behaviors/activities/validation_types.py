@@ -88,7 +88,13 @@ def _at_source(flow: Flow) -> str | None:
             return None
         foreign = _foreign(flow.declared, offered)
         return f"{start} carries {names_in(foreign)}, but {_giver(source)}{_how_to_give(source)}" if foreign else None
-    if flow.takes:
+    if (
+        source.signature.gives
+        and offered is not None
+        and not (flow.transformations or overlap(flow.takes, _own_output(source)))
+    ):
+        offered = _own_output(source)  # Rather than believe that its body passes the input on.
+    elif flow.takes:
         return None
     if taken == () and not flow.transformations:
         return f"{start} carries tokens, but {_taker(flow.target)}; {_how_to_take(flow.target)}"
@@ -157,8 +163,12 @@ def _share_a_name(some: Types, others: Types) -> bool:
     return any(type_name(kind) == type_name(other) for kind in some for other in others)
 
 
+def _own_output(node: Node) -> Types:
+    return union([given_by(node) or (), node.recovers or ()])
+
+
 def _giver(node: Node) -> str:
-    names = names_in(union([given_by(node) or (), node.recovers or ()]))
+    names = names_in(_own_output(node))
     if node.kind in SCOPES:
         return f"the output pins of {node.name} give {names}" if names else f"{node.name} has no output pin"
     if node.kind == "decision" and not names:

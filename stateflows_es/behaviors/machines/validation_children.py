@@ -64,6 +64,8 @@ def _in_transition(source: AnyVertex, transition: Transition, is_scxml: bool) ->
             yield site, f'with semantics="scxml" a guard must be a function, which {guard.name} is not'
         elif not has_event:
             yield site, f"{guard.name} can guard only a transition on an event of your own, since it sends that back"
+        elif not guard._can_approve():
+            yield site, f"{guard.name} could never pass as a guard; lead its verdict to output(bool)"
         for other in source._transitions:
             if other._is_else and other._trigger == trigger:
                 yield other._site, f"otherwise=True would fire before the guard {guard.name} has answered"
