@@ -147,6 +147,11 @@ def _options() -> Options:
     options.set_block_based_table_factory(table)
     options.set_write_buffer_size(4 << 20)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    # Large values, such as parked batches, are seldom read twice. Blobs stay out of the block cache.
+    options.set_enable_blob_files(True)
+    options.set_min_blob_size(2048)
+    options.set_blob_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_enable_blob_gc(True)
     options.set_keep_log_file_num(1)
     return options
 

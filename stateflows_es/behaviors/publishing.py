@@ -51,11 +51,12 @@ def publish_written(
     immediate: bool,
     publisher: str | None,
 ) -> None:
-    """For values with their names and wire forms. Only an event has markers, and is shown to the app's hooks."""
+    """For values with their names and wire forms: all, or none. Only an event has markers, and is shown to hooks."""
     envelope, hooks = turn.envelope, turn.app_hooks.on_publish
     # Streamed work is recorded by a checkpoint, which knows nothing of the event that it came from.
     cause, trace = (envelope.event_id, envelope.attributes) if turn.is_streamed else (None, _NO_HEADERS)
     publisher = None if publisher == envelope.key else publisher
+    checked: list[Publication] = []
     for value, name, data in written:
         # isinstance() with a model's class takes longer than all the rest.
         headers, is_event = trace, Event in type(value).__mro__
@@ -70,7 +71,8 @@ def publish_written(
             turn.port.check_fit(turn, made)
         if is_immediate:
             turn.port.notices.publish_now(turn, made)
-        turn.publications.append(made)
+        checked.append(made)
+    turn.publications += checked
 
 
 def subscribe(turn: Turn, target: Target, types: Sequence[type[Event]], subscriber: str | None = None) -> None:

@@ -1,6 +1,7 @@
 """Errors whose message is written for the user, and so needs no traceback."""
 
 import traceback
+from contextlib import suppress
 
 _EXCERPT_LENGTH = 80
 
@@ -29,6 +30,11 @@ def describe(error: BaseException) -> str:
     if isinstance(error, StateflowsError):
         return str(error)
     return "".join(traceback.format_exception_only(error)).strip()
+
+
+def add_note(error: BaseException, note: str) -> None:
+    with suppress(AttributeError):  # It is a frozen dataclass.
+        error.add_note(note)
 
 
 def as_exception(error: BaseException) -> Exception:

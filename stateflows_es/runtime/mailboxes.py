@@ -28,6 +28,8 @@ from stateflows_es.wire.stored import decode_arrival, decode_pause, encode_arriv
 TABLE = "parked/"
 PAUSES = "paused/"
 MAX_BYTES = 16 << 20
+# A commit holds several copies of these bytes.
+_PARKED_AT_ONCE = 512 * 1024
 
 _OVERTAKING = frozenset(map(wire_name, (*READS, Resume, Discard)))
 # These cannot be parked, so a flood of them takes its place in the queue.
@@ -239,10 +241,14 @@ class Mailboxes:
             self.go_on(key)
 
     def park_fullest(self, down_to: float) -> None:
+        enough = self._bytes - _PARKED_AT_ONCE
         for key in sorted(self.busy, key=lambda key: -len(self.busy[key].in_memory)):
             if self.fill <= down_to:
                 break
-            self._park(key)
+            while (mailbox := self.busy[key]).in_memory:
+                if self._bytes <= enough and self.fill < 1:
+                    return
+                self._park_next(key, mailbox)
 
     def park_older_than(self, time: int) -> None:
         """An unfinished offset is at the mercy of retention, and must be read again after a takeover."""

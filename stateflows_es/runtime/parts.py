@@ -93,7 +93,7 @@ class Parts:
         failures = Failures(clock, live, timers, mailboxes, driver, recorder, outside, inboxes, endings)
         releases = Releases(ledger, live, receipts, mailboxes, recorder, callees, inboxes, endings)
         regulars = Regulars(settings.turn_timeout, on_finish, live, receipts, outside, callees, inboxes)
-        tools = Tools(ledger, live, outside, Checkpoints(origin, live, recorder, endings), regulars)
+        tools = Tools(ledger, live, outside, Checkpoints(origin, live, receipts, recorder, endings), regulars)
         self.streams = streams = Streams(pipelines, clock, tools, mailboxes, flights, endings, releases, on_finish)
         outside.streaming = streams.by_key
         runner = Runner(

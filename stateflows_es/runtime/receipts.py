@@ -30,6 +30,10 @@ class Receipts:
         name = _name(envelope)
         return [(name, self._ledger.get(name), encode_receipt(receipt)), self._removal(name, max(receipt.expires, now))]
 
+    def forget(self, envelope: Envelope) -> list[Write]:
+        value = self._ledger.get(name := _name(envelope))
+        return [] if value is None else [(name, value, None)]
+
     def expire_later(self, name: str, now: int) -> Write:
         """Has a record of another table removed after the receipt period."""
         return self._removal(name, now + self.period_ms)

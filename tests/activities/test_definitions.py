@@ -178,7 +178,7 @@ class TestValidGraphs:
 
     def test_with_tokens_that_a_body_passes_on_or_a_handler_gives(self, act):
         act.input(Reading).flow(to=(node := act.action(convert)))
-        node.flow(to=act.output(Reading))
+        node.flow(Reading, to=act.output(Reading))
         node.flow(to=act.output(str))
 
         @node.catch(ValueError)

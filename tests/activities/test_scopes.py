@@ -203,20 +203,43 @@ async def test_ac_25_chunked_scopes_nest():
     assert list(map(sorted, lab.seen["Out"])) == [[3, 3, 7, 15, 17]]
 
 
-async def test_ac_25_a_chunk_ends_when_its_work_drains_and_its_timers_with_it():
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("limit", "hourly"), [(1, [[1], [2], [3]]), (2, [[1, 2], [3], []]), (-1, [[1, 2, 3], [], []])])
+async def test_ac_23_a_chunk_lasts_while_a_scope_in_it_waits(limit, hourly, stream):
+    lab = Lab()
+    each = lab.activity.parallel("Each", int, max_concurrency=limit)
+    nested = each.structured("Nested")
+    pause = nested.after(HOUR, name="Pause", do=lambda ctx: lab.note(ctx) or ctx.pass_on())
+    lab.activity.input(int).flow(to=each)
+    each.input(int).flow(to=nested)
+    nested.input(int).flow(to=pause)
+    pause.flow(int, to=nested.output(int))
+    nested.flow(to=each.output(int))
+    each.flow(to=lab.activity.output(int))
+    async with lab as handle:
+        await handle.input([1, 2, 3], stream=stream)
+        await lab.host.settle()
+        assert ((await handle.status()).states, lab.host.published(int)) == (["Each", "Nested", "Pause"], [])
+        for expected in hourly:
+            await lab.host.restart()
+            await lab.host.advance(HOUR)
+            assert sorted(n for [n] in lab.seen.pop("Pause", [])) == expected
+        assert ((await handle.status()).states, lab.host.published(int)) == ([], [1, 2, 3])
+
+
+async def test_ac_26_a_final_node_in_one_chunk_ends_the_timers_of_those_that_wait():
     lab = Lab()
     each = lab.activity.parallel("Each", int)
     nested = each.structured("Nested")
     lab.source().flow(int, to=each)
-    each.input(int).flow(to=each.output(int))
     each.initial().then(nested)
-    nested.initial().then(nested.after(HOUR, do=lab.note))
+    nested.initial().then(nested.after(lambda ctx: HOUR * (1 + ctx.selection(int)[0]), do=lab.note, name="Pause"))
+    nested.then(each.final())
     each.then(lab.on(Ping))
     async with lab as handle:
         await handle.initialize()
-        await lab.host.advance(2 * HOUR)
-        assert (await handle.status()).states == ["on Ping"]
-    assert lab.order == ["G"]
+        await lab.host.advance(20 * HOUR)
+        assert ((await handle.status()).states, lab.order) == (["on Ping"], ["G", "Pause"])
 
 
 async def test_ac_26_iterative_runs_one_chunk_after_another():

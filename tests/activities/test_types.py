@@ -43,6 +43,8 @@ async def start_paused(ctx: Context[Totals], event: Pause) -> bool:
 @act.action
 async def several(ctx: Context[Totals], readings: list[Reading]) -> list[Alarm]:
     assert_type(ctx.tokens(Reading), list[Reading])
+    assert_type(ctx.tokens(Reading | Alarm), list[Reading | Alarm])
+    ctx.pass_on(Reading | Alarm)
     return []
 
 @act.action(name="Single", fires="any", reentrant=True)

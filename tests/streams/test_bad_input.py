@@ -1,10 +1,9 @@
 """Tokens that do not fit, values that cannot be stored, bodies that never return, and producers that are too fast."""
 
 import asyncio
-import math
 
 import pytest
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, field_serializer
 
 from stateflows_es import Activity, ActivityStreamFailure, App
 from stateflows_es.runtime import mailboxes
@@ -113,9 +112,11 @@ async def test_a_value_that_cannot_be_stored_fails_the_regular_event_that_made_i
 
 
 class Measure(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="constants")
-    value: float
-    unit: str = 'NaN \\" Infinity'
+    value: int
+
+    @field_serializer("value")
+    def write(self, value, info):
+        return value if info.round_trip else 1 // value
 
 
 async def test_a_token_that_has_no_wire_form_still_gets_its_dead_letter():
@@ -123,7 +124,7 @@ async def test_a_token_that_has_no_wire_form_still_gets_its_dead_letter():
 
     @gauge.action
     def measure(ctx, item: Item) -> Measure:
-        return Measure(value=item.n or -math.inf)
+        return Measure(value=item.n)
 
     gauge.input(Item).flow(to=measure)
     measure.flow(to=gauge.output(Measure))
@@ -132,9 +133,7 @@ async def test_a_token_that_has_no_wire_form_still_gets_its_dead_letter():
             await host.client[gauge["1"]].feed(items(n))
         await host.settle()
         [letter] = host.dead_letters()
-        assert letter.data["tokens"] == [
-            {"type": "Measure", "data": {"value": "-Infinity", "unit": 'NaN \\" Infinity'}}
-        ]
+        assert letter.data["tokens"] == [{"type": "Measure", "data": {"value": 0}}]
         assert host.published(Measure) == [Measure(value=1)]
 
 

@@ -14,6 +14,7 @@ from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.customs import Customs
 from stateflows_es.behaviors.hooks import Step, observe
 from stateflows_es.behaviors.turn import Turn
+from stateflows_es.model.errors import add_note
 from stateflows_es.model.events import BUILT_INS, Event, ExceptionEvent, Initialize, defined_as, wire_name
 from stateflows_es.model.statuses import FINALIZED, INITIALIZED, NOT_INITIALIZED, Lifecycle, Status
 from stateflows_es.model.tokens import TokensInput, TokensOutput, read_tokens, token_of
@@ -121,9 +122,8 @@ class ActionEngine(ChartlessEngine):
         except Exception as error:
             if not isinstance(turn.trigger, self._annotated):
                 meant = " or ".join(map(wire_name, self._annotated))
-                error.add_note(
-                    f"Every event runs the body of {self._name}: it expects {meant}, and got {turn.envelope.type}"
-                )
+                got = turn.envelope.type
+                add_note(error, f"Every event runs the body of {self._name}: it expects {meant}, and got {got}")
             raise
 
     async def _step(

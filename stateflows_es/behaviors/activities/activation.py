@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, 
 from contextlib import contextmanager
 from functools import partial
 from inspect import isawaitable
+from itertools import islice
 from typing import Any, NoReturn, TypeVar
 
 from msgspec.structs import replace
@@ -25,10 +26,14 @@ from stateflows_es.model.tokens import token_types
 
 T = TypeVar("T")
 
+# One firing's output is never split between commits, and a commit has a deadline.
+MAX_OUTPUT_TOKENS = 250_000
+MAX_OUTPUT_BYTES = 64 << 20
+
 
 class Activation:
     __slots__ = (
-        *("_bad_write", "_firing", "_guards_data", "_holder", "_kinds", "ctx", "event_turn"),
+        *("_bad_write", "_firing", "_guards_data", "_holder", "_kinds", "_output_bytes", "ctx", "event_turn"),
         *("failed_node", "id", "is_streamed", "node", "output", "turn"),
     )
 
@@ -53,6 +58,7 @@ class Activation:
         self.failed_node: str | None = None
         self.is_streamed = firing.cause.is_streamed
         self.output: list[Token] = []
+        self._output_bytes = 0
         self._firing = firing
         self._kinds = kinds
         self._guards_data = is_live
@@ -65,8 +71,15 @@ class Activation:
         chunk = next((frame.selection for frame in self._firing.frame.outwards() if frame.selection), ())
         return _values(chunk, token_types(wanted))
 
-    def add_output(self, output: Iterable[object]) -> None:
-        self.output += filter(None, map(self._kinds.token, output))
+    def add_output(self, output: Sequence[object]) -> None:
+        if len(self.output) + len(output) <= MAX_OUTPUT_TOKENS:
+            tokens = list(filter(None, map(self._kinds.token, output)))
+            self._output_bytes += sum(len(token.data) for token in tokens)
+            if self._output_bytes <= MAX_OUTPUT_BYTES:
+                self.output += tokens
+                return
+        limits = f"{MAX_OUTPUT_TOKENS:,} tokens, with {MAX_OUTPUT_BYTES >> 20} MiB"
+        raise UsageError(f"{self.node} outputs too much at once: a firing may give {limits}. Split it into chunks")
 
     def output_by_hand(self, output: Sequence[object]) -> None:
         node = self._firing.node
@@ -97,15 +110,13 @@ class Activation:
         """Runs a user's function. Once the firing is cancelled, it raises instead of giving the result."""
         if self._firing.is_cancelled:
             raise Cancelled
-        try:
-            result = function(self.ctx, *arguments, **tokens)
-            if isawaitable(result):
-                self._check_data()
-                if not self.turn.in_task:
-                    await self.turn.move_to_task(result)
-                result = await self._stepwise(result)
-        finally:
-            self._check_data()
+        result = self._step(function, self.ctx, *arguments, **tokens)
+        if isawaitable(result):
+            if not self.turn.in_task:
+                await self.turn.move_to_task(result)
+            result = await self._stepwise(result)
+        if isinstance(result, Iterator):
+            result = self._step(list, islice(result, MAX_OUTPUT_TOKENS + 1))
         if self._firing.is_cancelled:
             raise Cancelled
         if self._bad_write is not None:
@@ -134,12 +145,23 @@ class Activation:
         turn.publications, turn.sends, turn.schedules = [], [], {}
         self._guards_data = False
 
-    def _check_data(self) -> None:
-        if self._guards_data and self.turn.data is not None:
-            try:
-                values.keep(self._holder)
-            except Exception as error:
-                self._bad_write = self._bad_write or error
+    def _step(self, function: Callable[..., T], /, *arguments: object, **tokens: object) -> T:
+        """On a stream, a step that leaves the data unstorable is undone, with what it has sent and published."""
+        if not self._guards_data:
+            return function(*arguments, **tokens)
+        turn = self.turn
+        publications, sends, schedules = len(turn.publications), len(turn.sends), len(turn.schedules)
+        try:
+            return function(*arguments, **tokens)
+        finally:
+            if self._guards_data and turn.data is not None:
+                try:
+                    values.keep(self._holder)
+                except Exception as error:
+                    self._bad_write = self._bad_write or error
+                    del turn.publications[publications:], turn.sends[sends:]
+                    while len(turn.schedules) > schedules:
+                        turn.schedules.popitem()
 
     @types.coroutine
     def _stepwise(self, body: Awaitable[object]) -> Generator[Any, Any, object]:
@@ -153,12 +175,13 @@ class Activation:
                     with self._undoing_writes():
                         awaited = resume()
                 else:
-                    awaited = resume()
+                    awaited = self._step(resume)
             except StopIteration as end:
                 return end.value
-            self._check_data()
             try:
                 resume = partial(steps.send, (yield awaited))
+                if self._bad_write is not None:  # It must not go on as if its write stood.
+                    resume = partial(steps.throw, self._bad_write)
             except GeneratorExit:
                 steps.close()
                 raise

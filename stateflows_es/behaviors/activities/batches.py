@@ -35,8 +35,7 @@ def read_batch(batch: bytes, catalog: Catalog) -> list[Token]:
         if takes_null and data == b"null":
             kind = NoneType
         try:
-            codec = codec_of(kind)
-            tokens.append(Token(kind, *codec.store_with_copy(codec.from_wire(data), name)))
+            tokens.append(Token.of(kind, codec_of(kind).from_wire(data), name))
         except ValidationError as error:
             raise Unfit(Status.INVALID, f"token {number} is not a valid {name}", problems_of(error)) from None
         except Unstorable as error:

@@ -1,6 +1,6 @@
 """What each kind of node does with its tokens when it fires (AC-9 to AC-22)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from stateflows_es.behaviors import publishing
@@ -45,7 +45,7 @@ def _collect(firing: Firing, activation: Activation) -> None:
 
 def values_in(result: object) -> list[Any]:
     """What a function returned, as tokens."""
-    if type(result) in (list, tuple) or isinstance(result, Iterator):
+    if type(result) in (list, tuple):
         return list(result)  # type: ignore[call-overload, no-any-return]
     return [] if result is None else [result]
 

@@ -59,6 +59,8 @@ class Cause:
     """The event, once nodes that are armed may fire on it (AC-21)."""
     fired: set[Node] = field(default_factory=set)
     done: Signal | None = None
+    is_given_up: bool = False
+    """Its event has missed its deadline on a live stream, so its own firings end without running."""
     _twin: Cause | None = None
 
     @classmethod

@@ -20,7 +20,7 @@ from stateflows_es.behaviors.errands import own_entry
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.entries import errand_of
 from stateflows_es.model.envelope import CALL, STREAM, Envelope
-from stateflows_es.model.errors import StateflowsError, describe
+from stateflows_es.model.errors import StateflowsError, add_note, describe
 from stateflows_es.model.events import BUILT_INS, Event, Initialize, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import INITIALIZED, NOT_INITIALIZED, Status
@@ -222,7 +222,7 @@ def _raise_first(cause: Cause) -> None:
     if cause.errors:
         first, *others = cause.errors
         for other in others[:3]:
-            first.add_note(f"Also: {describe(other)}")
+            add_note(first, f"Also: {describe(other)}")
         raise first
 
 

@@ -13,7 +13,7 @@ from stateflows_es.behaviors.activities.kinds import Token
 from stateflows_es.behaviors.activities.marking import Firing, Frame, Invocation, Parcel, derive
 from stateflows_es.behaviors.activities.scopes import Scopes
 from stateflows_es.behaviors.hooks import ExceptionHandler, name_of
-from stateflows_es.model.errors import StateflowsError, as_exception, describe
+from stateflows_es.model.errors import StateflowsError, add_note, as_exception, describe
 from stateflows_es.model.events import ActivityStreamFailure
 from stateflows_es.model.statuses import Status
 
@@ -62,7 +62,7 @@ class Faults:
             except (KeyboardInterrupt, GeneratorExit):
                 raise
             except BaseException as raised:
-                error.add_note(f"The exception handler {name_of(hook)} failed too: {describe(raised)}")
+                add_note(error, f"The exception handler {name_of(hook)} failed too: {describe(raised)}")
 
     def note_overdue(self, firing: Firing, error: Exception) -> None:
         if not firing.is_cancelled:

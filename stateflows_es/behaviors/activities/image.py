@@ -15,7 +15,7 @@ from msgspec import Raw, Struct
 from stateflows_es.behaviors.activities import stored_names
 from stateflows_es.behaviors.activities.agenda import Agenda
 from stateflows_es.behaviors.activities.causes import Cause, Source
-from stateflows_es.behaviors.activities.graph import Flow, Graph
+from stateflows_es.behaviors.activities.graph import CHUNKED, SCOPES, Flow, Graph, Node
 from stateflows_es.behaviors.activities.kinds import Kinds, Token
 from stateflows_es.behaviors.activities.marking import Arrival, Frame, Invocation, Parcel, Phase, Queue, Stage, joined
 from stateflows_es.behaviors.turn import Turn
@@ -76,6 +76,7 @@ class _Frame(_Record):
 class _Invocation(_Record):
     id: str
     stage: Stage
+    is_chunked: bool = False
     chunks: int = 0
     frames: list[_Frame] = []
     pending: list[_Arrival] = []
@@ -108,7 +109,7 @@ def load(stored: bytes, catalog: Catalog, top: Frame, agenda: Agenda, turn: Turn
     reader = _Reader(image, catalog, agenda, turn)
     reader.fill(top, image.top)
     for frame, work in sorted(reader.ready, key=lambda each: each[1].order):
-        node = _find(catalog.nodes, work.node, "node")
+        node = _node_in(frame, catalog, work.node)
         agenda.add(node, frame, work.phase, work.id, reader.pick(work.tokens), reader.causes[work.cause])
         if work.phase == "split":
             frame.invocations[node].is_splitting = True
@@ -140,6 +141,7 @@ class _Writer:
         return _Invocation(
             invocation.id,
             invocation.stage,
+            invocation.node.kind in CHUNKED,
             invocation.chunks,
             list(map(self.frame, invocation.frames)),
             list(map(self._arrival, invocation.pending)),
@@ -186,17 +188,18 @@ class _Reader:
         return tuple(map(self._tokens.__getitem__, numbers))
 
     def fill(self, frame: Frame, stored: _Frame) -> Frame:
-        nodes = self._catalog.nodes
         for name, parcels in stored.queues.items():
             flow = _find(self._catalog.flows, name, "flow")
             queue = frame.queues[flow] = Queue()
             for parcel in parcels:
                 queue.add(flow, self._parcel(parcel))
-        frame.armed = {_find(nodes, name, "node"): arming for name, arming in stored.armed.items()}
+        frame.armed = {_node_in(frame, self._catalog, name): arming for name, arming in stored.armed.items()}
         frame.collected = list(map(self._parcel, stored.collected))
         self.ready += [(frame, work) for work in stored.ready]
         for name, scope in stored.scopes.items():
-            node = _find(nodes, name, "node")
+            node = _node_in(frame, self._catalog, name)
+            if node.kind not in SCOPES or (node.kind in CHUNKED) != scope.is_chunked:
+                raise _gone("iterative or parallel node" if scope.is_chunked else "structured node", name)
             invocation = frame.invocations[node] = Invocation(node, frame, scope.id, scope.stage, chunks=scope.chunks)
             for inner in scope.frames:
                 invocation.frames[
@@ -215,10 +218,21 @@ class _Reader:
         return Parcel(stored.id, self.pick(stored.tokens), None)
 
 
+def _node_in(frame: Frame, catalog: Catalog, name: str) -> Node:
+    node = _find(catalog.nodes, name, "node")
+    if frame.invocation is not None and not frame.runs(node):
+        raise _gone("node", f"{name} in {frame.invocation.node.name}")
+    return node
+
+
 def _find(known: Mapping[str, T], name: str, what: str) -> T:
     if name not in known:
-        raise StateflowsError(
-            f"the instance has work at the {what} {name}, which its version no longer has; put that back, and make "
-            "the change in a new version"
-        )
+        raise _gone(what, name)
     return known[name]
+
+
+def _gone(what: str, name: str) -> StateflowsError:
+    return StateflowsError(
+        f"the instance has work at the {what} {name}, which its version no longer has; put that back, and make "
+        "the change in a new version"
+    )

@@ -1,6 +1,6 @@
 """The run of an activity's initializer, which comes before any firing (AC-32)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from stateflows_es.behaviors.activities.activation import Activation
 from stateflows_es.behaviors.activities.causes import Cause
@@ -32,7 +32,7 @@ class Initializing(Activation):
             raise UsageError(f"an activity's initializer changes ctx.data, and returns None or False; not {consent!r}")
         return None if consent is False else self.output
 
-    def add_output(self, output: Iterable[object]) -> None:
+    def add_output(self, output: Sequence[object]) -> None:
         for value in output:
             if not any(fits(type(value), pin.types) for pin in self._pins):
                 raise UsageError(f"the initializer's token of type {type(value).__name__} fits no input pin")

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeAlias, Union, get_args, get_origin
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 from pydantic import PydanticSchemaGenerationError
 
 from stateflows_es.model.errors import DefinitionError, Unstorable
@@ -24,6 +25,16 @@ class Token(Struct, eq=False, gc=False):
     """The copy that proved it storable, for its first reader."""
     id: str = ""
     """From the parcel that it first travels in."""
+
+    @classmethod
+    def of(cls, kind: type, value: object, name: str) -> "Token":
+        data, copy = codec_of(kind).store_with_copy(value, name)
+        if b"Infinity" in data or b"NaN" in data:  # A model may be set to write them bare.
+            try:
+                msgspec.json.decode(data, type=Raw)
+            except msgspec.DecodeError:
+                raise Unstorable(f"{name} has an infinity or a NaN, which JSON cannot express") from None
+        return cls(kind, data, copy)
 
     @property
     def value(self) -> Any:
@@ -83,7 +94,7 @@ class Kinds:
                 return None
             self._check(kind)
         try:
-            return Token(kind, *codec_of(kind).store_with_copy(value, kind.__name__))
+            return Token.of(kind, value, kind.__name__)
         except Unstorable as error:
             if kind not in (dict, list, set, frozenset, tuple):
                 raise

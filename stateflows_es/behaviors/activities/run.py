@@ -88,6 +88,11 @@ class Run:
     async def perform(self, firing: Firing) -> None:
         if firing.phase == "split":
             return
+        if firing.cause.is_given_up:
+            firing.has_failed = True
+            if firing.phase == "arm":
+                self.agenda.disarm(firing.node, firing.frame)
+            return
         activation = firing.activation = Activation(firing, self._kinds, self.agenda.is_live)
         try:
             await self._fire(firing, activation)

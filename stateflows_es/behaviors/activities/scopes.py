@@ -148,7 +148,7 @@ class Scopes:
             return
         if invocation.pending and _has_room(invocation):
             invocation.is_splitting = True
-            own = invocation.pending[0].cause or cause
+            own = invocation.pending[0].cause or self._agenda.adopt(cause)
             self._agenda.add(invocation.node, invocation.parent, "split", invocation.id, (), own)
         elif not (invocation.pending or invocation.frames):
             invocation.output.sort(key=lambda each: each[0])
@@ -168,7 +168,7 @@ class Scopes:
             frame = Frame(invocation, id, invocation.chunks, chunk)
             invocation.chunks += 1
             arrival.taken += len(chunk)
-            own = arrival.cause or cause
+            own = arrival.cause or self._agenda.adopt(cause)
             self._feed_pins(node, self._start(frame, invocation, own), frame.id, (*chunk, *arrival.others), own)
             if arrival.taken == len(arrival.tokens):
                 self._agenda.release(pending.popleft())
@@ -206,7 +206,8 @@ class Scopes:
 
     def _close(self, invocation: Invocation, parcels: list[Parcel], cause: Cause) -> None:
         invocation.stage, invocation.output = "closing", []
-        id, own = derive(invocation.id, "close"), self._agenda.cause_of(parcels, cause)
+        id = derive(invocation.id, "close", id_for(invocation.node, parcels))
+        own = self._agenda.cause_of(parcels, cause)
         self._agenda.add(invocation.node, invocation.parent, "close", id, tokens_of(parcels), own)
 
     def _remove(self, invocation: Invocation, cause: Cause) -> None:

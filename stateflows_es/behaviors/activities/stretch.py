@@ -161,13 +161,14 @@ class Stretch:
                 cause.done = turn.port.tasks.signal()
                 self.go_on()
                 await turn.settle(cause.done.wait())
-        except BaseException:  # It has missed its deadline. What has not started is left to the stream.
+        except BaseException:  # It has missed its deadline.
+            cause.is_given_up = True
             for firing in [firing for firing in self.run.scheduler.running if firing.cause is cause]:
                 firing.cancel()
             raise
         finally:
             self._event = None
-            cause.hand_over()
+        cause.hand_over()
 
     def note_end_of(self, event: Envelope, outcome: Outcome, now: int) -> None:
         """For a regular event. Its interceptors may have changed the data, and a timer's occurrence is spent."""

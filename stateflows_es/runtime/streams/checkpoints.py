@@ -3,7 +3,6 @@
 All of it is added to one batch, and so commits together. Output is journaled in the order that it was made.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
@@ -26,6 +25,7 @@ from stateflows_es.model.values import type_name
 from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.endings import Endings
 from stateflows_es.runtime.instances import Instances
+from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.streams.backlog import Admitted, Backlog
 from stateflows_es.runtime.timers import OverLimit
@@ -36,8 +36,6 @@ T = TypeVar("T")
 DROPPED_TOKENS = "stateflows.DroppedTokens"
 
 _ITEM_BYTES = 64
-# What a model may store and JSON lacks, and the strings in which to leave it alone.
-_BARE_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?Infinity|NaN')
 
 
 class Result(NamedTuple):
@@ -49,7 +47,10 @@ class Result(NamedTuple):
 
 
 class Checkpoints:
-    def __init__(self, origin: Origin, live: Instances, recorder: Recorder, endings: Endings) -> None:
+    def __init__(
+        self, origin: Origin, live: Instances, receipts: Receipts, recorder: Recorder, endings: Endings
+    ) -> None:
+        self._receipts = receipts
         self._origin = origin
         self._live = live
         self._recorder = recorder
@@ -108,8 +109,8 @@ class Checkpoints:
             self.fail_event(pipeline, backlog.read(entry), error, now)
 
     def drop_batch(self, batch: Envelope, status: Status, cause: str, now: int) -> None:
-        """Its sender has had its answer."""
-        self._recorder.turn_away(batch.arrival, batch.key, {}, status, cause, now)
+        """Its sender has had its answer. Its id is forgotten, so that the dead letter can be sent again."""
+        self._recorder.turn_away(batch.arrival, batch.key, {}, status, cause, now, self._receipts.forget(batch))
 
     def dead_letter_losses(self, key: str, losses: Sequence[Loss], now: int) -> None:
         instance = self._live.get(key)[0]
@@ -161,11 +162,7 @@ def _as_written(token: Token) -> tuple[str, bytes]:
     try:
         return next(written([token]))
     except Exception:
-        return type_name(token.kind), _BARE_NUMBER.sub(_quoted, token.data)
-
-
-def _quoted(found: re.Match[bytes]) -> bytes:
-    return found[0] if found[0].startswith(b'"') else b'"%b"' % found[0]
+        return type_name(token.kind), token.data
 
 
 def _bytes_of(part: Outcome) -> int:

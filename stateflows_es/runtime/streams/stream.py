@@ -166,7 +166,7 @@ class Stream:
     def _begin_lap(self, now: int) -> bool:
         try:
             stretch = self._stretch_from(self._instance, now, self._search.next_ration())
-        except StateflowsError as error:
+        except Exception as error:
             self._stall(error)
             return False
         self._has_work, tools = stretch.has_work, self._tools
@@ -223,7 +223,7 @@ class Stream:
         cause = StateflowsError("the activity was reset before this work was done")
         try:
             losses = self._stretch_from(instance, now, Ration()).unfinished_work(cause)
-        except StateflowsError as error:
+        except Exception as error:
             logger.warning("the reset of %s has discarded work that this worker cannot read: %s", self.key, error)
         else:
             self._tools.checkpoints.dead_letter_losses(self.key, losses, now)
