@@ -25,6 +25,9 @@ from stateflows_es.model.outcome import Instance, Outcome, problem
 from stateflows_es.model.statuses import Status
 
 _DATA = attrgetter("data")
+_CLOG_BYTES = 256 * 1024
+# About what the image adds to each.
+_TOKEN_BYTES = 40
 
 
 class Mark(NamedTuple):
@@ -130,6 +133,13 @@ class Stretch:
     @property
     def mark(self) -> Mark:
         return Mark(len(self.turn.publications), len(self.turn.sends), len(self.turn.answers))
+
+    def is_clogged(self) -> bool:
+        """Whether so much is queued at scopes which wait for an event or a time, that more should stay outside."""
+        invocations = [each for frame in self.run.top.walk() for each in frame.invocations.values()]
+        resting = [each for scope in invocations for each in (*scope.pending, *scope.waiting) if each.cause is None]
+        tokens = (token for each in resting for token in (*each.tokens[each.taken :], *each.others))
+        return sum(len(token.data) + _TOKEN_BYTES for token in tokens) + _TOKEN_BYTES * len(resting) >= _CLOG_BYTES
 
     def count_output_bytes(self) -> int:
         turn, (publications, sends, _) = self.turn, self._counted

@@ -1,5 +1,6 @@
 """The events that a stream has admitted, and no checkpoint has covered. After a crash they run again."""
 
+from bisect import insort
 from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, cast
@@ -31,22 +32,29 @@ class Backlog:
         self._ledger = ledger
         self._key = key
         self._next = 0
-        self.waiting: deque[Admitted] = deque()
-        """Those that have not begun."""
-        self.batches = 0
-        """Of those."""
+        self._batches: deque[Admitted] = deque()
+        self._events: deque[Admitted] = deque()
+        """Both are of those that have not begun."""
         self.stored: Counter[Role] = Counter()
         """Begun or not."""
         self.calls: dict[int, str] = {}
         """The ids of the calls that this owner has added."""
 
     @property
+    def batches(self) -> int:
+        return len(self._batches)
+
+    @property
     def events(self) -> int:
-        return len(self.waiting) - self.batches
+        return len(self._events)
+
+    @property
+    def first(self) -> Admitted | None:
+        return min((queue[0] for queue in (self._batches, self._events) if queue), default=None)
 
     @property
     def first_event(self) -> Admitted | None:
-        return next(entry for entry in self.waiting if entry.role != "batch") if self.events else None
+        return self._events[0] if self._events else None
 
     def add(self, envelope: Envelope, role: Role) -> None:
         self._ledger.upkeep(self.writes_to_add(envelope, role))
@@ -60,21 +68,20 @@ class Backlog:
 
     def note_added(self, role: Role, number: int | None = None) -> None:
         """Once those writes are journaled."""
-        self.waiting.append(entry := Admitted(self._next if number is None else number, role))
+        entry = Admitted(self._next if number is None else number, role)
+        self._queue_of(entry).append(entry)
         self._next = entry.number + 1
-        self.batches += role == "batch"
         self.stored[role] += 1
 
     def read(self, entry: Admitted) -> Envelope:
         return decode_event(decode_arrival(self._ledger.get(self._name(entry))))
 
     def begin(self, entry: Admitted) -> None:
-        self.waiting.remove(entry)
-        self.batches -= entry.role == "batch"
+        self._queue_of(entry).remove(entry)
 
     def put_back(self, entries: Sequence[Admitted]) -> None:
-        self.waiting = deque(sorted([*entries, *self.waiting]))
-        self.batches += sum(entry.role == "batch" for entry in entries)
+        for entry in entries:
+            insort(self._queue_of(entry), entry)
 
     def cover(self, entries: Sequence[Admitted], accepted: Sequence[Admitted] = ()) -> None:
         """Drops entries that have begun. Those of them that are `accepted` offers stay in their places, as batches."""
@@ -97,6 +104,9 @@ class Backlog:
 
     def close(self) -> None:
         self._ledger.upkeep([(LIVE + self._key, b"", None)])
+
+    def _queue_of(self, entry: Admitted) -> deque[Admitted]:
+        return self._batches if entry.role == "batch" else self._events
 
     def _name(self, entry: Admitted) -> str:
         return f"{TABLE}{self._key}/{entry.number:015d}/{entry.role}"

@@ -42,6 +42,7 @@ class Lap:
         self._checkpoints = checkpoints
         self._regulars = regulars
         self._most_inputs = stretch.ration.inputs
+        self._is_clogged = stretch.is_clogged()
         self._barrier = Barrier(stretch, wake)
         self._event: Admitted | None = None
         """The regular event that is running."""
@@ -98,24 +99,29 @@ class Lap:
         window = _BUSY_WINDOW_BYTES if self.stretch.can_start and not self._backlog.events else _WINDOW_BYTES
         return self.stretch.run.agenda.batch_bytes < window
 
+    @property
+    def _first(self) -> Admitted | None:
+        """Events pass the batches of a clogged stream: only they can clear it."""
+        return self._backlog.first_event if self._is_clogged else self._backlog.first
+
     def _asker(self) -> Admitted | None:
         """The event that asks for a checkpoint, if its turn has come. A bare request passes batches that must wait."""
-        event, backlog = self._backlog.first_event, self._backlog
+        event = self._backlog.first_event
         if event is None or event.role in ("event", "offer") or self.has_carried or self.stretch.is_ending:
             return None
-        if event is backlog.waiting[0] or event.role == "reset":
+        if event is self._first or event.role == "reset":
             return event
         batches_may_begin = self._has_room and self._may_begin_more and not self._barrier.is_full
         return event if event.role == "checkpoint" and not batches_may_begin else None
 
     def _next(self) -> Admitted | None:
         """What may begin now. Behind a barrier that nobody has asked for, a batch only becomes ready work."""
-        barrier, stretch = self._barrier, self.stretch
-        if not (self._backlog.waiting and self._may_begin_more) or barrier.is_asked_for or barrier.is_full:
+        barrier, stretch, entry = self._barrier, self.stretch, self._first
+        if entry is None or not self._may_begin_more or barrier.is_asked_for or barrier.is_full:
             return None
         if stretch.is_ending:
             return None
-        if (entry := self._backlog.waiting[0]).role == "batch":
+        if entry.role == "batch":
             return entry if self._has_room else None
         # An event may be what a running body waits for. With none running, it would only put the checkpoint off.
         may_start = self._event is None and (not barrier.is_up or stretch.run.scheduler.running)

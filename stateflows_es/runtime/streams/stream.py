@@ -50,10 +50,12 @@ class Stream:
         self._event: Admitted | None = None
         """The one that is running between laps."""
         self.waits_for: Literal["commit", "another worker"] | None = None
-        self._has_work, self._batches_under_way = True, 0
+        self._has_work, self._batches_under_way, self.is_clogged = True, 0, False
         """As of the last checkpoint. A new owner has to look."""
         self._search = Search()
         self._finalize: Envelope | None = None
+        self.must_run_dry = False
+        """An event waits for that in the mailbox, where it also keeps out those that would clear a clog."""
 
     @property
     def batches(self) -> int:
@@ -68,6 +70,11 @@ class Stream:
     @property
     def is_ending(self) -> bool:
         return self._finalize is not None or (self.lap is not None and self.lap.stretch.is_ending)
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether its batches wait for an event or a time."""
+        return self.is_clogged and not (self.is_running or self._has_work or self.backlog.events or self._finalize)
 
     @property
     def is_over(self) -> bool:
@@ -133,19 +140,22 @@ class Stream:
         backlog = self.backlog
         if reset := self._due_reset():
             self._start_event(reset, now)
-        elif self._instance.lifecycle is INITIALIZED:
-            return bool(self._has_work or backlog.waiting) and not self.waits_for and self._begin_lap(now)
-        else:
-            self._has_work, self._batches_under_way, self._finalize = False, 0, None
+            return True
+        if self._instance.lifecycle is not INITIALIZED:
+            self._has_work, self._batches_under_way, self.is_clogged, self._finalize = False, 0, False, None
             self._search, self.waits_for = Search(), None
-            if not backlog.waiting or self._has_company:
-                return False
-            if (entry := backlog.waiting[0]).role == "batch":
-                cause = "the batch was accepted, but the activity ended or was reset before its turn came"
-                self._tools.checkpoints.drop_batch(backlog.read(entry), Status.CANCELLED, cause, now)
-                backlog.drop(entry)
-            else:
-                self._start_event(entry, now)
+        elif not self.is_resting:
+            return bool(self._has_work or backlog.first) and not self.waits_for and self._begin_lap(now)
+        elif not self.must_run_dry:
+            return False
+        if (entry := backlog.first) is None or self._has_company:
+            return False
+        if entry.role == "batch":
+            cause = "the batch was accepted, but the activity ended or was reset before its turn came"
+            self._tools.checkpoints.drop_batch(backlog.read(entry), Status.CANCELLED, cause, now)
+            backlog.drop(entry)
+        else:
+            self._start_event(entry, now)
         return True
 
     def _due_reset(self) -> Admitted | None:
@@ -188,6 +198,7 @@ class Stream:
         accepted = self._tools.checkpoints.record(self._pipeline, lap.stretch, lap.results, now)
         self.backlog.cover(lap.begun, accepted)
         self._has_work, self._batches_under_way = lap.stretch.has_work, len(lap.stretch.run.agenda.batches)
+        self.is_clogged = lap.stretch.is_clogged()
         self._search.note_checkpoint(lap.stretch.ration, has_work=self._has_work)
         if lap.has_carried and self._tools.ledger.is_uncommitted(instances.TABLE + self.key):
             self.waits_for = "commit"

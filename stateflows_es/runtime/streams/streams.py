@@ -93,12 +93,12 @@ class Streams:
         return not self.has_work and all(map(self.is_waiting, self.by_key))
 
     def is_waiting(self, key: str) -> bool:
-        """Whether it can do nothing until a call is answered, or another worker takes over."""
+        """Whether it can do nothing until a call is answered, an event comes, or another worker takes over."""
         if (stream := self.by_key.get(key)) is None:
             return False
         flight, lap = self._flights.by_key.get(key), stream.lap
         awaits_call = flight is not None and flight.is_waiting and not (lap and lap.stretch.can_start)
-        return awaits_call or stream.waits_for == "another worker"
+        return awaits_call or stream.is_resting or stream.waits_for == "another worker"
 
     def held_calls(self, key: str) -> Collection[str]:
         """The ids of the calls to it that only a checkpoint will answer."""
@@ -115,6 +115,7 @@ class Streams:
             if kind in _LEAVE_THE_INSTANCE and CHECKPOINT not in envelope.flags:
                 return "runs"
             if kind in (_FINALIZE, _RESET) or starts_afresh(envelope) or embedding.version_to_start(envelope):
+                stream.must_run_dry = True
                 return self._keep_waiting(stream, lambda: False)
             if STREAM in envelope.flags:
                 return self._take_batch(stream, envelope, now, queued)
@@ -224,14 +225,16 @@ class Streams:
         if stream.is_ending:
             return self._keep_waiting(stream, lambda: not stream.is_ending)
         limit = engine.graph.max_queued_stream_events
-        if stream.batches < limit or not self._releases.would_run(batch, now):
+        # In the mailbox, it would keep out the events that a clogged stream waits for.
+        has_room = stream.batches < limit or (stream.is_clogged and not batch.is_awaited(now))
+        if has_room or not self._releases.would_run(batch, now):
             if not stream.backlog.stored["offer"]:
                 return "runs"
             # It must not overtake an offer, and may be a copy of one that has no receipt yet.
             self._admit_event(stream, batch, queued)
             return "ended"
         if not batch.is_awaited(now):
-            return self._keep_waiting(stream, lambda: stream.batches < limit)
+            return self._keep_waiting(stream, lambda: stream.batches < limit or stream.is_clogged)
         cause = problem(f"the stream has {limit:,} batches that are not finished, which is its limit; send this again")
         self._endings.reply(batch, Outcome(Status.OVERLOADED, instance.revision, errors=[cause]))
         self._endings.move_on(stream.key, [], queued)
