@@ -261,7 +261,7 @@ async def test_two_hosts_share_nothing(host):
         (lambda host: host.advance(timedelta.max), "past the year 9999"),
         (lambda host: host.restart(App("other", [])), "belongs to the app 'bank'"),
         (lambda host: host.data(account), "expected an instance"),
-        (lambda host: host.published("Deposited"), "takes an Event class"),
+        (lambda host: host.published("Deposited"), "takes the class of an event or a token"),
         (lambda host: host.post_raw("key", {"type": "Deposit"}), "text or bytes"),
         (lambda host: host.post_raw("key", b"x" * 2**21), "Kafka would refuse"),
     ],
