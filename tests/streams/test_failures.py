@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from stateflows_es import Activity, App
 from stateflows_es.testing import TestHost
 from tests.hosted.support import HOUR, Desk, Note, letters, texts
-from tests.streams.support import Act, Item, Line, Said, items, lost, offer, output, said, start, until
+from tests.streams.support import SHORT, Act, Item, Line, Said, items, lost, offer, output, said, start, until
 
 
 class Measure(BaseModel):
@@ -152,3 +152,32 @@ async def test_a_frozen_exception_whose_handler_fails_too_is_dead_lettered_like_
             await host.client[act["1"]].feed(items(n))
         await host.settle()
         assert (output(host), lost(host)) == ([0, 2], [(1, "Failed")])
+
+
+async def test_a_regular_event_that_misses_its_deadline_leaves_no_tokens_at_a_scope_that_the_stream_has_kept_busy():
+    act, gate, seen = Activity("Act", checkpoint_every=SHORT), asyncio.Event(), []
+    each = act.iterative("Each", int)
+
+    @each.action
+    async def work(ctx, n: int) -> None:
+        seen.append(n)
+        await asyncio.sleep(0 if gate.is_set() else 0.01)
+
+    @act.action
+    async def hang(ctx) -> None:
+        await asyncio.Event().wait()
+
+    payday = act.accept(Said, do=lambda ctx, event: -1)
+    merge = act.merge("Merge")
+    for source in act.input(int), payday:
+        source.flow(int, to=merge)
+    merge.flow(to=each)
+    each.input(int).flow(to=work)
+    payday.then(hang)
+    async with TestHost(App("app", [act]), turn_timeout=0.3) as host:
+        await host.client[act["1"]].input(range(2000), stream=True)
+        assert (await host.client[act["1"]].send(Said(text="payday"))).status == "Failed"
+        assert 0 < len(seen) < 2000
+        gate.set()
+        await host.settle()
+        assert seen == list(range(2000))

@@ -99,6 +99,15 @@ class Scopes:
             self._discard(frame.invocations.pop(node))
         self._cancel(list(frame.firings))
 
+    def give_up(self, cause: Cause, top: Frame) -> None:
+        """Its firings will end without running, and its tokens that wait for a scope are dropped."""
+        cause.is_given_up = True
+        for invocation in (each for frame in top.walk() for each in frame.invocations.values()):
+            for arrivals in invocation.pending, invocation.waiting:
+                for arrival in [each for each in arrivals if each.cause is cause]:
+                    arrivals.remove(arrival)
+                    self._agenda.release(arrival)
+
     def _open(self, invocation: Invocation, firing: Firing) -> None:
         node, parent, cause = invocation.node, invocation.parent, firing.cause
         invocation.stage = "open"

@@ -172,7 +172,7 @@ class Stretch:
                 self.go_on()
                 await turn.settle(cause.done.wait())
         except BaseException:  # It has missed its deadline.
-            cause.is_given_up = True
+            self.run.scopes.give_up(cause, self.run.top)
             for firing in [firing for firing in self.run.scheduler.running if firing.cause is cause]:
                 firing.cancel()
             raise
