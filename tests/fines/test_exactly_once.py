@@ -9,6 +9,7 @@ from tests.fines.logs import COLUMNS, assert_exact, made_up_log, real_log
 from tests.support.crew import Crew
 from tests.support.waiting import until
 
+ALL_FAULTS = "kill", "kill", "freeze", "kill_and_wipe", "kill_both_and_wipe", "kill", "kill"
 WHOLE = pytest.param(None, id="whole", marks=[pytest.mark.acceptance, pytest.mark.timeout(900)])
 
 
@@ -23,21 +24,27 @@ async def test_the_real_log(stage, cases):
     await assert_exact(stage, log)
 
 
-async def test_made_up_traffic_while_workers_are_killed_frozen_and_wiped(stage):
-    await survive(stage, made_up_log(stage.directory, fines=15_000))
+@pytest.mark.parametrize(
+    ("fines", "faults"),
+    [
+        pytest.param(6000, ("kill", "freeze"), id="slice"),
+        pytest.param(15_000, ALL_FAULTS, id="whole", marks=pytest.mark.acceptance),
+    ],
+)
+async def test_made_up_traffic_while_workers_are_killed_frozen_and_wiped(stage, fines, faults):
+    await survive(stage, made_up_log(stage.directory, fines=fines), faults)
 
 
 @pytest.mark.acceptance
 @pytest.mark.timeout(900)
 async def test_the_real_log_while_workers_are_killed_frozen_and_wiped(stage):
-    await survive(stage, real_log(stage.directory))
+    await survive(stage, real_log(stage.directory), ALL_FAULTS)
 
 
-async def survive(stage, log):
+async def survive(stage, log, faults):
     """The load grows by a portion for each fault, so that the workers cannot finish before the last one."""
     stage.set(session_timeout=2, transaction_timeout=5, snapshot_turns=2000)
     crew = Crew(stage, partitions=4)
-    faults = [crew.kill, crew.kill, crew.freeze, crew.kill_and_wipe, crew.kill_both_and_wipe, crew.kill, crew.kill]
     with (gzip.open if log.file.suffix == ".gz" else open)(log.file, "rb") as source:
         lines = source.readlines()
     so_far, options = stage.directory / "so-far.csv", [*COLUMNS, "--name", "fines"]
@@ -46,7 +53,7 @@ async def survive(stage, log):
         await until(crew.shares_the_partitions)
         so_far.write_bytes(b"".join(lines[: len(lines) * number // (len(faults) + 1)]))
         load = stage.spawn("load", so_far, *options)
-        await fault(await crew.stop_in_a_transaction(number % 2))
+        await getattr(crew, fault)(await crew.stop_in_a_transaction(number % 2))
         assert await asyncio.to_thread(load.wait) == 0
 
     await stage.run("load", log.file, *options)
@@ -58,4 +65,4 @@ async def survive(stage, log):
     await assert_exact(stage, log)
     aborted = sum(bool(record.key) for record in await stage.read("journal", "read_uncommitted")) - log.events
     print(f"{crew.kills} workers were killed, and {aborted:,} turns that had reached Kafka were aborted")
-    assert crew.kills >= 5 and aborted > 0
+    assert crew.kills > len(faults) and aborted > 0

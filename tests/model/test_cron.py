@@ -103,10 +103,11 @@ def oracle(expression, clock):
     return fired
 
 
-A_DAY_REPEATED = pytest.param("Pacific/Kwajalein", "1969-09-30", marks=pytest.mark.acceptance)
+A_DAY_REPEATED = "Pacific/Kwajalein", "1969-09-30"
+MORE_CHANGES = [pytest.param(*each, marks=pytest.mark.acceptance) for each in (*CLOCK_CHANGES[4:], A_DAY_REPEATED)]
 
 
-@pytest.mark.parametrize(("zone", "day"), [*CLOCK_CHANGES, A_DAY_REPEATED])
+@pytest.mark.parametrize(("zone", "day"), [*CLOCK_CHANGES[:4], *MORE_CHANGES])
 def test_b_39_cron_agrees_with_watching_the_clock_minute_by_minute(zone, day):
     random, clock = Random(1), clock_around(zone, day)
     offsets = [reading.replace(tzinfo=UTC).timestamp() * 1000 - time for time, reading in clock]

@@ -71,6 +71,7 @@ async def test_an_owner_that_a_late_rival_fences_takes_over_again(stage, caplog)
     assert [note["cents"] for note in values_of(await stage.read("notifications"))] == [1, -5]
 
 
+@pytest.mark.acceptance
 async def test_a_handler_that_blocks_past_every_timeout_runs_once_and_commits(stage):
     stage.set(session_timeout=2, transaction_timeout=2)
     await stage.produce(event("a", "Block", {"seconds": PATIENCE + 1}), event("a", "Block", {"seconds": 3}))

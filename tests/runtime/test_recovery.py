@@ -103,7 +103,7 @@ async def test_from_snapshots_that_end_in_offsets_which_compaction_emptied(stage
     assert "restored from snapshots and 0 journal records" in caplog.text
 
 
-@pytest.mark.parametrize("topic", ["journal", "snapshots"])
+@pytest.mark.parametrize("topic", ["journal", pytest.param("snapshots", marks=pytest.mark.acceptance)])
 async def test_from_behind_the_open_transaction_of_another_producer(stage, caplog, topic):
     await deposit_and_drain(stage, 1)
     stage.set(snapshot_turns=1 if topic == "snapshots" else 1000)

@@ -46,19 +46,20 @@ def stored_bytes(host, target):
 
 
 @pytest.mark.parametrize("by_event", [False, True])
-async def test_ac_45_more_than_an_instance_can_hold_waits_outside_it_and_nothing_is_dropped(by_event):
+@pytest.mark.parametrize("batches", [40, pytest.param(200, marks=pytest.mark.acceptance)])
+async def test_ac_45_what_a_scope_is_not_ready_for_waits_outside_the_instance_and_nothing_is_dropped(batches, by_event):
     target, host = paced(by_event)
     async with host:
-        await flood(host, target, 200)
+        await flood(host, target, batches)
         assert (output(host), await offer(host.client[target], 999)) == ([], "Overloaded")
         assert (await host.client[target].checkpoint()).status == "Consumed"
-        for n in range(200):
+        for n in range(batches):
             assert stored_bytes(host, target) < 2 << 20
             if n % 70 == 1:
                 await host.restart()
             await (host.client[target].send(Act()) if by_event else host.advance(SECOND))
         await host.settle()
-        assert (output(host), letters(host)) == (list(range(200)), [])
+        assert (output(host), letters(host)) == (list(range(batches)), [])
         assert (await host.client[target].input([])).status == "Consumed"
 
 

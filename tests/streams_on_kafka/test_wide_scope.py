@@ -40,7 +40,7 @@ class Wide:
 
 
 @pytest.mark.parametrize("stream", [False, True], ids=["regular", "streamed"])
-@pytest.mark.parametrize("bodies", ["waiting", "blocking"])
+@pytest.mark.parametrize("bodies", [pytest.param("waiting", marks=pytest.mark.acceptance), "blocking"])
 async def test_ac_26_a_small_instance_is_answered_while_a_wide_scope_runs(bare_stage, bodies, stream):
     stage, wide, expected = bare_stage, Wide(bodies), sorted(map(str, range(TOKENS)))
     stage.use(App("wide", [wide.activity, account]), "")
