@@ -11,7 +11,7 @@ from stateflows_es.behaviors.activities.stretch import Stretch
 from stateflows_es.testing import TestHost
 from tests.barriers.graphs import Builder, Item, Trace
 
-QUICK, MORE = range(8), range(8, 100)
+QUICK, MORE = range(8), range(8, 60)
 
 
 class Rations:

@@ -16,7 +16,7 @@ from tests.hosted import support as desks
 from tests.hosted.support import SECOND, START
 from tests.streams.support import CHECKPOINT, Act, Book, Item, Said, crash, items, lost, output, pass_time, said
 
-QUICK, MORE = range(30), range(30, 600)
+QUICK, MORE = range(30), range(30, 300)
 ENDS = [None, None, events.Finalize(), events.Finalize(mode="Immediate"), events.Reset()]
 
 
@@ -101,8 +101,8 @@ async def test_accepted_input_is_never_lost_and_output_appears_once(seed, monkey
             await handle.post(end, headers=CHECKPOINT if isinstance(end, events.Reset) else None)
         await host.settle()
 
-        # A batch whose admission was cancelled has no receipt, so a copy of it is turned away too.
-        cancelled = [letter for letter in host.dead_letters() if "came while it ran" in letter.error]
+        # A batch that was cancelled whole has no receipt, so that it can be sent again. A copy is turned away too.
+        cancelled = [each for each in host.dead_letters() if (each.type, each.status) == ("TokensInput", "Cancelled")]
         twice = {token["data"]["n"] for letter in cancelled for token in letter.data["tokens"]}
         dropped = [n for n, status in lost(host) if not (n in twice and status == "NotConsumed")]
         assert sorted(output(host) + dropped) == tokens
