@@ -5,19 +5,48 @@ LOG_OPTION := $(if $(LOG),--log "$(LOG)")
 RENDERERS := .venv/renderers
 PLANTUML := 1.2026.10
 MERMAID := 11.17.2 13.0.0
+SCHEMA_TOOLS := .venv/schema-tools
+AVRO := 1.12.1
+APICURIO := 2.3.1.Final
+ASYNCAPI := @asyncapi/parser@3.6.3 @asyncapi/avro-schema-parser@3.0.24
+CONFLUENT := 2.16.1
+MAVEN := MAVEN_OPTS="$$MAVEN_OPTS -XX:TieredStopAtLevel=1" mvn --batch-mode --quiet \
+	org.apache.maven.plugins:maven-dependency-plugin:3.6.1
 
-.PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls bench-streams clean
+.PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls bench-streams \
+	bench-replay fixtures clean test-on-kafka test-others acceptance-seeds acceptance-tools
 # A benchmark needs the machine to itself.
+ifneq ($(filter bench%,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
+endif
 
 demo: .venv/product
 	$(BIN)/stateflows demo $(LOG_OPTION)
 
 test: .venv/tools bytecode
-	$(BIN)/pytest
+	$(MAKE) --jobs=2 --keep-going --no-print-directory test-on-kafka test-others
 
-acceptance: .venv/tools bytecode .venv-peers/installed $(RENDERERS)/installed
-	$(BIN)/pytest -m acceptance
+test-on-kafka: .venv/tools
+	$(BIN)/pytest -m 'kafka and not acceptance'
+
+# Its report comes at its end, so that the two are not mixed.
+test-others: .venv/tools
+	@report=$$($(BIN)/pytest -m 'not kafka and not acceptance' 2>&1); code=$$?; printf '\n%s\n' "$$report"; exit $$code
+
+acceptance: .venv/tools bytecode
+	$(MAKE) --jobs=2 --keep-going --output-sync acceptance-seeds acceptance-tools
+	$(BIN)/pytest -m acceptance $(addprefix --ignore=,$(SEEDED) $(WITH_TOOLS))
+
+# Each of these groups takes one core and kills no worker, so the two run side by side.
+SEEDED := tests/barriers tests/behaviors tests/activities tests/model tests/scxml tests/streams/test_random_lives.py \
+	tests/calls/test_random_plays.py tests/replay/test_streams.py
+WITH_TOOLS := tests/install tests/diagrams tests/local tests/schemas
+
+acceptance-seeds: .venv/tools
+	$(BIN)/pytest -m acceptance $(SEEDED)
+
+acceptance-tools: .venv/tools .venv-peers/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed
+	$(BIN)/pytest -m acceptance $(WITH_TOOLS)
 
 # The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile the package again.
 bytecode: .venv/tools
@@ -29,7 +58,7 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-fines bench-engine bench-timers bench-calls bench-streams
+bench: bench-fines bench-engine bench-timers bench-calls bench-streams bench-replay
 
 bench-fines bench-engine: bench-%: .venv/product .venv-peers/installed
 	$(BIN)/python benchmarks/$*.py --peer-python .venv-peers/bin/python $(LOG_OPTION)
@@ -37,8 +66,11 @@ bench-fines bench-engine: bench-%: .venv/product .venv-peers/installed
 bench-timers bench-calls: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py
 
-bench-streams: .venv/product
-	$(BIN)/python benchmarks/streams.py $(LOG_OPTION)
+bench-streams bench-replay: bench-%: .venv/product
+	$(BIN)/python benchmarks/$*.py $(LOG_OPTION)
+
+fixtures: .venv/tools
+	$(BIN)/python -m tests.formats.make
 
 clean:
 	rm -rf .venv .venv-peers build dist *.egg-info
@@ -59,10 +91,22 @@ clean:
 
 $(RENDERERS)/installed: Makefile | .venv/product
 	rm -rf $(RENDERERS) && mkdir $(RENDERERS)
-	mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy -Dmdep.stripVersion \
+	$(MAVEN):copy -Dmdep.stripVersion \
 		-Dartifact=net.sourceforge.plantuml:plantuml-mit:$(PLANTUML) -DoutputDirectory=$(RENDERERS)
 	cd $(RENDERERS) && for version in $(MERMAID); do \
 		npm pack --silent mermaid@$$version && \
 		tar -xzOf mermaid-$$version.tgz package/dist/mermaid.min.js >mermaid-$${version%%.*}.js || exit 1; \
 	done
+	touch $@
+
+# npm takes as long as all the others, so it runs beside them.
+$(SCHEMA_TOOLS)/installed: Makefile tests/schemas/tools/pom.xml | .venv/product
+	rm -rf $(SCHEMA_TOOLS) && mkdir -p $(SCHEMA_TOOLS)/registry
+	npm install --loglevel=error --prefix $(SCHEMA_TOOLS) --no-package-lock --ignore-scripts --no-audit --no-fund $(ASYNCAPI) & \
+	$(MAVEN):copy-dependencies --file tests/schemas/tools/pom.xml -Davro.version=$(AVRO) \
+		-DoutputDirectory="$(CURDIR)/$(SCHEMA_TOOLS)/avro" && \
+	$(MAVEN):copy -Dartifact=io.apicurio:apicurio-registry-app:$(APICURIO):tar.gz:all -DoutputDirectory=$(SCHEMA_TOOLS) && \
+	$(BIN)/python $(INSTALL) --no-compile --target $(SCHEMA_TOOLS)/confluent 'confluent-kafka[avro]==$(CONFLUENT)'; \
+	others=$$?; wait $$! && exit $$others
+	cd $(SCHEMA_TOOLS) && tar -xzf apicurio-*.tar.gz -C registry && rm apicurio-*.tar.gz
 	touch $@

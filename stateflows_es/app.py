@@ -3,19 +3,26 @@
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from inspect import iscoroutinefunction
 from typing import Any, TypeAlias, TypeVar
+
+from pydantic import BaseModel
 
 from stateflows_es.behaviors.behavior import Behavior
 from stateflows_es.behaviors.hooks import Hooked, PublishHook, RespondHook, Verdict, checked
+from stateflows_es.behaviors.migrations import Classes, mistakes_in_declarations, mistakes_in_steps, steps_of
+from stateflows_es.behaviors.operations import Operations, Stage
 from stateflows_es.behaviors.pipeline import Definition, Pipeline
 from stateflows_es.behaviors.sources import Route, Source, Start, mistakes_in_source
+from stateflows_es.behaviors.upcasting import Upcaster
 from stateflows_es.model.errors import DefinitionError, UsageError
-from stateflows_es.model.events import MAX_NAME_LENGTH, Event, Initialize
+from stateflows_es.model.events import BUILT_INS, MAX_NAME_LENGTH, Event, Initialize, wire_name
 from stateflows_es.model.keys import DEFAULT_TENANT, Target
 from stateflows_es.model.topics import PREFIX_RULE, is_prefix
 
 D = TypeVar("D")
 E = TypeVar("E", bound=Event)
+M = TypeVar("M", bound=BaseModel)
 PublishHookT = TypeVar("PublishHookT", bound=PublishHook)
 RouteT = TypeVar("RouteT", bound=Route)
 RespondHookT = TypeVar("RespondHookT", bound=RespondHook)
@@ -29,7 +36,7 @@ class App(Hooked):
     """Checks its behaviors, and raises one `DefinitionError` that lists everything wrong with them.
 
     `lifespan` is entered for as long as a worker runs, and yields the objects for `ctx.service`. Default instances
-    are started in each of `tenants`.
+    are started in each of `tenants`. `start_on` keeps a behavior's new instances on an older version.
     """
 
     def __init__(
@@ -39,19 +46,21 @@ class App(Hooked):
         *,
         lifespan: Lifespan | None = None,
         tenants: Sequence[str] = (DEFAULT_TENANT,),
+        start_on: Mapping[str, int] | None = None,
     ) -> None:
         super().__init__()
         self.name = name
         if isinstance(behaviors, Behavior):
             raise DefinitionError(f"App takes a list of behaviors: write App({name!r}, [...])")
         behaviors = list(_with_dependents(behaviors))
-        if mistakes := [*_mistakes_in_options(name, lifespan, tenants), *_mistakes_in(behaviors)]:
-            raise DefinitionError("\n  ".join([f"the app {name!r} cannot run:", *mistakes]))
-        definitions: dict[str, dict[int, Definition]] = {}
+        self._refuse([*_mistakes_in_options(name, lifespan, tenants), *_mistakes_in(behaviors)])
+        classes: dict[str, dict[int, Behavior]] = {}
         for behavior in behaviors:
-            definition = Definition(behavior._compile(), behavior._policy, behavior._hooks, behavior._lineage)
-            definitions.setdefault(behavior._class_key, {})[behavior.version] = definition
-        self._pipelines = {class_key: Pipeline(versions, self._hooks) for class_key, versions in definitions.items()}
+            classes.setdefault(behavior._class_key, {})[behavior.version] = behavior
+        start_on = {} if start_on is None else start_on
+        self._refuse([*_mistakes_in_start_on(start_on, behaviors), *mistakes_in_steps(classes)])
+        self._pipelines = {class_key: self._pipeline(class_key, classes, start_on) for class_key in classes}
+        self._behaviors = behaviors
         self._lifespan = lifespan
         self._sources: dict[str, Source] = {}
         self._default_instances = list(_default_instances(behaviors, tenants))
@@ -98,6 +107,29 @@ class App(Hooked):
 
         return register
 
+    def upcaster(self, old: type[M], *, to: type[E]) -> Callable[[Callable[[M], E]], Callable[[M], E]]:
+        """Makes an event of one that was written for an earlier model, as `def f(old)`.
+
+        `old` is a plain pydantic model if only the fields have changed, and an `Event` if it had another name.
+        """
+        caller = sys._getframe(1)
+        site = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        if not (
+            isinstance(old, type) and issubclass(old, BaseModel) and isinstance(to, type) and issubclass(to, Event)
+        ):
+            raise DefinitionError(f"{site}: upcaster() takes two classes, as in @app.upcaster(OldPay, to=Pay)")
+        if any(issubclass(model, Event) and wire_name(model) in BUILT_INS for model in (old, to)):
+            raise DefinitionError(f"{site}: a built-in event cannot be upcast")
+
+        def register(function: Callable[[M], E]) -> Callable[[M], E]:
+            mistake = "an upcaster cannot be async" * iscoroutinefunction(function)
+            if mistake := mistake or self._hooks.upcasters.mistake_in(old, to):
+                raise DefinitionError(f"{site}: {mistake}")
+            self._hooks.upcasters.add(Upcaster(old, to, checked(function, "an upcaster", "old")))
+            return function
+
+        return register
+
     def on_publish(self, function: PublishHookT) -> PublishHookT:
         """Sees each `ctx.publish`, as `def f(ctx, event)`, and may return headers to add."""
         self._hooks.on_publish.append(checked(function, "a publication hook", "ctx", "event"))
@@ -107,6 +139,21 @@ class App(Hooked):
         """Sees each `ctx.respond`, as `def f(ctx, request, response)`."""
         self._hooks.on_respond.append(checked(function, "a response hook", "ctx", "request", "response"))
         return function
+
+    def _refuse(self, mistakes: list[str]) -> None:
+        if mistakes:
+            raise DefinitionError("\n  ".join([f"the app {self.name!r} cannot run:", *mistakes]))
+
+    def _pipeline(self, class_key: str, classes: Classes, start_on: Mapping[str, int]) -> Pipeline:
+        definitions, stages = {}, {}
+        for version, behavior in classes[class_key].items():
+            engine, lineage = behavior._compile(), behavior._lineage
+            definitions[version] = Definition(engine, behavior._policy, behavior._hooks, lineage)
+            stages[version] = Stage(engine, behavior._policy, behavior._refit(engine))
+        root = next(iter(classes[lineage[-1] if lineage else class_key].values()))
+        first = next((version for name, version in start_on.items() if _is_named(root, name)), 0)
+        operations = Operations(stages, steps_of(class_key, classes), lineage, self._hooks)
+        return Pipeline(definitions, self._hooks, operations, first if first in definitions else 0)
 
 
 def _with_dependents(behaviors: Iterable[Behavior]) -> Iterator[Behavior]:
@@ -133,6 +180,25 @@ def _mistakes_in_options(name: str, lifespan: object, tenants: Sequence[str]) ->
         yield "tenants= takes a list of names"
 
 
+def _mistakes_in_start_on(start_on: Mapping[str, int], behaviors: list[Behavior]) -> Iterator[str]:
+    if not isinstance(start_on, Mapping):
+        yield f'start_on= takes versions by name, such as {{"Order": 1}}, not {start_on!r}'
+        return
+    for name, version in start_on.items():
+        named = [behavior for behavior in behaviors if not behavior._lineage and _is_named(behavior, name)]
+        versions = sorted(behavior.version for behavior in named)
+        if not named:
+            yield f"start_on= names {name!r}, which is none of the app's behaviors"
+        elif len({behavior.kind for behavior in named}) > 1:
+            yield f"start_on= names several behaviors; write {named[0].kind}/{name} for the {named[0].kind}"
+        elif type(version) is not int or version not in versions:
+            yield f"start_on= asks for version {version!r} of {name}, which has {', '.join(map(str, versions))}"
+
+
+def _is_named(behavior: Behavior, name: str) -> bool:
+    return name in (behavior.name, f"{behavior.kind}/{behavior.name}")
+
+
 def _mistakes_in(behaviors: list[Behavior]) -> Iterator[str]:
     seen = set()
     for behavior in behaviors:
@@ -148,3 +214,4 @@ def _mistakes_in(behaviors: list[Behavior]) -> Iterator[str]:
         seen.add(identity)
         yield from (f"{behavior._site}: {mistake}" for mistake in behavior._policy.mistakes())
         yield from behavior._mistakes()
+        yield from mistakes_in_declarations(behavior)

@@ -6,7 +6,7 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
@@ -21,18 +21,21 @@ from stateflows_es.runtime.ports import CacheError, Mark
 # Sorts after every name, since UTF-8 has no such byte.
 _MARK_KEY = b"\xff"
 _MARK = struct.Struct(">qq")
+_WORKER_BLOCK_BYTES = 32 << 20
+# A tool passes through its records once, and seldom comes back to a block.
+_TOOL_BLOCK_BYTES = 4 << 20
 
 
 class RocksCache:
     """rocksdict raises plain `Exception`s. Each one throws the cache away."""
 
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, directory: Path, block_bytes: int = _WORKER_BLOCK_BYTES) -> None:
+        self._directory, self._block_bytes = directory, block_bytes
         self._open()
 
     def _open(self) -> None:
         try:
-            self._db = Rdict(str(self._directory / "db"), _options())
+            self._db = Rdict(str(self._directory / "db"), _options(self._block_bytes))
         except Exception as error:
             self._give_up(error)
 
@@ -103,13 +106,19 @@ def open_cache(state_dir: Path, layout: Layout, partition: int) -> Iterator[Rock
     except OSError as error:
         raise CacheError(f"cannot keep a cache in {parent}: {error}") from None
     try:
-        rocks = RocksCache(directory)
-        try:
+        with closing(RocksCache(directory)) as rocks:
             yield rocks
-        finally:
-            rocks.close()
     finally:
         os.close(lock)
+
+
+@contextmanager
+def open_temporary_cache() -> Iterator[RocksCache]:
+    with (
+        tempfile.TemporaryDirectory(prefix="stateflows-") as directory,
+        closing(RocksCache(Path(directory), _TOOL_BLOCK_BYTES)) as rocks,
+    ):
+        yield rocks
 
 
 def require_writable(state_dir: Path) -> None:
@@ -137,9 +146,9 @@ def _claim(parent: Path, partition: int) -> tuple[Path, int]:
             return directory, lock
 
 
-def _options() -> Options:
+def _options(block_bytes: int) -> Options:
     table = rocksdict.BlockBasedOptions()
-    table.set_block_cache(_shared_block_cache())
+    table.set_block_cache(_shared_block_cache(block_bytes))
     # Most lookups that miss are for a new instance or a new id.
     table.set_bloom_filter(10, False)
     options = Options(raw_mode=True)
@@ -157,5 +166,5 @@ def _options() -> Options:
 
 
 @cache
-def _shared_block_cache() -> rocksdict.Cache:
-    return rocksdict.Cache(32 << 20)
+def _shared_block_cache(size: int) -> rocksdict.Cache:
+    return rocksdict.Cache(size)

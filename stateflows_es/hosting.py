@@ -14,7 +14,11 @@ from stateflows_es.model.errors import DefinitionError, StateflowsError
 from stateflows_es.model.events import Event
 from stateflows_es.model.keys import Target
 from stateflows_es.model.statuses import FAULTS, Status
+from stateflows_es.model.topics import Layout
 from stateflows_es.model.values import event_to_wire
+from stateflows_es.replay.inspection import restored_copy
+from stateflows_es.runtime.gaps import require_accepted
+from stateflows_es.runtime.ports import Cache, Log
 
 logger = logging.getLogger("stateflows")
 
@@ -32,6 +36,14 @@ async def open_services(app: App) -> AsyncIterator[Services]:
         if not isinstance(provided, Iterable | None):
             raise DefinitionError(f"the lifespan of {app.name} must yield a list of services, not {provided!r}")
         yield Services(provided or ())
+
+
+async def restored_partitions(log: Log, layout: Layout, numbers: Iterable[int] = ()) -> AsyncIterator[Cache]:
+    """A temporary copy of each partition in turn, or of these."""
+    for number in numbers or range(layout.partitions):
+        async with restored_copy(log, layout, number) as (cache, restored):
+            require_accepted(restored.gaps, layout)
+            yield cache
 
 
 async def start_default_instances(app: App, channel: Channel) -> None:

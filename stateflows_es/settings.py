@@ -1,10 +1,12 @@
 """Settings, from arguments or `STATEFLOWS_*` variables."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stateflows_es.model.errors import UsageError
@@ -40,6 +42,11 @@ class Settings(BaseSettings):
     mailbox_events: int = Field(1000, gt=0)
     mailbox_wait: float = Field(60, gt=0, le=_TEN_YEARS)
     memory_cache_mb: float = Field(64, gt=0, le=1 << 20)
+    schema_dir: Path | None = None
+    schema_registry_url: str | None = None
+    schema_registry_user: str | None = None
+    schema_registry_password: SecretStr | None = None
+    schema_registry_timeout: float = Field(10, gt=0, le=3600)
 
     @field_validator("bootstrap_servers")
     @classmethod
@@ -67,6 +74,23 @@ class Settings(BaseSettings):
         if not (isinstance(given, dict) and all(map(is_prefix, (*given, *given.values())))):
             raise ValueError(f"it must be APP=PREFIX,APP=PREFIX, each name {PREFIX_RULE}")
         return given
+
+    @field_validator("schema_registry_url")
+    @classmethod
+    def _check_registry(cls, url: str | None) -> str | None:
+        """Messages name the registry by this URL, so it may hold no secret, and a bad one is not quoted."""
+        if url is None:
+            return None
+        if "@" in url:
+            raise ValueError("give credentials as STATEFLOWS_SCHEMA_REGISTRY_USER and _PASSWORD, not in the URL")
+        try:
+            parts = urlsplit(url := url.strip())
+            is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_sound = False
+        if not (is_sound and re.fullmatch(r"[!-~]+", url)) or re.search(r"[?#,]", url):
+            raise ValueError("it must be one http:// or https:// address, with no query")
+        return url.rstrip("/")
 
     @classmethod
     def read(cls, **given: Any) -> Self:

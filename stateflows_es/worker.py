@@ -1,32 +1,32 @@
 """A worker: the runtime, wired to Kafka, RocksDB and the system clock."""
 
 import asyncio
-import json
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
-
-from pydantic.json_schema import GenerateJsonSchema
+from typing import Self
 
 from stateflows_es.app import App
 from stateflows_es.cache import open_cache, require_writable
 from stateflows_es.client.channel import open_channel
-from stateflows_es.hosting import open_services, start_default_instances
+from stateflows_es.hosting import open_services, restored_partitions, start_default_instances
 from stateflows_es.kafka.admin import write_catalog
-from stateflows_es.kafka.group import join_group
+from stateflows_es.kafka.group import join_group, meet_workers
 from stateflows_es.kafka.log import open_log
 from stateflows_es.kafka.sources import begin_sources
+from stateflows_es.payloads import open_payloads
+from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.ownership import Owner
 from stateflows_es.runtime.pace import Pace
-from stateflows_es.runtime.partition import Host
 from stateflows_es.runtime.ports import LogError
+from stateflows_es.runtime.versions import Versions
 from stateflows_es.settings import Settings
+from stateflows_es.versions.additions import Comparer
+from stateflows_es.versions.admission import admit
 from stateflows_es.watchdog import watch_for_blocking
-from stateflows_es.wire.catalog import Entry, definition_entry
 
 logger = logging.getLogger("stateflows")
 
@@ -36,7 +36,8 @@ _START_BACKOFF = 5.0
 class Worker:
     """Runs an app's instances in this process for the length of an `async with` block.
 
-    Entering raises if Kafka or the topics are not usable. Leaving lets running turns finish and commit.
+    Entering raises if Kafka or the topics are not usable, and `DefinitionError` if the code does not fit
+    what is deployed. Leaving lets running turns finish and commit.
     """
 
     def __init__(
@@ -75,9 +76,11 @@ class Worker:
 async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
     require_writable(settings.state_dir)
     async with open_log(settings, app.name) as log:
-        await log.layout()  # nothing is written to topics that are not this app's
+        layout = await log.layout()  # nothing is written to topics that are not this app's
+        live, stored = partial(meet_workers, settings, layout), partial(restored_partitions, log, layout)
+        amendments, offer = await admit(app, await log.read_catalog(wait=True), live, stored)
         layout = await begin_sources(log, app._sources)
-        await write_catalog(log, [entry for entry in _definitions(app) if entry not in log.catalog])
+        await write_catalog(log, amendments)
         versions = [f"{name} v{version}" for name, pipeline in app._pipelines.items() for version in pipeline.engines]
         logger.info(
             "app %s (%s) on %s, topics %s.* with %d partitions",
@@ -87,8 +90,16 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
             layout.prefix,
             layout.partitions,
         )
-        async with open_services(app) as services, join_group(settings, layout) as group:
-            host = Host(app._pipelines, settings, log, _system_clock, Pace(), services, app.name, app._sources)
+        async with (
+            open_services(app) as services,
+            open_payloads(app, settings, log.catalog) as payloads,
+            join_group(settings, layout, offer) as group,
+        ):
+            known = Versions(offer, log.catalog, Comparer(app).additions_in, partial(log.read_catalog, wait=True))
+            host = Host(
+                app._pipelines, settings, log, _system_clock, Pace(), services, app.name, app._sources,
+                known, payloads,
+            )  # fmt: skip
             on_start = partial(_start_default_instances, app, settings) if app._default_instances else None
             with watch_for_blocking(settings.watchdog_timeout):
                 yield Owner(host, layout, group, partial(open_cache, settings.state_dir), on_start)
@@ -106,18 +117,3 @@ async def _start_default_instances(app: App, settings: Settings) -> None:
 
 def _system_clock() -> int:
     return time.time_ns() // 1_000_000
-
-
-class _AnySchema(GenerateJsonSchema):
-    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
-        return {}
-
-
-def _definitions(app: App) -> Iterator[Entry]:
-    for class_key, pipeline in app._pipelines.items():
-        for version, engine in pipeline.engines.items():
-            events = {
-                name: json.dumps(event.model_json_schema(schema_generator=_AnySchema))
-                for name, event in engine.event_types.items()
-            }
-            yield definition_entry(class_key, version, engine.state_names, events)

@@ -27,6 +27,11 @@ HURRIED = {
 }
 
 
+def pytest_itemcollected(item):
+    if "broker" in item.fixturenames:
+        item.add_marker("kafka")
+
+
 @pytest.fixture(autouse=True)
 def no_settings_from_the_shell(monkeypatch):
     for name in [name for name in os.environ if name.startswith("STATEFLOWS_")]:

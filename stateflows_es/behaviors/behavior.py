@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from types import FrameType
@@ -10,7 +10,9 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, Unpack
 
 from stateflows_es.behaviors.customs import Customs
 from stateflows_es.behaviors.hooks import Hooked
+from stateflows_es.behaviors.outline import Outline
 from stateflows_es.behaviors.policy import Policy, PolicyOptions
+from stateflows_es.behaviors.refitting import Migration, Refit
 from stateflows_es.behaviors.related import related_name
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import DefinitionError, UsageError
@@ -21,6 +23,7 @@ from stateflows_es.model.statuses import Status
 from stateflows_es.model.values import Codec
 
 EntityT = TypeVar("EntityT", bound="Behavior")
+Old = TypeVar("Old")
 
 
 class Engine(Protocol):
@@ -75,6 +78,7 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         self._seal = Seal()
         self._entities: list[Behavior] = []
         self._lineage: tuple[str, ...] = ()
+        self._migrations: list[Migration] = []
         if unknown := policy.keys() - PolicyOptions.__optional_keys__:
             raise DefinitionError(f"{self._site}: {self.kind} has no option {min(unknown)}=")
         self._policy = Policy(**policy)
@@ -99,6 +103,34 @@ class Behavior(Hooked, ABC, Generic[D_co]):
             raise DefinitionError(f"{calling_site()}: {definition._own_name} would be an entity of itself")
         self._entities.append(definition)
         return self._relate(definition)
+
+    def migrate(self, old: "Behavior[Old]") -> Callable[[Callable[[Old], D_co]], Callable[[Old], D_co]]:
+        """Lets `stateflows migrate` move the instances of another version to this one.
+
+        As a decorator it takes the function that makes this version's data of the other's. Without one, the data stays.
+        """
+        return self._declare(Migration(old, calling_site()))
+
+    def _declare(self, migration: Migration) -> Callable[[Any], Any]:
+        self._seal.check(self.kind)
+        self._migrations.append(migration)
+
+        def decorate(function: Any) -> Any:
+            self._seal.check(self.kind)
+            if migration.function is not None:
+                raise DefinitionError(f"{migration.site}: this migration already has a function")
+            migration.function = function
+            return function
+
+        return decorate
+
+    def _mistakes_in_migration(self, old: Self, migration: Migration) -> Iterable[str]:
+        """In what the kind stores besides its data."""
+        return ()
+
+    def _refit(self, engine: Any) -> Refit:
+        """For the engine that `_compile` gave."""
+        return Refit(self._outline().data_type)
 
     def _holds(self, other: "Behavior") -> bool:
         return self._seal is other._seal or any(entity._holds(other) for entity in self._entities)
@@ -148,6 +180,10 @@ class Behavior(Hooked, ABC, Generic[D_co]):
     @abstractmethod
     def _mistakes(self) -> list[str]:
         """Everything wrong with the definition, each with the user's file and line."""
+
+    @abstractmethod
+    def _outline(self) -> Outline:
+        """Only for a definition without mistakes."""
 
     @abstractmethod
     def _compile(self) -> Engine:

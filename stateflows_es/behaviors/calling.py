@@ -4,19 +4,22 @@ from datetime import timedelta
 
 import msgspec
 
+from stateflows_es.behaviors.asking import Asking
 from stateflows_es.behaviors.related import is_related
 from stateflows_es.behaviors.sending import resolve, sender_of
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.errors import UsageError, describe
+from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event
 from stateflows_es.model.keys import Target
 from stateflows_es.model.outcome import Answer, Send, problem
 from stateflows_es.model.results import Refused, Result, Unanswerable, result_of
+from stateflows_es.model.shapes import digest_of
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
 from stateflows_es.model.values import event_to_wire
 
 _PUT_OFF = frozenset({Status.DEFERRED, Status.FORWARDED})
 _NOT_TAKEN = FAULTS | REFUSALS | _PUT_OFF | {Status.NOT_CONSUMED}
+_LONGEST_KEPT = 1024
 _LONGEST_WAIT = 10 * 365 * 86400
 
 
@@ -33,10 +36,15 @@ async def call(turn: Turn, target: Target, event: Event, join: bool, timeout: fl
     counter = turn.derive(purpose) if turn.is_releasing else purpose
     turn.calls_made[counter] = ordinal = turn.calls_made.get(counter, 0) + 1
     attributes = {"id": turn.derive(f"{purpose} {ordinal}"), **sender_of(turn)}
-    answer = Answer(what, error="it had not returned when the turn ended")
-    turn.answers.append(answer)
+    asked = data if len(data) <= _LONGEST_KEPT else digest_of((event,))
+    answer, request = (
+        Answer(what, asked=asked, id=attributes["id"]),
+        Send(target.key, name, data, attributes, {}, target.app),
+    )
     try:
-        reply = await turn.port.call(turn, Send(target.key, name, data, attributes, {}, target.app), join, seconds)
+        with Asking(turn, answer):
+            reply = await (turn.port.recall(turn, answer) or turn.port.call(turn, request, join, seconds))
+            answer.value = msgspec.json.encode(reply)
     except Unanswerable as error:
         status, cause = error.args
         answer.error = (reason := problem(cause)).message
@@ -44,10 +52,6 @@ async def call(turn: Turn, target: Target, event: Event, join: bool, timeout: fl
         if status is Status.UNDELIVERED and not join and is_related(target.key):  # EN-26
             return result
         raise Refused(f"the {what}", result) from None
-    except Exception as error:
-        answer.error = problem(describe(error)).message
-        raise
-    answer.value, answer.error = msgspec.json.encode(reply), ""
     result = result_of(event, reply)
     if join and result.status in _NOT_TAKEN:
         why = "it would run only after the transaction" if result.status in _PUT_OFF else "nothing took it"

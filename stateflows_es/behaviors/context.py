@@ -7,10 +7,10 @@ from random import Random
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, TypeVarTuple, Unpack, cast, overload
 from uuid import UUID
 
-from pydantic_core import to_json
 from typing_extensions import TypeForm
 
 from stateflows_es.behaviors import calling, publishing
+from stateflows_es.behaviors.asking import Asking, give_way
 from stateflows_es.behaviors.hooks import Step, name_of, plain_result
 from stateflows_es.behaviors.related import entity_of
 from stateflows_es.behaviors.relatives import Relative
@@ -18,13 +18,14 @@ from stateflows_es.behaviors.sending import resolve, stage
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import scheduling
 from stateflows_es.model.envelope import STANDARD_ATTRIBUTES
-from stateflows_es.model.errors import Unstorable, UsageError, describe
+from stateflows_es.model.errors import Unstorable, UsageError
 from stateflows_es.model.events import Event, Request, Unschedule, response_type
 from stateflows_es.model.fields import FieldState, Read
 from stateflows_es.model.keys import Key, Target, class_of
-from stateflows_es.model.outcome import Answer, Send, problem
+from stateflows_es.model.outcome import Answer, Send
 from stateflows_es.model.results import Result, response_in
 from stateflows_es.model.scheduling import When
+from stateflows_es.model.shapes import digest_of, json_of, shape_of
 from stateflows_es.model.statuses import NOT_INITIALIZED
 from stateflows_es.model.times import to_datetime, to_text
 from stateflows_es.model.tokens import TokensInput, read_tokens, token_types
@@ -170,6 +171,7 @@ class Context(Generic[D_co]):
     @property
     def cancelled(self) -> bool:
         """Whether an immediate `Finalize` is waiting for this turn to end, or this node's work has been cancelled."""
+        self._turn.polls += 1
         return self._turn.is_interrupted
 
     def tokens(self, *types: TypeForm[R]) -> list[R]:
@@ -239,15 +241,13 @@ class Context(Generic[D_co]):
         turn = self._running_turn()
         if not callable(function):
             raise UsageError("run() takes a function and then its arguments: write ctx.run(f, x), not ctx.run(f(x))")
-        answer = Answer(name_of(function), error="it had not returned when the turn ended")
-        turn.answers.append(answer)
+        answer = Answer(name_of(function), asked=digest_of(arguments, function))
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-        try:
-            result = await turn.port.run(self.key, function, arguments, seconds)
-            answer.value, answer.error = _as_json(result, answer.function), ""
-        except Exception as error:
-            answer.error = problem(describe(error)).message
-            raise
+        with Asking(turn, answer):
+            await give_way()
+            result = await (turn.port.recall(turn, answer) or turn.port.run(self.key, function, arguments, seconds))
+            answer.value = _as_json(result, answer.function)
+            answer.shape = shape_of(result, answer.value)
         return result
 
     def publish(
@@ -390,7 +390,7 @@ def _as_json(result: object, function: str) -> bytes:
     try:
         if isinstance(result, Iterator):
             raise ValueError("an iterator can be read only once")
-        return to_json(result, bytes_mode="base64", inf_nan_mode="strings")
+        return json_of(result)
     except ValueError as error:
         raise Unstorable(
             f"{function} has run, but its result cannot be journaled ({error}); return plain values or a model"

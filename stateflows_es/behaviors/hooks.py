@@ -9,6 +9,7 @@ from inspect import isawaitable, signature
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 from stateflows_es.behaviors.tasks import Signal
+from stateflows_es.behaviors.upcasting import Upcasters
 from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import Event, Request
 from stateflows_es.model.outcome import Problem, problem
@@ -69,6 +70,7 @@ class Hooks:
     exception_handlers: list[ExceptionHandler] = field(default_factory=list)
     on_publish: list[PublishHook] = field(default_factory=list)
     on_respond: list[RespondHook] = field(default_factory=list)
+    upcasters: Upcasters = field(default_factory=Upcasters)
 
 
 class Hooked:

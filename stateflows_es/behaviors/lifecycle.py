@@ -19,7 +19,7 @@ from stateflows_es.model.statuses import FINALIZED, INITIALIZED, NOT_INITIALIZED
 from stateflows_es.model.times import from_timedelta
 
 _NEVER_INITIALIZE = frozenset(
-    {*events.READS, events.Reset, events.Unschedule, events.Resume, events.Discard, events.ActivityCheckpoint}
+    {*events.READS, events.Reset, events.Unschedule, *events.MAILBOX_COMMANDS, events.ActivityCheckpoint}
 )
 _NOT_STARTED = "the instance is not initialized"
 CANCELLED_EVENT = "an immediate Finalize came while it ran; its changes stand"
@@ -82,7 +82,8 @@ def conclude(
         turn.entries,
     )
     has_effects = turn.moved or turn.publications or turn.sends or turn.schedules or turn.answers or turn.dropped
-    if not (has_effects or always_journal or turn.admits) and _may_be_read(type(event)) and _same(stored, after):
+    is_kept = has_effects or always_journal or turn.admits or turn.has_fired
+    if not is_kept and _may_be_read(type(event)) and _same(stored, after):
         return Outcome(status, stored.revision, response=turn.response)
     info = engine.announce(turn.envelope.key, after) if turn.moved else None
     if info is not None and (name := engine.customs.second_info):
@@ -166,7 +167,7 @@ def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
         # The runtime has brought any stream to its barrier, and all else is stored already.
         if not engine.customs.streams:
             return _turn_away(turn, Status.REJECTED, "only activities take checkpoints")
-    elif isinstance(command, events.Resume | events.Discard):
+    elif isinstance(command, events.MAILBOX_COMMANDS):
         return Status.NOT_CONSUMED  # The runtime takes those that find a paused mailbox.
     else:
         turn.response = engine.describe(key, stored)

@@ -8,14 +8,14 @@ from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import scheduling
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import UsageError
-from stateflows_es.model.events import READS, Discard, Resume, TimeEvent, wire_name
+from stateflows_es.model.events import MAILBOX_COMMANDS, READS, Settle, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Outcome, Timer
 from stateflows_es.model.scheduling import Scheduled
-from stateflows_es.model.statuses import Status
+from stateflows_es.model.statuses import INITIALIZED, Status
 from stateflows_es.model.times import LATEST
 
-_TIMER = wire_name(TimeEvent)
-_NEVER_SCHEDULED = (*READS, Resume, Discard)
+_TIMER, _SETTLE = wire_name(TimeEvent), wire_name(Settle)
+_NEVER_SCHEDULED = (*READS, *MAILBOX_COMMANDS)
 
 
 async def store_schedule(engine: Engine, stored: Instance, turn: Turn) -> Status:
@@ -43,6 +43,8 @@ def is_stale(instance: Instance, envelope: Envelope, port: Port) -> bool:
     """For one of our own events: whether it is an occurrence that has been cancelled or has run."""
     if envelope.type == _TIMER:
         return _pending_timer(instance, envelope) is None
+    if envelope.type == _SETTLE:
+        return instance.lifecycle is not INITIALIZED
     return _is_scheduled(envelope) and _pending_schedule(envelope, port) is None
 
 

@@ -3,17 +3,18 @@
 In order: expiry, duplicate check, validation, interceptors, initialization, handling. The caller commits the outcome.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from stateflows_es.behaviors import embedding, lifecycle, occurrences
+from stateflows_es.behaviors import embedding, lifecycle, occurrences, upcasting
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
 from stateflows_es.behaviors.lifecycle import fail, refuse
+from stateflows_es.behaviors.operations import Operations
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import ALONE, Port
 from stateflows_es.behaviors.sending import reach_other_apps
@@ -24,6 +25,7 @@ from stateflows_es.model.entries import MARK
 from stateflows_es.model.envelope import OWN_TOPIC, Envelope
 from stateflows_es.model.errors import as_exception, describe
 from stateflows_es.model.events import BUILT_INS, Event, defined_as
+from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import Instance, Outcome, Receipt, problem
 from stateflows_es.model.statuses import LEAVES_RECEIPT, Status
 from stateflows_es.model.times import to_text
@@ -31,7 +33,8 @@ from stateflows_es.model.tokens import TokensInput
 from stateflows_es.model.values import codec_of, problems_of
 
 _FAILED_STEPS = "_stateflows_steps"
-_IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule, events.ActivityCheckpoint)
+_IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule, events.ActivityCheckpoint, *events.OPERATIONS)
+_OPERATIONS = frozenset(events.wire_name(event) for event in events.OPERATIONS)
 
 
 class Definition(NamedTuple):
@@ -48,8 +51,13 @@ class _Unfit(Exception):
 class Pipeline:
     """Runs events for all versions of one class of behavior."""
 
-    def __init__(self, definitions: Mapping[int, Definition], app_hooks: Hooks) -> None:
+    def __init__(
+        self, definitions: Mapping[int, Definition], app_hooks: Hooks, operations: Operations, start_on: int = 0
+    ) -> None:
         self.definitions = definitions
+        self.operations = operations
+        self.start_on = start_on or max(definitions)
+        """Unless the port says otherwise."""
         self._newest = definitions[max(definitions)]
         self.app_hooks = app_hooks
         self.engines = {version: definition.engine for version, definition in definitions.items()}
@@ -84,19 +92,36 @@ class Pipeline:
         version = 0 if afresh else instance.version
         if self.lineage and (hosts_version := embedding.version_to_start(failed or envelope)):
             afresh, version = True, hosts_version
-        definition = self.definitions.get(version) if version else self._newest
+        if not version:
+            starts = port.start_versions
+            version = starts.get(class_of(envelope.key), self.start_on) if starts else self.start_on
+        definition = self.definitions.get(version)
         if is_own and lifecycle.ends_keeping(instance, envelope):
             return lifecycle.delete((definition or self._newest).engine, envelope.key, instance)
         if definition is None:
             missing = problem(f"the instance is on version {version}, which this worker does not have")
-            return refuse(instance, Status.UNDELIVERED, missing)
+            outcome = refuse(instance, Status.UNDELIVERED, missing)
+            outcome.imposed = True
+            return outcome
         engine, policy, hooks, lineage = definition
-        event_type = _type_of(envelope, engine)
+        chains: Sequence[upcasting.Chain]
+        app_hooks, turn = self.app_hooks, None
+        if envelope.type in app_hooks.upcasters.by_name:
+            chains = app_hooks.upcasters.chains(envelope.type, engine.event_types)
+            event_type = _type_of(envelope, engine, chains)
+        else:
+            chains, event_type = (), _type_of(envelope, engine)
         markers = (event_type or Event).__markers__
 
         expires = expiry_of(envelope, event_type or Event) if envelope.ttl_ms or markers.ttl else 0
         if expires and expires <= now:
             outcome = refuse(instance, Status.INVALID, problem(f"the event expired at {to_text(expires)}"))
+            outcome.stateless = policy.stateless
+            return outcome
+
+        if envelope.type in _OPERATIONS:
+            outcome = await self.operations.run(instance, envelope, now, port)
+            outcome.version = outcome.version or version
             outcome.stateless = policy.stateless
             return outcome
 
@@ -108,16 +133,18 @@ class Pipeline:
                 Status.DUPLICATED, receipt.revision, response=receipt.response, original_status=receipt.status
             )
 
-        app_hooks, turn = self.app_hooks, None
         try:
-            event = _read_event(envelope, event_type, is_own, engine)
+            event = _read_event(envelope, event_type, is_own, engine, chains)
             start = Instance(instance.revision) if afresh else instance
             turn = begin_turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
             turn.lineage = lineage
             if port.stretch is not None:
                 turn.whole = port.stretch.turn
             if error is not None and failed is not None:
-                turn.error, turn.failed = error, Failure(failed, _failed_event(failed, engine), as_exception(error))
+                turn.error, turn.failed = (
+                    error,
+                    Failure(failed, _failed_event(failed, engine, app_hooks), as_exception(error)),
+                )
             if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
                 raise _Unfit(Status.INVALID, *problems)
             if app_hooks.observers or hooks.observers:
@@ -144,7 +171,7 @@ class Pipeline:
             outcome = fail(instance, raised)
             vars(raised)[_FAILED_STEPS] = turn.failed_steps if turn else ()
         if turn is not None:
-            turn.ended = True
+            turn.ended, outcome.tape = True, turn.tape
             if turn.answers:
                 outcome.answers = turn.answers
 
@@ -180,7 +207,7 @@ class Pipeline:
         engine, _, hooks, lineage = self._definition(failure.version)
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
-        event, handled = _failed_event(envelope, engine), False
+        event, handled = _failed_event(envelope, engine, self.app_hooks), False
         own, shared = hooks.exception_handlers, self.app_hooks.exception_handlers
         for handler in shared + own if engine.customs.tells_app_first else own + shared:
             turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self.app_hooks)
@@ -198,9 +225,10 @@ class Pipeline:
         return handled
 
 
-def _failed_event(envelope: Envelope, engine: Engine) -> Event:
+def _failed_event(envelope: Envelope, engine: Engine, app_hooks: Hooks | None = None) -> Event:
+    chains = app_hooks.upcasters.chains(envelope.type, engine.event_types) if app_hooks else ()
     try:
-        return _read_event(envelope, _type_of(envelope, engine), envelope.is_own, engine)
+        return _read_event(envelope, _type_of(envelope, engine, chains), envelope.is_own, engine, chains)
     except Exception:  # the event's own model is what failed
         return Event()
 
@@ -209,11 +237,19 @@ def starts_afresh(envelope: Envelope) -> bool:
     return flags.FORCED_RESET in envelope.flags and BUILT_INS.get(envelope.type) not in _IGNORE_FORCED_RESET
 
 
-def _type_of(envelope: Envelope, engine: Engine) -> type[Event] | None:
+def _type_of(envelope: Envelope, engine: Engine, chains: Sequence[upcasting.Chain] = ()) -> type[Event] | None:
+    if chains:
+        return engine.event_types.get(envelope.type) or chains[0][-1].new
     return engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
 
 
-def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool, engine: Engine) -> Event:
+def _read_event(
+    envelope: Envelope,
+    event_type: type[Event] | None,
+    is_own: bool,
+    engine: Engine,
+    chains: Sequence[upcasting.Chain] = (),
+) -> Event:
     if event_type is None:
         raise _Unfit(Status.UNDELIVERED, problem(f"unknown event type {envelope.type!r}"))
     if event_type in events.RAISED_WITHIN and not is_own:
@@ -227,7 +263,12 @@ def _read_event(envelope: Envelope, event_type: type[Event] | None, is_own: bool
         if flags.STREAM in envelope.flags and event_type is not TokensInput:
             raise _Unfit(Status.REJECTED, problem(f"Stream: a stream takes TokensInput, not {envelope.type}"))
     try:
+        if chains:
+            return upcasting.read(envelope.data, engine.event_types.get(envelope.type), chains)
         event: Event = codec_of(event_type).from_wire(envelope.data)
     except ValidationError as error:
+        if "avro" in envelope.attributes.get("datacontenttype", "").partition(";")[0].lower():
+            cause = f"this worker lacks the Avro schema of its data, which may be that of a later {envelope.type}"
+            raise _Unfit(Status.UNDELIVERED, problem(cause)) from None
         raise _Unfit(Status.INVALID, *problems_of(error)) from None
     return event

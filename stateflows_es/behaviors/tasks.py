@@ -1,11 +1,14 @@
 """The part of a turn's port that lets the branches of an activity run side by side."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Protocol
 
 from stateflows_es.model.errors import UsageError
 
 _NEEDS_A_LOOP = "an activity's async functions need a worker or a TestHost"
+
+OnStep = Callable[[], Awaitable[None] | None]
+"""Is called whenever the work goes on. In a replay, it may give what to wait for first."""
 
 
 class Signal(Protocol):
@@ -25,6 +28,7 @@ class Tasks:
         work: Coroutine[Any, Any, None],
         on_end: Callable[[], None],
         on_overdue: Callable[[Exception], None] | None = None,
+        on_step: OnStep | None = None,
     ) -> Callable[[], object]:
         """Gives the function that cancels it. With `on_overdue`, it has as long as a turn, and then ends at once."""
         work.close()

@@ -22,6 +22,7 @@ from stateflows_es.model.events import Event
 from stateflows_es.model.outcome import Answer, Deferred, Dropped, Instance, Problem, Publication, Send, Timer, problem
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.tape import Tape
 from stateflows_es.model.times import LATEST
 from stateflows_es.model.values import Codec
 
@@ -101,6 +102,14 @@ class Turn(Struct, eq=False):
     ids_made: int = 0
     calls_made: dict[str, int] = {}
     timers_armed: int = 0
+    tape: Tape | None = None
+    """Made when it is first needed, and held by `whole` if there is one."""
+    questions: int = 0
+    """How many of its calls and `ctx.run`s are under way."""
+    polls: int = 0
+    """How often it has read `ctx.cancelled`."""
+    has_fired: bool = False
+    """On a live stream, whose checkpoint has the changes that it led to."""
     is_releasing: bool = False
     is_interrupted: bool = False
     """An immediate `Finalize` waits behind it."""
@@ -139,7 +148,13 @@ class Turn(Struct, eq=False):
 
     def clock(self) -> int:
         """Delays count from this and not from `now`, or a slow handler would make them end early."""
-        return self.port.clock(self.now)
+        return self.open_tape().read(self.port.clock(self.now))
+
+    def open_tape(self) -> Tape:
+        holder = self.whole or self
+        if holder.tape is None:
+            holder.tape = holder.port.new_tape()
+        return holder.tape
 
     def derive(self, purpose: str) -> str:
         """An event may have made ids in a turn that deferred or forwarded it, and must not make those again."""

@@ -1,151 +1,178 @@
-"""`stateflows resume` and `stateflows dead-letters discard`, which release held instances."""
+"""`stateflows pause` and `stateflows resume`."""
 
-import asyncio
-import sys
+from contextlib import aclosing
+from functools import partial
 from typing import Annotated
 
 import msgspec
 import typer
 import uvloop
 
+from stateflows_es.app import App
+from stateflows_es.cli import letters
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
     PrefixOption,
     ServersOption,
-    app_name_from,
+    app_if_given,
+    name_of_app,
     settings_from,
 )
+from stateflows_es.cli.orders import Spool, for_each, open_spool, order, reasons_in
 from stateflows_es.cli.output import print_json, print_text
+from stateflows_es.cli.selection import AllOption, BehaviorOption, KeyArgument, Selection, VersionOption
 from stateflows_es.client.channel import Channel, open_channel
-from stateflows_es.kafka.log import open_log
-from stateflows_es.model import events, times
-from stateflows_es.model.errors import StateflowsError, UsageError
-from stateflows_es.model.keys import Key, canonical
-from stateflows_es.model.outcome import Held, Pause
+from stateflows_es.model import events
+from stateflows_es.model.errors import OutcomeUnknown, StateflowsError
+from stateflows_es.model.outcome import Held, Paused, Waiting
 from stateflows_es.model.results import Info
-from stateflows_es.model.statuses import Status
-from stateflows_es.model.values import event_to_wire
-from stateflows_es.replay.paused import read_pauses
+from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.replay.paused import (
+    Stopped,
+    is_known,
+    note_turns_since,
+    running_instances,
+    stopped_at,
+    stopped_instances,
+)
 from stateflows_es.settings import Settings
 
-dead_letters = typer.Typer(help="Events that could not be run.", no_args_is_help=True, rich_markup_mode=None)
 
-KeyArgument = Annotated[str | None, typer.Argument(metavar="[KEY]", help="Such as host/StateMachine/Order/42.")]
-BehaviorOption = Annotated[str | None, typer.Option(help="All held instances of it, such as StateMachine/Order.")]
-VersionOption = Annotated[int | None, typer.Option(help="All that are held on this version.")]
-SinceOption = Annotated[str | None, typer.Option(metavar="TIME", help="All that were held at or after this time.")]
+def pause(
+    key: KeyArgument = None,
+    behavior: BehaviorOption = None,
+    version: VersionOption = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Only those with a turn at or after it.")] = None,
+    everything: AllOption = False,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown in the instance's status.")] = "",
+    new: Annotated[bool, typer.Option("--new", help="Pause the key even if it has no instance yet.")] = False,
+    app: AppOption = None,
+    servers: ServersOption = None,
+    prefix: PrefixOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Keep instances' events, timers and deliveries waiting until `resume`. It covers no instance that starts later."""
+    selection = Selection.read(key, behavior, version, since, may_be_empty=everything)
+    settings = settings_from(servers, prefix)
+    loaded = app_if_given(app, settings)
 
-_AT_ONCE = 500
+    async def pause_one(channel: Channel, key: str) -> bool:
+        reply = await order(channel, key, events.Suspend(reason=reason))
+        results = {Status.CONSUMED: "paused", Status.NOT_CONSUMED: "already paused"}
+        result = results.get(reply.status, f"not paused: {reasons_in(reply)}")
+        if as_json:
+            print_json({"key": key, "result": result})
+        else:
+            print_text(f"{key}: {result}")
+        return reply.status in results
+
+    async def run(keys: Spool[str]) -> bool:
+        async with open_channel(settings, name_of_app(loaded)) as channel:
+            if selection.key is None:
+                await _find_running(selection, settings, loaded, keys)
+            elif not new and (info := await _ask(channel, selection.key)) and _is_absent(info):
+                raise StateflowsError(f"there is no instance {selection.key}; --new pauses the key all the same")
+            else:
+                keys.add(selection.key)
+            return await for_each(keys, str, partial(pause_one, channel))
+
+    with open_spool(str) as keys:
+        raise typer.Exit(0 if uvloop.run(run(keys)) else 1)
 
 
 def resume(
     key: KeyArgument = None,
     behavior: BehaviorOption = None,
     version: VersionOption = None,
-    since: SinceOption = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Only those that stopped at or after it.")] = None,
+    everything: AllOption = False,
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run held events again, and then those that wait behind them. Exits 1 if nothing is held."""
+    """End a pause, and try held or waiting events again. Exits 1 if there is nothing to resume."""
+    selection = Selection.read(key, behavior, version, since, may_be_empty=everything)
     settings = settings_from(servers, prefix)
-    app_name = app_name_from(app, settings)
-    held = uvloop.run(_find(settings, app_name, key, behavior, version, since))
-    uvloop.run(_release(settings, app_name, held, events.Resume, "resumed", as_json))
+    loaded = app_if_given(app, settings)
 
-
-@dead_letters.command()
-def discard(
-    key: KeyArgument = None,
-    behavior: BehaviorOption = None,
-    version: VersionOption = None,
-    since: SinceOption = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    app: AppOption = None,
-    servers: ServersOption = None,
-    prefix: PrefixOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Give up held events, so that those behind them run. Their dead letters stay. Exits 1 if nothing is held."""
-    settings = settings_from(servers, prefix)
-    app_name = app_name_from(app, settings)
-    held = uvloop.run(_find(settings, app_name, key, behavior, version, since))
-    if sys.stdin.isatty() and not yes:
-        for name, event in held.items():
-            print_text(f"{name}: {describe(event)}")
-        typer.confirm("These events will never run. Discard them?", abort=True, err=True)
-    uvloop.run(_release(settings, app_name, held, events.Discard, "discarded", as_json))
-
-
-def describe(held: Held) -> str:
-    return f"{held.type} {held.event_id}, which ended {held.status} at {held.since}: {held.error}"
-
-
-async def _find(
-    settings: Settings,
-    app_name: str | None,
-    key: str | None,
-    behavior: str | None,
-    version: int | None,
-    since: str | None,
-) -> dict[str, Held]:
-    if (key is None) == ((behavior, version, since) == (None, None, None)):
-        raise UsageError("give either an instance's key, or any of --behavior, --version and --since")
-    if key is not None:
-        key = canonical(key)
-        return {key: await _ask(settings, app_name, key)}
-    earliest = 0 if since is None else times.read_attribute("--since", since)
-
-    def matches(key: Key, pause: Pause) -> bool:
-        is_named = behavior in (None, key.name, f"{key.kind}/{key.name}")
-        return is_named and version in (None, pause.version) and pause.since >= earliest
-
-    async with open_log(settings, app_name) as log:
-        pauses = await read_pauses(log, await log.layout())
-    found = {key: held for key, pause in pauses.items() if matches(Key.parse(key), pause) and (held := pause.held)}
-    if not found:
-        raise StateflowsError("no such instance is held")
-    return found
-
-
-async def _ask(settings: Settings, app_name: str | None, key: str) -> Held:
-    async with open_channel(settings, app_name) as channel:
-        reply = await channel.send(key, events.wire_name(events.BehaviorInfoRequest), b"{}", {})
-    if reply.status is Status.CONSUMED:
-        held = msgspec.json.decode(reply.response, type=Info).held
-    else:  # This worker lacks its version, or an interceptor turns the request away.
-        async with open_log(settings, app_name) as log:
-            pause = (await read_pauses(log, await log.layout(), key)).get(key)
-        held = pause.held if pause else None
-    if held is None:
-        raise StateflowsError(f"{key} is not held")
-    return held
-
-
-async def _release(
-    settings: Settings,
-    app_name: str | None,
-    held: dict[str, Held],
-    command: type[events.Resume | events.Discard],
-    result: str,
-    as_json: bool,
-) -> None:
-    room = asyncio.Semaphore(_AT_ONCE)
-
-    async def release(channel: Channel, key: str, event: Held) -> bool:
-        async with room:
-            reply = await channel.send(key, *event_to_wire(command(event_id=event.event_id), result), {})
+    async def resume_one(channel: Channel, stopped: Stopped) -> bool:
+        head = None if stopped.paused else stopped.held or stopped.waiting
+        reply = await order(channel, stopped.key, events.Resume(event_id=head.event_id if head else None))
         done = reply.status is Status.CONSUMED
-        outcome = result if done else "no longer held"
+        result = "no longer stopped" if not done else "tried again" if head and head is stopped.waiting else "resumed"
         if as_json:
-            print_json({"key": key, "result": outcome} | msgspec.structs.asdict(event))
+            print_json({"key": stopped.key, "result": result} | msgspec.to_builtins(stopped))
         else:
-            print_text(f"{key}: {outcome}: {describe(event)}")
+            print_text(f"{stopped.key}: {result}: {'; '.join(map(describe, stopped.causes))}")
         return done
 
-    async with open_channel(settings, app_name) as channel:
-        done = await asyncio.gather(*(release(channel, key, event) for key, event in held.items()))
-    if not all(done):
-        raise typer.Exit(1)
+    async def run(found: Spool[Stopped]) -> bool:
+        async with open_channel(settings, name_of_app(loaded)) as channel:
+            # Asking is quicker than restoring the partition. It fails if the worker lacks the instance's version.
+            info = await _ask(channel, selection.key) if selection.key else None
+            if info and (stopped := Stopped(info.key, info.version, info.held, info.waiting, info.paused)).causes:
+                found.add(stopped)
+            else:
+                await _find_stopped(selection, settings, loaded, found)
+            return await for_each(found, lambda each: each.key, partial(resume_one, channel))
+
+    with open_spool(Stopped) as found:
+        raise typer.Exit(0 if uvloop.run(run(found)) else 1)
+
+
+def describe(cause: Held | Waiting | Paused) -> str:
+    if isinstance(cause, Paused):
+        return f"paused at {cause.since}{cause.by and f' by {cause.by}'}{cause.reason and f': {cause.reason}'}"
+    if isinstance(cause, Waiting):
+        return f"{cause.type} {cause.event_id}, since {cause.since}: {cause.reason}"
+    return f"{cause.type} {cause.event_id}, which ended {cause.status} at {cause.since}: {cause.error}"
+
+
+async def _ask(channel: Channel, key: str) -> Info | None:
+    try:
+        reply = await order(channel, key, events.BehaviorInfoRequest())
+    except OutcomeUnknown as error:  # Its message promises that the event will run, but the command is yet to be sent.
+        raise StateflowsError(
+            f"nothing was done, since {key} did not answer a status request in time. Check that Kafka and a worker "
+            "are running, and run the command again"
+        ) from error
+    return msgspec.json.decode(reply.response, type=Info) if reply.status is Status.CONSUMED else None
+
+
+def _is_absent(info: Info) -> bool:
+    return info.status is Lifecycle.NOT_INITIALIZED and not (info.held or info.waiting or info.paused)
+
+
+async def _find_running(selection: Selection, settings: Settings, app: App | None, keys: Spool[str]) -> None:
+    async with aclosing(selection.copies(settings, name_of_app(app))) as copies:
+        async for copy in copies:
+            if selection.since is not None:
+                await note_turns_since(*copy, selection.since)
+            for key, version in running_instances(copy.cache, only_recent=selection.since is not None):
+                if selection.has(key, version):
+                    keys.add(key)
+    if not keys.count:
+        selection.check_behavior(app)
+        raise StateflowsError("no running instance matches, and a pause covers none that starts later")
+
+
+async def _find_stopped(selection: Selection, settings: Settings, app: App | None, found: Spool[Stopped]) -> None:
+    key = selection.key
+    async with aclosing(selection.copies(settings, name_of_app(app))) as copies:
+        async for copy in copies:
+            if key is not None and not is_known(copy.cache, key):
+                raise StateflowsError(f"there is no instance {key}")
+            for each in stopped_instances(copy.cache) if key is None else [stopped_at(copy.cache, key)]:
+                if selection.has(each.key, each.version) and any(selection.has_time(c.since) for c in each.causes):
+                    found.add(each)
+    if not found.count:
+        selection.check_behavior(app)
+        raise StateflowsError(f"{f'{key} is not' if key else 'no such instance is'} held, waiting or paused")
+
+
+def register(commands: typer.Typer) -> None:
+    commands.command()(pause)
+    commands.command()(resume)
+    commands.add_typer(letters.commands, name="dead-letters")

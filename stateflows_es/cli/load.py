@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from stateflows_es.app import App
 from stateflows_es.behaviors.activities.engine import ActivityEngine
+from stateflows_es.behaviors.upcasting import leading_to
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
@@ -50,6 +51,7 @@ def load(
     """Send each row of a file as an event or a token. Run again under the same name, it sends only the rest."""
     settings, loaded = settings_from(servers, prefix), app_from(app)
     target, events, tokens = _find_behavior(loaded, behavior)
+    events, earlier = _with_upcast(loaded, target, events)
     name = name or file.name
     if not file.is_file():
         raise UsageError(f"{file} is not a regular file; save it as one first, so that the load can resume")
@@ -63,6 +65,7 @@ def load(
                     instance_column=instance_column,
                     type_column=type_column,
                     types=tokens | events,
+                    earlier=earlier,
                     encoding=encoding,
                     day_first=day_first,
                     decimal_mark=decimal_mark,
@@ -81,8 +84,8 @@ def load(
     if as_json:
         print_json({"name": name, "sent": job.sent, "sent_earlier": job.earlier})
     else:
-        earlier = f" The load {name!r} had already sent the first {_rows(job.earlier)}." if job.earlier else ""
-        print_text(f"Sent {_rows(job.sent)}.{earlier}")
+        before = f" The load {name!r} had already sent the first {_rows(job.earlier)}." if job.earlier else ""
+        print_text(f"Sent {_rows(job.sent)}.{before}")
 
 
 def _find_behavior(app: App, behavior: str) -> tuple[str, _Models, _Models]:
@@ -94,6 +97,19 @@ def _find_behavior(app: App, behavior: str) -> tuple[str, _Models, _Models]:
             events: _Models = {name: event for engine in engines for name, event in engine.event_types.items()}
             return target, events, _token_models(engines)
     raise UsageError(f"the app {app.name} has no behavior {behavior}; it has {', '.join(app._pipelines) or 'none'}")
+
+
+def _with_upcast(app: App, target: str, events: _Models) -> tuple[_Models, dict[str, list[type[BaseModel]]]]:
+    """The newest model of each name that the behavior or an upcaster takes, and the other models of those names."""
+    engines = app._pipelines[target].engines.values()
+    newest: _Models = dict(events)
+    earlier: dict[str, list[type[BaseModel]]] = {}
+    for upcaster in leading_to(
+        (each for engine in engines for each in engine.event_types.values()), app._hooks.upcasters
+    ):
+        if newest.setdefault(upcaster.name, upcaster.old) is not upcaster.old:
+            earlier.setdefault(upcaster.name, []).append(upcaster.old)
+    return newest, earlier
 
 
 def _token_models(engines: Iterable[object]) -> _Models:

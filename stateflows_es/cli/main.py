@@ -3,10 +3,30 @@
 import logging
 import signal
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
-from stateflows_es.cli import demo, diagram, held, load, local, reading, sending, topics, watching, worker
+from stateflows_es.cli import (
+    demo,
+    diagram,
+    exporting,
+    held,
+    load,
+    local,
+    past,
+    rebuild,
+    replaying,
+    schemas,
+    sending,
+    topics,
+    verify,
+    versions,
+    watching,
+    worker,
+)
+from stateflows_es.cli.interrupts import interrupt
 from stateflows_es.cli.options import AppOption, PrefixOption, ServersOption, given_before_command
 from stateflows_es.model.errors import StateflowsError, UsageError
 
@@ -22,12 +42,17 @@ commands.command()(worker.worker)
 commands.command()(sending.send)
 commands.command()(sending.status)
 commands.command()(watching.watch)
-commands.command()(held.resume)
 commands.command()(load.load)
-commands.command()(reading.export)
-commands.command()(reading.history)
+commands.command()(exporting.export)
+commands.command()(past.history)
+commands.command()(past.state)
+commands.command()(verify.verify)
+commands.command()(replaying.replay)
+commands.command()(rebuild.rebuild)
 commands.command()(diagram.diagram)
-commands.add_typer(held.dead_letters, name="dead-letters")
+held.register(commands)
+versions.register(commands)
+schemas.register(commands)
 commands.add_typer(topics.commands, name="topics")
 commands.add_typer(local.commands, name="local")
 
@@ -40,8 +65,8 @@ def _before_command(app: AppOption = None, servers: ServersOption = None, prefix
 def main() -> None:
     # Our own messages say the same as aiokafka's, and what to do about it.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    # Like Ctrl-C, so that temporary files and brokers are cleaned up.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, interrupt)
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         commands(prog_name="stateflows")
     except (StateflowsError, OSError) as error:

@@ -43,7 +43,7 @@ def settings_from(servers: str | None, prefix: str | None, **others: Any) -> Set
 
 def app_if_given(reference: str | None, settings: Settings) -> App | None:
     """For commands that only need to find the topics, for which a prefix is enough."""
-    return None if settings.prefix and not _reference(reference) else app_from(reference)
+    return None if settings.prefix and not reference_to(reference) else app_from(reference)
 
 
 def app_name_from(reference: str | None, settings: Settings) -> str | None:
@@ -55,7 +55,7 @@ def name_of_app(app: App | None) -> str | None:
 
 
 def app_from(reference: str | None) -> App:
-    reference = _reference(reference)
+    reference = reference_to(reference)
     if not reference:
         raise UsageError("no app is given: pass -A module:attribute or -A file.py:attribute, or set STATEFLOWS_APP")
     source, _, attribute = reference.partition(":")
@@ -68,7 +68,7 @@ def app_from(reference: str | None) -> App:
     return app
 
 
-def _reference(given: str | None) -> str | None:
+def reference_to(given: str | None) -> str | None:
     return given or given_before_command.get("app") or os.environ.get("STATEFLOWS_APP")
 
 

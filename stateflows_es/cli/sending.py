@@ -86,6 +86,10 @@ def status(
         print_text(f"  expects: {', '.join(info.expected_events) or '-'}")
         if info.held:
             print_text(f"  held by: {describe(info.held)}")
+        if info.waiting:
+            print_text(f"  waiting: {describe(info.waiting)}")
+        if info.paused:
+            print_text(f"  {describe(info.paused)}")
 
 
 def _exchange(

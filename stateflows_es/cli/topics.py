@@ -7,6 +7,7 @@ import typer
 import uvloop
 
 from stateflows_es.app import App
+from stateflows_es.cli.interrupts import require_consent
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
@@ -125,7 +126,7 @@ def accept_gap(
                 else:
                     print_text(f"Gap: {gap.description}.")
             if gaps and not yes and sys.stdin.isatty():
-                typer.confirm("Go on without these records?", abort=True, err=True)
+                require_consent("Go on without these records?")
             await write_catalog(log, [accepted_gap_entry(gap.origin(layout), gap.resume_at) for gap in gaps])
             if not as_json:
                 print_text("Accepted. Running workers go on within seconds." if gaps else "There is no gap.")

@@ -18,7 +18,7 @@ from stateflows_es.model.keys import Key, canonical, class_of
 from stateflows_es.model.results import Reply
 from stateflows_es.model.times import read_attribute
 from stateflows_es.model.values import event_to_wire
-from stateflows_es.replay.history import read_json
+from stateflows_es.replay.lines import read_json
 
 
 def watch(

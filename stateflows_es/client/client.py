@@ -217,8 +217,12 @@ class Handle:
     async def reset(self, mode: Literal["Full", "KeepSubscriptions", "KeepVersionAndSubscriptions"] = "Full") -> Result:
         return await self.send(events.Reset(mode=mode))
 
+    async def pause(self, reason: str = "") -> bool:
+        """Keeps the instance's events waiting until `resume()`. False if it is paused already."""
+        return await self._command(events.Suspend(reason=reason))
+
     async def resume(self) -> bool:
-        """Lets a held event run again, or one that waits for a retry run now. False if there is none."""
+        """Ends a pause, and lets a held, waiting or retried event run now. False if there is nothing to do."""
         return await self._command(events.Resume())
 
     async def discard(self) -> bool:

@@ -1,7 +1,7 @@
 """Creates an app's topics, and writes to its catalog."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest
@@ -12,7 +12,8 @@ from stateflows_es.kafka.log import KafkaLog
 from stateflows_es.kafka.producers import Poster
 from stateflows_es.kafka.topology import Found, TopologyError
 from stateflows_es.model.topics import Layout, Topic
-from stateflows_es.wire.catalog import FORMAT, Deployment, Entry, deployment_entry
+from stateflows_es.wire.catalog import FORMAT, Amendment, Deployment, deployment_entry
+from stateflows_es.wire.rebuild import rebuild_in
 
 DEFAULT_PARTITIONS = 8
 _MAX_ENTRY_BYTES = 4 << 20
@@ -28,7 +29,8 @@ async def create_topics(log: KafkaLog, partitions: int | None = None, replicas: 
         if partitions not in (None, fixed):
             raise TopologyError(
                 f"the {prefix}.* topics have {fixed} partitions, and the partition count cannot be changed, since it "
-                f"decides where each instance lives. For {partitions}, set STATEFLOWS_PREFIX to another prefix"
+                f"decides where each instance lives. For {partitions}, run `stateflows rebuild --to PREFIX "
+                f"--partitions {partitions}`"
             )
         partitions = fixed
     else:
@@ -37,7 +39,7 @@ async def create_topics(log: KafkaLog, partitions: int | None = None, replicas: 
 
     if missing := [topic for topic in Topic if topic not in found]:
         wanted = {topic.under(prefix): topology.wanted(topic) for topic in missing}
-        await _create(log, wanted, partitions, replicas)
+        await create_named(log, wanted, partitions, replicas)
         found = await topology.describe_topics(log.connection, prefix)
     if not is_deployed:
         ids = found[Topic.JOURNAL].facts.id, found[Topic.SNAPSHOTS].facts.id
@@ -49,19 +51,21 @@ async def create_sources(log: KafkaLog, names: Sequence[str], partitions: int, r
     """With the broker's own settings. One that exists is left as it is."""
     found = await log.connection.describe(names)
     if missing := [name for name in names if name not in found]:
-        await _create(log, {name: {"config": {}} for name in missing}, partitions, replicas)
+        await create_named(log, {name: {"config": {}} for name in missing}, partitions, replicas)
 
 
-async def write_catalog(log: KafkaLog, entries: Iterable[Entry]) -> None:
+async def write_catalog(log: KafkaLog, entries: Iterable[Amendment]) -> None:
     poster = Poster(log.settings, Topic.CATALOG.under(log.prefix), _MAX_ENTRY_BYTES)
     try:
         for key, value in entries:
-            await poster.post(0, key, value, 2 * PATIENCE)
+            await poster.post(0, key, cast(bytes, value), 2 * PATIENCE)
     finally:
         await poster.close()
 
 
 async def _require_adoptable(log: KafkaLog, found: Mapping[Topic, Found], partitions: int) -> None:
+    if Topic.CATALOG in found and rebuild_in(log.catalog):
+        topology.check(log.prefix, log.app_name, found, log.catalog)  # It refuses, and names the rebuild.
     faults = list(topology.find_faults(log.prefix, found, partitions))
     for topic, described in found.items():
         name, count = topic.under(log.prefix), described.facts.partitions
@@ -76,7 +80,7 @@ async def _require_adoptable(log: KafkaLog, found: Mapping[Topic, Found], partit
         )
 
 
-async def _create(
+async def create_named(
     log: KafkaLog, topics: Mapping[str, Mapping[str, Any]], partitions: int, replicas: int | None
 ) -> None:
     connection = log.connection

@@ -8,17 +8,18 @@ from contextlib import asynccontextmanager, suppress
 
 from stateflows_es.kafka.connection import PATIENCE, connect
 from stateflows_es.kafka.member import Member
+from stateflows_es.model.offers import Offer
 from stateflows_es.model.topics import Layout, Place
 from stateflows_es.runtime.ports import Assignment
 from stateflows_es.settings import Settings
 
 
 class KafkaGroup:
-    def __init__(self, settings: Settings, layout: Layout) -> None:
+    def __init__(self, settings: Settings, layout: Layout, offer: Offer | None) -> None:
         self._settings = settings
         self._main_loop = asyncio.get_running_loop()
         self._news: asyncio.Queue[Assignment | Exception] = asyncio.Queue()
-        self._member = Member(layout, settings.session_timeout, self._tell)
+        self._member = Member(layout, settings.session_timeout, offer, self._tell)
         self._loop = asyncio.new_event_loop()
         self._task = self._loop.create_task(self._be_a_member())
         self._thread = threading.Thread(target=self._run_loop, name="stateflows-group", daemon=True)
@@ -37,6 +38,9 @@ class KafkaGroup:
 
     def report(self, positions: Mapping[Place, int]) -> None:
         self._loop.call_soon_threadsafe(self._member.report, positions)
+
+    def ask_for(self, partition: int, ability: str) -> None:
+        self._loop.call_soon_threadsafe(self._member.ask_for, partition, ability)
 
     async def leave(self) -> None:
         self._loop.call_soon_threadsafe(self._task.cancel)
@@ -60,9 +64,15 @@ class KafkaGroup:
 
 
 @asynccontextmanager
-async def join_group(settings: Settings, layout: Layout) -> AsyncIterator[KafkaGroup]:
-    group = KafkaGroup(settings, layout)
+async def join_group(settings: Settings, layout: Layout, offer: Offer | None) -> AsyncIterator[KafkaGroup]:
+    group = KafkaGroup(settings, layout, offer)
     try:
         yield group
     finally:
         await group.leave()
+
+
+async def meet_workers(settings: Settings, layout: Layout) -> tuple[Offer, ...]:
+    """Joins, and takes no partition. Only a rebalance tells the live members from those that have just died."""
+    async with join_group(settings, layout, None) as group:
+        return (await group.next_assignment()).offers

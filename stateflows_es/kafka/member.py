@@ -13,10 +13,12 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, Cons
 from aiokafka.protocol.admin import DescribeGroupsRequest
 from aiokafka.protocol.commit import OffsetCommitRequest
 from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
+from msgspec.structs import replace
 
-from stateflows_es.kafka.assignor import Claim, assign
+from stateflows_es.kafka.assignor import Claim, Needs, Roster, assign, roster_of
 from stateflows_es.kafka.connection import PATIENCE, Connection, explain, raise_for
 from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.offers import Offer
 from stateflows_es.model.topics import INPUTS, Layout, Place
 from stateflows_es.runtime.pace import Signal
 from stateflows_es.runtime.ports import Assignment
@@ -38,25 +40,54 @@ def group_of(prefix: str) -> str:
 
 
 async def count_workers(connection: Connection, prefix: str) -> int:
-    async def attempt() -> int:
+    return len(await _describe_members(connection, prefix))
+
+
+async def find_offers(connection: Connection, prefix: str) -> list[Offer]:
+    """Kafka tells none while the group is rebalancing."""
+    claims = (_claim_in(metadata) for *_, metadata, _ in await _describe_members(connection, prefix) if metadata)
+    return [claim.offer for claim in claims if claim.offer]
+
+
+async def await_offers(connection: Connection, prefix: str, timeout: float) -> list[Offer]:
+    """Gives workers a while to come up, or to agree."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            while not (offers := await find_offers(connection, prefix)):
+                await asyncio.sleep(_BACKOFF)
+            return offers
+    raise StateflowsError("no worker is running. Start one with `stateflows worker`, and run this again")
+
+
+async def _describe_members(connection: Connection, prefix: str) -> list[Any]:
+    async def attempt() -> list[Any]:
         coordinator = await connection.find_coordinator(group_of(prefix))
         response = await connection.client.send(coordinator, DescribeGroupsRequest([group_of(prefix)]))
         error_code, _, _, _, _, members, *_ = response.groups[0]
         raise_for(error_code)
-        return len(members)
+        return list(members)
 
     return await connection.persist("a request for the workers", attempt)
 
 
+def _claim_in(metadata: bytes) -> Claim:
+    return msgspec.json.decode(ConsumerProtocolMemberMetadata.decode(metadata).user_data, type=Claim)
+
+
 class Member:
-    def __init__(self, layout: Layout, session_timeout: float, on_assignment: Callable[[Assignment], object]) -> None:
+    def __init__(
+        self, layout: Layout, session_timeout: float, offer: Offer | None, on_assignment: Callable[[Assignment], object]
+    ) -> None:
         self._layout = layout
         self._group = group_of(layout.prefix)
         self._topics = [topic.under(layout.prefix) for topic in INPUTS]
         self._session_ms = round(session_timeout * 1000)
         self._on_assignment = on_assignment
         self._id = ""
-        self._claim = Claim()
+        self._claim = Claim(offer=offer)
+        self._roster = Roster()
+        self._found: set[tuple[int, str]] = set()
+        """What events on its partitions wait for."""
         self._epoch = 0
         self._joined = False
         self._coordinator: int | None = None
@@ -71,6 +102,11 @@ class Member:
 
     def report(self, positions: Mapping[Place, int]) -> None:
         self._positions.update(positions)
+
+    def ask_for(self, partition: int, ability: str) -> None:
+        if (partition, ability) not in self._found:
+            self._found.add((partition, ability))
+            self._nudge.set()
 
     async def run(self, connection: Connection) -> None:
         """Until cancelled, and then leaves the group."""
@@ -89,7 +125,7 @@ class Member:
         last_heard = time()
         while True:
             try:
-                if not self._joined:
+                if not self._joined or self._has_news():
                     await self._join()
                 await self._beat()
                 await self._copy_offsets()
@@ -115,8 +151,22 @@ class Member:
             self._coordinator = await self._connection.find_coordinator(self._group)
         return await self._connection.client.send(self._coordinator, request)
 
+    def _has_news(self) -> bool:
+        """Whether another member has what a partition needs, and the group has yet to learn of that need."""
+        known = self._roster.needs.found
+        untold = {ability for number, ability in self._found if ability not in known.get(number, ())}
+        return bool(untold) and any(untold & offer.abilities for offer in self._roster.offers)
+
+    def _needs(self) -> Needs:
+        found = dict(self._roster.needs.found)
+        for number, ability in self._found:
+            found[number] = found.get(number, frozenset()) | {ability}
+        return replace(self._roster.needs, found=found)
+
     async def _join(self) -> None:
-        metadata = ConsumerProtocolMemberMetadata(0, self._topics, msgspec.json.encode(self._claim))
+        self._joined = False
+        claim = msgspec.json.encode(replace(self._claim, needs=self._needs()))
+        metadata = ConsumerProtocolMemberMetadata(0, self._topics, claim)
         protocols = [("stateflows", metadata.encode())]
         while True:
             request = JoinGroupRequest(
@@ -132,29 +182,30 @@ class Member:
         synced = await self._ask(SyncGroupRequest(self._group, joined.generation_id, self._id, None, shares))
         raise_for(synced.error_code)
 
-        assigned = ConsumerProtocolMemberAssignment.decode(synced.member_assignment).partitions()
+        share = ConsumerProtocolMemberAssignment.decode(synced.member_assignment)
+        assigned = tuple({place.partition for place in share.partitions()})
         if joined.generation_id - self._claim.generation not in (0, 1):
             self._epoch += 1
-        self._claim = Claim(joined.generation_id, tuple({place.partition for place in assigned}))
+        self._claim = Claim(joined.generation_id, assigned, self._claim.offer)
+        self._roster = msgspec.json.decode(share.user_data, type=Roster)
+        self._found = {(number, ability) for number, ability in self._found if number in assigned}
         self._joined, self._positions, self._copied = True, {}, {}
         self._on_assignment(self._assignment)
 
     def _share_out(self, members: list[tuple[Any, ...]]) -> list[tuple[str, bytes]]:
-        claims = {
-            member: msgspec.json.decode(ConsumerProtocolMemberMetadata.decode(metadata).user_data, type=Claim)
-            for member, *_, metadata in members
-        }
+        claims = {member: _claim_in(metadata) for member, *_, metadata in members}
+        roster = msgspec.json.encode(roster_of(list(claims.values())))
         return [
             (
                 member,
-                ConsumerProtocolMemberAssignment(0, [(topic, share) for topic in self._topics], b"").encode(),
+                ConsumerProtocolMemberAssignment(0, [(topic, share) for topic in self._topics], roster).encode(),
             )
             for member, share in assign(claims, self._layout.partitions).items()
         ]
 
     @property
     def _assignment(self) -> Assignment:
-        return Assignment(frozenset(self._claim.partitions), self._epoch)
+        return Assignment(frozenset(self._claim.partitions), self._epoch, self._roster.offers)
 
     async def _beat(self) -> None:
         asked_before = len(self._confirmations)

@@ -15,6 +15,7 @@ from stateflows_es.model.topics import Layout, Topic, TopicFacts
 from stateflows_es.runtime.ports import NoSuchApp
 from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.catalog import FORMAT, Catalog, Deployment
+from stateflows_es.wire.rebuild import rebuild_in
 
 _TOPIC_RESOURCE = 2
 # Enough for a part of a snapshot image, or for any failure's record.
@@ -62,6 +63,11 @@ async def describe_topics(connection: Connection, prefix: str) -> dict[Topic, Fo
 def check(prefix: str, app_name: str | None, found: Mapping[Topic, Found], catalog: Catalog) -> Layout:
     if not found:
         raise TopologyError(f"there are no {prefix}.* topics. Create them with `stateflows topics create`")
+    if not catalog.has_deployment and (rebuild := rebuild_in(catalog)):
+        raise TopologyError(
+            f"the {prefix}.* topics are a rebuild of {rebuild.source}.* that has not finished. Run `stateflows "
+            f"rebuild --to {prefix}` again"
+        )
     if Topic.CATALOG not in found or not catalog.has_deployment:
         raise TopologyError(
             f"{names(prefix, found)} exist, but no catalog says that they are this app's: they may be foreign. Run "

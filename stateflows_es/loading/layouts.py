@@ -31,6 +31,7 @@ class Layout:
         self._columns = columns
         self._slots: list[tuple[int, str, Callable[[Any], object]]] = []
         fields = _match_fields(model, columns)
+        self._known = [index for index, column in enumerate(columns) if column in fields]
         for index, column in enumerate(columns):
             if column in fields or index not in routing:
                 key, annotation = fields.get(column, (column, Any))
@@ -72,6 +73,21 @@ class Layout:
             else:
                 problems.append(f"{shown(problem['input'])} in {place}: {problem['msg']}")
         return f"not a valid {self.name!r}: {'; '.join(problems)}. Correct the row or the event's model."
+
+
+def encode_by_best(layouts: Sequence[Layout], values: Sequence[Any]) -> bytes:
+    """Chooses among a type's models as a worker will: by the fields that they know, and then the first that fits."""
+    if len(layouts) == 1:
+        return layouts[0].encode(values)
+    known = [sum(bool(values[index]) for index in layout._known) for layout in layouts]
+    errors = []
+    for layout, count in zip(layouts, known, strict=True):
+        if count == max(known):
+            try:
+                return layout.encode(values)
+            except ValueError as error:
+                errors.append(error)
+    raise errors[0]
 
 
 def _match_fields(model: type[pydantic.BaseModel], columns: tuple[str, ...]) -> dict[str, tuple[str, Any]]:

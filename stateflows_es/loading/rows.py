@@ -1,6 +1,6 @@
 """Reading a CSV or JSON Lines file, gzipped or not, as checked events. See docs/files.md."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import chain
@@ -10,7 +10,7 @@ import msgspec
 import pydantic
 
 from stateflows_es.loading.cells import CellReaders
-from stateflows_es.loading.layouts import Layout
+from stateflows_es.loading.layouts import Layout, encode_by_best
 from stateflows_es.loading.lines import UnreadableFile, read_lines, shown, unreadable
 from stateflows_es.loading.names import find_name
 from stateflows_es.loading.records import csv_records, json_records
@@ -36,11 +36,15 @@ def read_rows(
     instance_column: str,
     type_column: str,
     types: Mapping[str, type[pydantic.BaseModel]],
+    earlier: Mapping[str, Sequence[type[pydantic.BaseModel]]] | None = None,
     encoding: str = "utf-8-sig",
     day_first: bool | None = None,
     decimal_mark: str | None = None,
 ) -> Iterator[Row]:
-    """Yield every row before the first bad one, then raise UnreadableFile. The file stays open."""
+    """Yield every row before the first bad one, then raise UnreadableFile. The file stays open.
+
+    `earlier` has, for some of the `types`, the other models that an upcaster reads under that name.
+    """
     if decimal_mark not in (None, ".", ","):
         raise UsageError(f"--decimal-mark is a point or a comma, not {decimal_mark!r}.")
 
@@ -49,14 +53,15 @@ def read_rows(
         return _position(instance_column, columns, "instance"), _position(type_column, columns, "type")
 
     @lru_cache(256)
-    def layout_of(written: str, columns: tuple[str, ...]) -> Layout:
+    def layouts_of(written: str, columns: tuple[str, ...]) -> list[Layout]:
         name = find_name(written, types)
         if name is None:
             problem = f"holds {shown(written)}, which this behavior does not handle" if written else "is empty"
             raise ValueError(
                 f"column {type_column!r} {problem}. Remove the row, or write one of: {', '.join(sorted(types))}."
             )
-        return Layout(name, types[name], columns, routing(columns), readers)
+        models = [types[name], *(earlier or {}).get(name, ())]
+        return [Layout(name, model, columns, routing(columns), readers) for model in models]
 
     with closing(read_lines(file, encoding)) as lines:
         first = next(((number, text) for number, text in lines if not text.isspace()), None)
@@ -75,11 +80,11 @@ def read_rows(
                     instance, written = _name(instance, instance_column), _name(written, type_column)
                 if not instance.strip():
                     raise ValueError(f"column {instance_column!r} is empty. Name an instance or remove the row.")
-                layout = layout_of(written, columns)
-                data = layout.encode(values)
+                layouts = layouts_of(written, columns)
+                data = encode_by_best(layouts, values)
             except ValueError as error:
                 raise unreadable(line, error) from error.__cause__
-            yield Row(line, instance, layout.name, data)
+            yield Row(line, instance, layouts[0].name, data)
 
 
 def _position(name: str, columns: tuple[str, ...], flag: str) -> int:

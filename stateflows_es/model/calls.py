@@ -3,10 +3,10 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.errors import Imposed
 
 
-class Aborted(StateflowsError):
+class Aborted(Imposed):
     """A joined transaction did not commit, and nothing of it stands."""
 
 

@@ -18,6 +18,10 @@ class UsageError(StateflowsError, ValueError):
     """A key, a setting or an argument is wrong."""
 
 
+class Imposed(StateflowsError):
+    """The runtime has failed a turn, for a reason that lies outside the definition and its event."""
+
+
 class Unstorable(StateflowsError):
     """A value would not come back the same from JSON."""
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, StringConstraints
 
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.times import from_timedelta
@@ -12,6 +12,8 @@ from stateflows_es.model.times import from_timedelta
 R = TypeVar("R")
 
 MAX_NAME_LENGTH = 1024
+
+_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 _defined: dict[str, type["Event"] | None] = {}
 """By wire name. None where several classes share one."""
@@ -132,6 +134,10 @@ class Checkpoint(Event, name="stateflows.Checkpoint"):
     """The turn in which a stream stores how far it has come. Only the runtime raises it."""
 
 
+class Settle(Event, name="stateflows.Settle"):
+    """Releases deferred events and tries default transitions. Only a migration or a repair raises it."""
+
+
 class ActivityCheckpoint(Event):
     pass
 
@@ -161,6 +167,28 @@ class Discard(Event, name="stateflows.Discard"):
     """Drops a held event. With `event_id`, only if it is that one."""
 
     event_id: str | None = None
+
+
+class Suspend(Event, name="stateflows.Pause"):
+    """Keeps an instance's events waiting until a `Resume`."""
+
+    reason: str = ""
+
+
+class Migrate(Event, name="stateflows.Migrate", deduplicate=False):
+    """Moves an instance to another version, by declared migrations."""
+
+    to: PositiveInt
+
+
+class Repair(Event, name="stateflows.Repair", deduplicate=False):
+    """Sets fields of the data, or the active states. With `revision`, only if the instance is still at that one."""
+
+    operator: _Words
+    reason: _Words
+    data: Any = None
+    states: tuple[str, ...] = ()
+    revision: NonNegativeInt | None = None
 
 
 class BehaviorInfoRequest(Event, deduplicate=False):
@@ -197,11 +225,11 @@ class TokensOutputRequest(NotificationsRequest):
 
 _INFO_REQUESTS = (BehaviorInfoRequest, StateMachineInfoRequest, ActivityInfoRequest, EntityInfoRequest)
 READS = (*_INFO_REQUESTS, ContextValuesRequest, NotificationsRequest, TokensOutputRequest)
-RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent, ChildFinalized, Checkpoint)
-BUILT_INS: dict[str, type[Event]] = {
-    event.__markers__.name: event
-    for event in (Initialize, Finalize, Reset, Unschedule, Resume, Discard, ActivityCheckpoint, *READS, *RAISED_WITHIN)
-}
+MAILBOX_COMMANDS = (Suspend, Resume, Discard)
+RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent, ChildFinalized, Checkpoint, Settle)
+OPERATIONS = (Migrate, Repair)
+_COMMANDS = (Initialize, Finalize, Reset, Unschedule, ActivityCheckpoint, *MAILBOX_COMMANDS, *OPERATIONS)
+BUILT_INS: dict[str, type[Event]] = {event.__markers__.name: event for event in (*_COMMANDS, *READS, *RAISED_WITHIN)}
 
 
 def wire_name(event: type[Event]) -> str:

@@ -9,11 +9,12 @@ from stateflows_es.model.entries import Entry
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.tape import Tape
 from stateflows_es.model.times import to_text
 
 MAX_MESSAGE_BYTES = 1000
 MAX_MEMBER_BYTES = 200
-HELD = -1
+HELD, WAITS = -1, -2
 
 
 class Timer(Struct, frozen=True, gc=False):
@@ -79,11 +80,19 @@ class Send(Struct, frozen=True, gc=False):
 
 
 class Answer(Struct, gc=False):
-    """What a `ctx.run` gave: JSON, or the text of an exception."""
+    """What a `ctx.run` or a call gave: JSON, or the text of an exception."""
 
     function: str
     value: bytes = b""
     error: str = ""
+    asked: bytes = b""
+    """A call's data, or a digest of a function's arguments."""
+    id: str = ""
+    """Of a call."""
+    shape: str = ""
+    """What JSON does not tell of the value or the exception, for a replay to make it again."""
+    place: int = -1
+    """Where on its tape it came back, if it did."""
 
 
 class Problem(Struct, frozen=True):
@@ -114,11 +123,11 @@ class Dropped(Struct, frozen=True):
 
 
 class Pause(Struct, frozen=True):
-    """Why a mailbox does not move: its head has failed, and waits for a retry or for an operator."""
+    """Why a mailbox's head does not run: it waits for a retry, for an operator, or for what this worker lacks."""
 
     attempts: int
     until: int
-    """When the head runs again, or `HELD`."""
+    """When the head runs again, or `HELD`, or `WAITS`."""
     since: int
     version: int
     event_id: str
@@ -132,6 +141,10 @@ class Pause(Struct, frozen=True):
             return None
         return Held(self.event_id, self.type, self.status, self.error, to_text(self.since))
 
+    @property
+    def waiting(self) -> "Waiting | None":
+        return Waiting(self.event_id, self.type, self.error, to_text(self.since)) if self.until == WAITS else None
+
 
 class Held(Struct, frozen=True):
     """The dead-lettered event that keeps a mailbox paused."""
@@ -141,6 +154,23 @@ class Held(Struct, frozen=True):
     status: Status
     error: str
     since: str
+
+
+class Waiting(Struct, frozen=True):
+    """An event that has not failed, and waits with all behind it for a definition or a schema."""
+
+    event_id: str
+    type: str
+    reason: str
+    since: str
+
+
+class Paused(Struct, frozen=True):
+    """An operator's pause."""
+
+    since: str
+    by: str
+    reason: str
 
 
 class Receipt(Struct, frozen=True):
@@ -182,6 +212,9 @@ class Outcome(Struct):
     """The turn is journaled and has its effects, but no instance is stored."""
     admits: bool = False
     """The event is a batch that joins its instance's stream."""
+    tape: Tape | None = None
+    imposed: bool = False
+    """The runtime decided it and not the definition, so a replay takes it as it is."""
 
     @property
     def traceback(self) -> str:

@@ -7,7 +7,7 @@ import msgspec
 
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.events import Event, Request, response_type
-from stateflows_es.model.outcome import Held, Outcome, Problem
+from stateflows_es.model.outcome import Held, Outcome, Paused, Problem, Waiting
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.values import codec_of
 
@@ -57,6 +57,10 @@ class Info:
     """The event that keeps the others waiting until `resume()` or `discard()`."""
     active_nodes: list[ActiveNode] = field(default_factory=list)
     """An activity's `states`, as a tree."""
+    waiting: Waiting | None = None
+    """The event that keeps the others waiting until a worker has its code, or can read its data."""
+    paused: Paused | None = None
+    """Who has paused it, until `resume()`."""
 
 
 class Refused(StateflowsError):

@@ -158,5 +158,5 @@ class Layout:
         return (
             f"the partition count of {topic.under(self.prefix)} has changed from {self.partitions} to {found}. "
             f"Instances stay on the first {self.partitions}, and {fate}. Have producers use only those; for more "
-            "partitions, create a new deployment under another prefix"
+            "partitions, run `stateflows rebuild --to PREFIX --partitions N`"
         )

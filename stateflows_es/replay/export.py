@@ -3,18 +3,16 @@
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from msgspec import Raw
-
-from stateflows_es.model.keys import class_of
 from stateflows_es.model.statuses import Lifecycle
 from stateflows_es.model.topics import Layout
 from stateflows_es.replay.inspection import restored_copy
+from stateflows_es.replay.lines import export_line
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.calls.prepared import locked_by
 from stateflows_es.runtime.gaps import require_accepted
-from stateflows_es.runtime.mailboxes import PAUSES
+from stateflows_es.runtime.mailboxes import PAUSES, SUSPENSIONS
 from stateflows_es.runtime.ports import Log
-from stateflows_es.wire.stored import decode_instance, decode_pause
+from stateflows_es.wire.stored import decode_instance, decode_pause, decode_suspension
 
 
 async def export_partition(log: Log, layout: Layout, partition: int) -> AsyncGenerator[dict[str, Any], None]:
@@ -27,18 +25,12 @@ async def export_partition(log: Log, layout: Layout, partition: int) -> AsyncGen
             if instance.lifecycle is Lifecycle.NOT_INITIALIZED:
                 continue
             key = name.removeprefix(instances.TABLE)
-            line = {
-                "key": key,
-                "status": instance.lifecycle,
-                "version": instance.version,
-                "revision": instance.revision,
-                "states": instance.states,
-                "data": Raw(instance.data),
-            }
-            if instance.state_data and class_of(key).startswith("StateMachine/"):  # An entity's is bookkeeping.
-                line["state_data"] = {state: Raw(data) for state, data in instance.state_data.items()}
-            if (paused := cache.get(PAUSES + key)) and (held := decode_pause(paused).held):
-                line["held"] = held
+            line = export_line(key, instance)
+            if paused := cache.get(PAUSES + key):
+                pause = decode_pause(paused)
+                line |= {"held": pause.held} if pause.held else {"waiting": pause.waiting} if pause.waiting else {}
+            if suspension := cache.get(SUSPENSIONS + key):
+                line["paused"] = decode_suspension(suspension)
             if root := locked_by(cache, key):
                 line["locked_by"] = root
             yield line

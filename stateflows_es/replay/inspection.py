@@ -1,11 +1,9 @@
 """Restores partitions into a temporary cache, one at a time. It never fences, so workers carry on."""
 
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
-from stateflows_es.cache import open_cache
+from stateflows_es.cache import open_temporary_cache
 from stateflows_es.model.topics import Layout
 from stateflows_es.runtime.gaps import Gap, step_over_gap
 from stateflows_es.runtime.ports import Cache, Log
@@ -14,10 +12,7 @@ from stateflows_es.runtime.restore import Restored, restore
 
 @asynccontextmanager
 async def restored_copy(log: Log, layout: Layout, partition: int) -> AsyncIterator[tuple[Cache, Restored]]:
-    with (
-        tempfile.TemporaryDirectory(prefix="stateflows-") as directory,
-        open_cache(Path(directory), layout, partition) as cache,
-    ):
+    with open_temporary_cache() as cache:
         yield cache, await restore(log, cache, layout, partition)
 
 

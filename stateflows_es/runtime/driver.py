@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from stateflows_es.behaviors.lifecycle import fail
 from stateflows_es.model.envelope import Envelope
-from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.errors import Imposed, StateflowsError
 from stateflows_es.model.outcome import Outcome
+from stateflows_es.runtime.crashes.search import name_of, trial
+from stateflows_es.runtime.crashes.witness import watchers
 from stateflows_es.runtime.instances import Stored
 from stateflows_es.wire.records import size_of
 
@@ -18,7 +20,7 @@ MAX_SUSPENDED = 5000
 MAX_SUSPENDED_BYTES = 32 << 20
 
 
-class Overdue(StateflowsError, TimeoutError):
+class Overdue(Imposed, TimeoutError):
     """A turn has missed its deadline."""
 
 
@@ -76,8 +78,15 @@ class Driver:
         before: Stored,
         now: int,
         cause: Finished | None = None,
+        is_on_trial: bool = False,
     ) -> Outcome | None:
         """Returns None if the turn suspended. It then appears in `finished`, at the latest by its deadline."""
+        if watchers and not is_on_trial:
+            with trial(name_of(envelope)) as verdict:
+                if verdict is None:
+                    return self.start(turn, envelope, before, now, cause, True)
+            turn.close()
+            return replace(fail(before[0], verdict), imposed=True)
         try:
             turn.send(None)
         except StopIteration as done:

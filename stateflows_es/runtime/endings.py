@@ -10,22 +10,27 @@ from stateflows_es.model.envelope import STREAM, Envelope
 from stateflows_es.model.events import BUILT_INS, RAISED_WITHIN, Finalize, wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import Outcome, problem
-from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
+from stateflows_es.model.statuses import FAULTS, REFUSALS, ROLLS_BACK, Status
+from stateflows_es.model.tape import Tape
 from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.calls.recipients import Recipients
+from stateflows_es.runtime.crashes.search import Lethal
 from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.outside import Outside
 from stateflows_es.runtime.ports import Clock
-from stateflows_es.runtime.recorder import Recorder
+from stateflows_es.runtime.receipts import Receipts
+from stateflows_es.runtime.recorder import Fate, Recorder
 from stateflows_es.runtime.timers import OverLimit
 
 logger = logging.getLogger("stateflows")
 
 # For these a refusal is an answer, and nothing is lost by it.
 _COMMANDS = frozenset(name for name, event in BUILT_INS.items() if event not in RAISED_WITHIN)
+# Of the turns that go through `journal`, these have failed or are dead-lettered.
+_IDLE = ROLLS_BACK | {Status.NOT_CONSUMED}
 _FINALIZE = wire_name(Finalize)
 
 
@@ -36,6 +41,7 @@ class Endings:
         clock: Clock,
         ledger: Ledger,
         live: Instances,
+        receipts: Receipts,
         mailboxes: Mailboxes,
         recorder: Recorder,
         outside: Outside,
@@ -46,14 +52,24 @@ class Endings:
         self._clock = clock
         self._ledger = ledger
         self._live = live
+        self._receipts = receipts
         self._mailboxes = mailboxes
         self._recorder = recorder
         self._outside = outside
         self._callees = callees
         self._recipients = recipients
 
-    def turn_away(self, envelope: Envelope, status: Status, cause: str, now: int, writes: Sequence[Write] = ()) -> None:
-        self._recorder.turn_away(envelope.arrival, envelope.key, envelope.attributes, status, cause, now, writes)
+    def turn_away(
+        self,
+        envelope: Envelope,
+        status: Status,
+        cause: str,
+        now: int,
+        writes: Sequence[Write] = (),
+        fate: Fate = "open",
+    ) -> None:
+        arrival, key = envelope.arrival, envelope.key
+        self._recorder.turn_away(arrival, key, envelope.attributes, status, cause, now, writes, fate=fate)
         self._callees.answer(envelope, Outcome(status, 0, errors=[problem(cause)]), now)
 
     def record_joined(self, turn: Finished, writes: Sequence[Write]) -> None:
@@ -67,6 +83,7 @@ class Endings:
         before = self._live.get(envelope.key)
         outcome = refuse(before[0], cause.status, *cause.errors)
         outcome.version, outcome.answers = cause.version, cause.answers
+        outcome.imposed = True  # It may have run on changes that were never committed.
         self.journal(self._pipelines[class_of(envelope.key)], Finished(envelope, before, outcome, turn.began))
         logger.warning(
             "the joined call of %s to %s ended %s: %r%s",
@@ -84,6 +101,8 @@ class Endings:
     def journal(self, pipeline: Pipeline, turn: Finished) -> Finished:
         """Gives back the turn, or the failure that it became."""
         turn.outcome.stateless = pipeline.policy(turn.outcome.version).stateless
+        if isinstance(turn.outcome.error, Lethal):
+            turn.outcome.error.spend()
         try:
             self.record(turn, ())
         except OverLimit as error:
@@ -91,6 +110,8 @@ class Endings:
                 turn = over_limit(turn, error)
             turn.outcome.answers = ()
             self.record(turn, ())
+        if turn.outcome.status in _IDLE:
+            self._recorder.letters.note_idle_turns(turn.envelope.key, turn.before[0].revision)
         self.dead_letter_dropped(pipeline, turn)
         return turn
 
@@ -124,7 +145,9 @@ class Endings:
         for dropped in turn.outcome.dropped:
             if dropped.status in FAULTS or pipeline is None or pipeline.policy(version).on_unhandled == "dead-letter":
                 cause = Outcome(dropped.status, turn.outcome.revision, version=version, errors=[dropped.reason])
-                self._recorder.dead_letter(dropped.envelope.arrival, cause, turn.began)
+                receipt = self._receipts.find(dropped.envelope) if dropped.envelope.asks_for_receipt else None
+                cause.receipt = receipt if receipt and receipt.status is Status.DEFERRED else None
+                self._recorder.dead_letter(dropped.envelope.arrival, cause, turn.began, "outrun")
 
     def writes_to_skip(self, envelope: Envelope, now: int) -> list[Write]:
         """An occurrence that is given up is spent all the same."""
@@ -138,7 +161,10 @@ class Endings:
     def spend(self, envelope: Envelope, outcome: Outcome, now: int) -> None:
         pipeline = self._pipelines.get(class_of(envelope.key))
         engine = pipeline.engines.get(outcome.version) if pipeline else None
-        occurrences.spend(envelope, outcome, engine, now, self._outside)
+        if occurrences.is_occurrence(envelope):
+            outcome.tape = outcome.tape or Tape()
+            outcome.tape.ended = now
+            occurrences.spend(envelope, outcome, engine, now, self._outside)
 
 
 def over_limit(turn: Finished, error: OverLimit) -> Finished:
@@ -146,4 +172,5 @@ def over_limit(turn: Finished, error: OverLimit) -> Finished:
     turn.outcome.status = Status.FAILED
     failure = fail(turn.before[0], error.with_traceback(None))
     failure.version, failure.stateless = turn.outcome.version, turn.outcome.stateless
+    failure.tape = turn.outcome.tape
     return turn._replace(outcome=failure)

@@ -11,12 +11,13 @@ import msgspec
 from stateflows_es.behaviors import embedding
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model import events
-from stateflows_es.model.envelope import SCHEDULE_ATTRIBUTES, STREAM
+from stateflows_es.model.envelope import SCHEDULE_ATTRIBUTES, STREAM, Envelope
 from stateflows_es.model.events import BUILT_INS, wire_name
 from stateflows_es.model.notifications import is_delivery
 from stateflows_es.model.outcome import HELD, Pause, problem
 from stateflows_es.model.statuses import FAULTS, Status
 from stateflows_es.model.times import LATEST
+from stateflows_es.runtime.crashes.search import Lethal
 from stateflows_es.runtime.driver import Driver, Finished
 from stateflows_es.runtime.endings import Endings
 from stateflows_es.runtime.instances import Instances
@@ -57,14 +58,19 @@ class Failures:
     def follow_policy(self, pipeline: Pipeline, turn: Finished, queued: bool) -> bool:
         envelope, outcome = turn.envelope, turn.outcome
         policy, reacts = pipeline.policy(outcome.version), pipeline.reacts_to(outcome)
-        if is_delivery(envelope) and self._inboxes.postpone(envelope, outcome, policy.retry, self._clock()):
+        may_retry = not isinstance(outcome.error, Lethal)
+        if (
+            may_retry
+            and is_delivery(envelope)
+            and self._inboxes.postpone(envelope, outcome, policy.retry, self._clock())
+        ):
             self._endings.journal(pipeline, turn)
             self._endings.move_on(envelope.key, [], queued)
             return True
         if not queued and (policy.retry or policy.on_failure == "hold" or reacts):
             self._driver.finished.append(turn)
             return False
-        if policy.retry and not (overtakes(envelope) or is_delivery(envelope)):
+        if may_retry and policy.retry and self._may_stay(envelope):
             attempts = self._attempts(envelope.key)
             if (wait := policy.retry._wait_after(attempts, outcome.error)) is not None:
                 self._endings.journal(pipeline, turn)
@@ -97,25 +103,30 @@ class Failures:
 
     def give_up(self, pipeline: Pipeline, turn: Finished, reaction: Finished | None, queued: bool) -> None:
         envelope, key, now = turn.envelope, turn.envelope.key, self._clock()
-        held = pipeline.policy(turn.outcome.version).on_failure == "hold" and _may_be_held(turn, now)
+        held = pipeline.policy(turn.outcome.version).on_failure == "hold" and self._may_be_held(turn, now)
+        has_moved_on = False
         if held:
             turn.outcome.receipt = None  # or it would come back from a resume as a duplicate
         if reset := embedding.after_last_failure(envelope):
             turn.outcome.sends = reset
+        # Journaled too, which is how a rebuild knows that an event that nothing took has a dead letter.
+        unheard = "the activity is finalized" if STREAM in envelope.flags else "no transition took it"
+        turn.outcome.errors = turn.outcome.errors or [problem(unheard)]
         turn = self._endings.journal(pipeline, turn)
         if reaction is not None and reaction.outcome.instance is not None:
             reaction = self._endings.journal(pipeline, reaction._replace(before=self._live.get(key)))
             # The instance has moved on by a transition made for this failure.
-            held &= reaction.outcome.status is not Status.CONSUMED
+            has_moved_on = reaction.outcome.status is Status.CONSUMED
+            held &= not has_moved_on
 
         outcome = turn.outcome
-        unheard = "the activity is finalized" if STREAM in envelope.flags else "no transition took it"
-        outcome.errors = outcome.errors or [problem(unheard)]
         if held:
             self._recorder.reply(envelope, outcome)  # A call's receipt would answer for it after a resume.
         else:
             self._endings.reply(envelope, outcome)
-        self._recorder.dead_letter(envelope.arrival, outcome, now, held=held)
+        self._recorder.dead_letter(
+            envelope.arrival, outcome, now, "held" if held else "outrun" if has_moved_on else "open"
+        )
         if reaction is not None and reaction.outcome.status in FAULTS:
             self._recorder.dead_letter(reaction.envelope.arrival, reaction.outcome, now)
         if held:
@@ -135,9 +146,12 @@ class Failures:
         pause = Pause(self._attempts(envelope.key), until, self._clock(), outcome.version, *what)
         self._mailboxes.pause(envelope.key, pause)
 
+    def _may_stay(self, envelope: Envelope) -> bool:
+        """Whether it can wait at the head of its mailbox. A delivery has its inbox, and a redriven event its letter."""
+        return not (overtakes(envelope) or is_delivery(envelope) or envelope.key in self._mailboxes.stand_ins)
 
-def _may_be_held(turn: Finished, now: int) -> bool:
-    envelope, status = turn.envelope, turn.outcome.status
-    if envelope.is_awaited(now) or status is Status.CANCELLED or overtakes(envelope) or is_delivery(envelope):
-        return False
-    return embedding.may_be_held(envelope, status) and (status is Status.FAILED or envelope.type not in BUILT_INS)
+    def _may_be_held(self, turn: Finished, now: int) -> bool:
+        envelope, status = turn.envelope, turn.outcome.status
+        if envelope.is_awaited(now) or status is Status.CANCELLED or not self._may_stay(envelope):
+            return False
+        return embedding.may_be_held(envelope, status) and (status is Status.FAILED or envelope.type not in BUILT_INS)

@@ -20,6 +20,8 @@ from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.calls.callers import Callers
 from stateflows_es.runtime.calls.flights import Flight
+from stateflows_es.runtime.crashes.search import accuse_task
+from stateflows_es.runtime.crashes.witness import watchers
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
@@ -123,6 +125,10 @@ class Outside(Port):
 
     def check_fit(self, turn: Turn, effect: Publication | Send) -> None:
         self._recorder.check_effect(turn.envelope, effect, turn.now)
+
+    def begin_firing(self, key: str, name: str) -> None:
+        if watchers:
+            accuse_task(f"{key} {name}")
 
     def clock(self, began: int) -> int:
         return self._clock()

@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from stateflows_es.model.topics import Layout, Place, Topic, describe_missing_source
+from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.pace import Signal
-from stateflows_es.runtime.partition import Host, Partition, take_over
+from stateflows_es.runtime.partition import Partition, take_over
 from stateflows_es.runtime.ports import Assignment, CacheError, CacheOpener, Group, LogError, Unrecoverable
+from stateflows_es.wire.records import home_of
 
 logger = logging.getLogger("stateflows")
 
@@ -53,6 +55,7 @@ class _Seat:
         host, layout = self._owner.host, self._owner.layout
         with self._owner.open_cache(layout, self._number) as cache:
             async with host.log.writer(f"partition-{self._number}", layout) as writer:
+                await host.versions.catch_up()
                 partition = self.partition = await take_over(host, layout, self._number, cache, writer)
                 restored_at = partition.committed_positions
                 if not self._owner.layout.has_same_topics(layout):
@@ -83,6 +86,7 @@ class Owner:
         self.stopping = False
         self._assignment: Assignment | None = None
         self._seats: dict[int, _Seat] = {}
+        host.versions.ask_for = lambda key, ability: group.ask_for(home_of(key.encode(), layout.partitions), ability)
 
     @property
     def partitions(self) -> list[Partition]:
@@ -122,12 +126,22 @@ class Owner:
             missed_rebalance = previous is not None and previous.epoch != assignment.epoch
             if missed_rebalance:
                 logger.warning("this worker lost touch with its group, and takes its partitions over afresh")
-            if previous != assignment:
+            self._note_starts(assignment)
+            if previous is None or missed_rebalance or previous.partitions != assignment.partitions:
                 logger.info("assigned partitions: %s", sorted(assignment.partitions))
             await self._vacate([n for n in self._seats if missed_rebalance or n not in assignment.partitions])
             for number in sorted(assignment.partitions - self._seats.keys()):
                 self._seats[number] = _Seat(self, number)
             self._assignment = assignment
+
+    def _note_starts(self, assignment: Assignment) -> None:
+        versions = self.host.versions
+        before = dict(versions.start)
+        versions.note_group(assignment.offers)
+        for name, pipeline in self.host.pipelines.items():
+            if before.get(name) != versions.start.get(name) and not pipeline.lineage:
+                version = versions.start.get(name, pipeline.start_on)
+                logger.info("new instances of %s start on v%d, which every worker has", name, version)
 
     async def _vacate(self, numbers: list[int]) -> None:
         tasks = [self._seats[number].task for number in numbers]
@@ -159,6 +173,7 @@ class Owner:
             # The partitions report an unreachable broker themselves.
             with suppress(LogError):
                 self._adopt(await self.host.log.layout())
+                self.host.versions.note_catalog()
 
     def _adopt(self, layout: Layout) -> None:
         if layout == self.layout:

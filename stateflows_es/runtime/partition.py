@@ -7,24 +7,22 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from functools import partial
 
-from stateflows_es.behaviors.pipeline import Pipeline
-from stateflows_es.behaviors.services import Services
-from stateflows_es.behaviors.sources import Source
 from stateflows_es.model.topics import Layout, Place, Topic
 from stateflows_es.runtime.gaps import require_accepted, step_over_gap
+from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.ledger import Ledger
-from stateflows_es.runtime.pace import Pace, Signal
+from stateflows_es.runtime.letters.obstacles import ABROAD
+from stateflows_es.runtime.pace import Signal
 from stateflows_es.runtime.parts import Parts, in_ms
-from stateflows_es.runtime.ports import Cache, Clock, Log, Mark, Writer
+from stateflows_es.runtime.ports import Cache, Mark, Writer
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.reading import follow
 from stateflows_es.runtime.restore import Restored, restore
 from stateflows_es.runtime.sequencer import Fetch
 from stateflows_es.runtime.snapshots import Snapshotter
 from stateflows_es.runtime.sources import Sources
-from stateflows_es.settings import Settings
 from stateflows_es.wire.journal import GAP, origin_fields
 
 logger = logging.getLogger("stateflows")
@@ -32,20 +30,6 @@ logger = logging.getLogger("stateflows")
 # How often an idle partition looks for upkeep, and commits a position that moved without a turn.
 _TICK_MS = 1000
 _EXPIRIES_PER_COMMIT = 2000
-
-
-@dataclass(frozen=True)
-class Host:
-    """What the partitions of one worker share."""
-
-    pipelines: Mapping[str, Pipeline]
-    settings: Settings
-    log: Log
-    clock: Clock
-    pace: Pace
-    services: Services = field(default_factory=Services)
-    app: str = ""
-    sources: Mapping[str, Source] = field(default_factory=dict)
 
 
 async def take_over(host: Host, layout: Layout, number: int, cache: Cache, writer: Writer) -> "Partition":
@@ -62,6 +46,7 @@ async def take_over(host: Host, layout: Layout, number: int, cache: Cache, write
     for source in restored.progress.sources:
         if gap := await step_over_gap(host.log, layout, source):
             restored.gaps.append(gap)
+        _, source.end = await host.log.bounds(source.place)
     require_accepted(restored.gaps, layout)
     logger.info(
         "partition %d restored from %s and %d journal records in %.2f s: %d stored records",
@@ -108,7 +93,9 @@ class Partition:
             parts.control,
             parts.outside,
         )
-        self._streams = parts.streams
+        self._streams, self._waits, self._letters = parts.streams, parts.waits, parts.recorder.letters
+        self._search, self._has_cache = parts.search, restored.source == "its cache"
+        self._lanes = parts.pending.lanes({source: source.end for source in self._progress.being_read}, self._now())
         self._sources = Sources(host, self._now, restored.progress, ledger, parts.recorder, parts.post, self._make_way)
         self._snapshots = Snapshotter(
             cache,
@@ -153,13 +140,17 @@ class Partition:
 
     @property
     def has_retries(self) -> bool:
-        return bool(self._mailboxes.retrying or self._notifier.inboxes.retries)
+        """Whether an event will be tried again without anyone's help."""
+        mailboxes = self._mailboxes
+        has_retries = any(map(mailboxes.will_move, mailboxes.retrying)) or self._notifier.inboxes.retries
+        return bool(has_retries) or self._waits.for_schemas
 
     def is_retrying(self, key: str) -> bool:
-        return key in self._mailboxes.retrying
+        return key in self._mailboxes.retrying and self._mailboxes.will_move(key)
 
     def is_held(self, key: str) -> bool:
-        return self._outside.held(key) is not None
+        """Or paused by an operator."""
+        return key in self._mailboxes.by_key and not self._mailboxes.will_move(key)
 
     def wake(self) -> None:
         """For a clock that has been moved by hand, and for what a running turn adds to the batch."""
@@ -172,6 +163,17 @@ class Partition:
         self.wake()
 
     async def run(self) -> None:
+        try:
+            self._search.begin(self._lanes, now := self._now(), has_cache=self._has_cache)
+            if self._ledger.is_uncommitted(self._search.record):
+                self._progress.save(self._ledger, now)
+                await self._commit(now)
+            with self._search.running():
+                await self._run_jobs()
+        finally:
+            self._search.end()
+
+    async def _run_jobs(self) -> None:
         jobs = [
             self._commit_forever(),
             self._sequence_forever(),
@@ -251,6 +253,8 @@ class Partition:
             if is_tick:
                 self._ticked = self._host.clock()
                 self._mailboxes.park_older_than(now - in_ms(self._host.settings.mailbox_wait))
+                if self._search.is_watching and not is_last:
+                    self._search.review(now)
             self._expire_receipts(now)
             if not self._ledger.batch.is_empty or (is_tick and self._progress.has_moved):
                 self._progress.save(self._ledger, now)
@@ -273,7 +277,7 @@ class Partition:
         self._committing = True
         with self._host.pace.committing():
             if batch.abroad:
-                await self._post.address(batch, now)
+                await self._post.address(batch, now, partial(self._letters.open, now=now, obstacle=ABROAD))
             ends = await self._writer.commit(batch.records(self._number), now)
         self._position = ends.get((Topic.JOURNAL, self._number), self._position)
         self._ledger.note_commit(Mark(self._position, self._snapshots.covered))

@@ -1,9 +1,6 @@
 """Builds the parts of one tenure on its restored records, each after those that it uses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from stateflows_es.model.envelope import OWN_TOPIC, Origin
 from stateflows_es.model.topics import Layout, Topic
@@ -19,12 +16,16 @@ from stateflows_es.runtime.calls.participants import Participants
 from stateflows_es.runtime.calls.prepared import Preparations
 from stateflows_es.runtime.calls.recipients import Recipients
 from stateflows_es.runtime.calls.roots import Roots
+from stateflows_es.runtime.crashes.lanes import Pending
+from stateflows_es.runtime.crashes.search import Search
 from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.endings import Endings
 from stateflows_es.runtime.failures import Failures
+from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger
+from stateflows_es.runtime.letters.redrives import Redrives
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.notifications.notifier import Notifier
 from stateflows_es.runtime.outside import Outside
@@ -35,7 +36,7 @@ from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.releases import Releases
 from stateflows_es.runtime.runner import Runner
-from stateflows_es.runtime.schedule import Schedule
+from stateflows_es.runtime.schedule import DUE_TIMES, Schedule
 from stateflows_es.runtime.sequencer import Sequencer
 from stateflows_es.runtime.streams.checkpoints import Checkpoints
 from stateflows_es.runtime.streams.regulars import Regulars
@@ -43,11 +44,7 @@ from stateflows_es.runtime.streams.stream import Tools
 from stateflows_es.runtime.streams.streams import Streams
 from stateflows_es.runtime.tasks import LoopTasks
 from stateflows_es.runtime.timers import Timers
-
-if TYPE_CHECKING:
-    from stateflows_es.runtime.partition import Host
-
-_DUE_TIMES = "due/"
+from stateflows_es.runtime.waits import Waits
 
 
 class Parts:
@@ -66,7 +63,7 @@ class Parts:
     ) -> None:
         settings, pipelines = host.settings, host.pipelines
         origin = Origin(OWN_TOPIC, layout.topics[Topic.JOURNAL].id, number)
-        self.due = due = Schedule(ledger, _DUE_TIMES)
+        self.due = due = Schedule(ledger, DUE_TIMES)
         self.deadlines = deadlines = Deadlines()
         self.receipts = receipts = Receipts(ledger, in_ms(settings.receipt_period))
         self.driver = driver = Driver(settings.turn_timeout, on_finish)
@@ -76,7 +73,9 @@ class Parts:
         self.notifier = notifier = Notifier(pipelines, layout, number, ledger, due, live, post, wake)
         self.recorder = recorder = Recorder(layout, number, ledger, live, receipts, timers, post, notifier)
         open_calls, inboxes = OpenCalls(ledger, post, origin, clock), notifier.inboxes
-        self.mailboxes = mailboxes = Mailboxes(ledger, due, open_calls, settings.mailbox_events)
+        self.mailboxes = mailboxes = Mailboxes(
+            ledger, due, open_calls, recorder.letters.redriving, settings.mailbox_events
+        )
 
         flights, callees, recipients = Flights(post), Callees(ledger, receipts, post), Recipients(ledger, host.app)
         claims = Claims(clock, post, deadlines, flights, mailboxes)
@@ -87,18 +86,23 @@ class Parts:
         self.outside = outside = Outside(
             host.services, clock, ledger, timers, mailboxes, post, driver, callers, recorder
         )
+        outside.start_versions = host.versions.start
         outside.notices, outside.tasks = notifier, LoopTasks(host.pace, settings.turn_timeout)
 
-        endings = Endings(pipelines, clock, ledger, live, mailboxes, recorder, outside, callees, recipients)
+        endings = Endings(pipelines, clock, ledger, live, receipts, mailboxes, recorder, outside, callees, recipients)
         failures = Failures(clock, live, timers, mailboxes, driver, recorder, outside, inboxes, endings)
         releases = Releases(ledger, live, receipts, mailboxes, recorder, callees, inboxes, endings)
+        redrives = Redrives(ledger, live, receipts, recorder, endings, releases)
         regulars = Regulars(settings.turn_timeout, on_finish, live, receipts, outside, callees, inboxes)
         tools = Tools(ledger, live, outside, Checkpoints(origin, live, receipts, recorder, endings), regulars)
-        self.streams = streams = Streams(pipelines, clock, tools, mailboxes, flights, endings, releases, on_finish)
+        self.streams = streams = Streams(
+            pipelines, clock, tools, mailboxes, flights, endings, releases, host.versions, on_finish
+        )
         outside.streaming = streams.by_key
+        self.waits = waits = Waits(host, recorder.event_limit, live, mailboxes, callees, endings, on_finish)
         runner = Runner(
             pipelines, clock, live, receipts, mailboxes, driver, recorder,
-            outside, callees, recipients, inboxes, endings, failures, releases, streams,
+            outside, callees, recipients, inboxes, endings, failures, releases, redrives, streams, waits, host.payloads,
         )  # fmt: skip
 
         prepared = Preparations(ledger, live, recorder, endings, layout.max_message_bytes(Topic.JOURNAL))
@@ -111,6 +115,9 @@ class Parts:
         cycles = Cycles(clock, post, deadlines, flights, claims, callees, mailboxes, streams.held_calls)
         roots = Roots(post, flights, callers, mailboxes, driver, runner, wake)
         self.control = control = Control(flights, callees, roots, claims, participants, cycles, mailboxes, runner)
+
+        self.pending = Pending(ledger, DUE_TIMES, mailboxes, streams, waits)
+        self.search = Search(settings, origin.topic_id, number, recorder.letters.unaddressed, ledger)
 
         backlogs = {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}
         self.sequencer = Sequencer(

@@ -5,7 +5,8 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from stateflows_es.model.envelope import Headers
-from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.errors import Imposed, StateflowsError
+from stateflows_es.model.offers import Offer
 from stateflows_es.model.topics import Layout, Place
 from stateflows_es.wire.records import Outgoing
 
@@ -29,7 +30,7 @@ class Unrecoverable(StateflowsError):
     """A partition cannot go on until someone acts. The message says how."""
 
 
-class NoSuchApp(StateflowsError):
+class NoSuchApp(Imposed):
     """Another app's topics are missing or cannot be used. Asking again does not help until someone acts."""
 
     def __init__(self, app: str, prefix: str, reason: str) -> None:
@@ -107,6 +108,8 @@ class Assignment(NamedTuple):
     partitions: frozenset[int]
     epoch: int
     """Changes when this worker has missed a rebalance, so that others may have held its partitions."""
+    offers: tuple[Offer, ...] = ()
+    """What the live workers can run, each different offer once."""
 
 
 class Group(Protocol):
@@ -119,3 +122,6 @@ class Group(Protocol):
 
     def report(self, positions: Mapping[Place, int]) -> None:
         """A copy of the progress for lag tools. Nothing depends on it."""
+
+    def ask_for(self, partition: int, ability: str) -> None:
+        """An event there waits for what this worker lacks, so the partition should go to one that has it."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from stateflows_es.model.envelope import Arrival
 from stateflows_es.model.outcome import Outcome, problem
@@ -47,7 +48,7 @@ class Post:
             if not self.has_reached(app):
                 self._neighbours[app] = await self._log.neighbour(app), self._time() + _TRUST
 
-    async def address(self, batch: Batch, now: int) -> None:
+    async def address(self, batch: Batch, now: int, on_loss: Callable[[Arrival, Outcome], object]) -> None:
         """Finds the partitions for what a sealed batch sends to other apps."""
         missing: dict[str, NoSuchApp] = {}
         for app in {parcel.app for parcel in batch.abroad}:
@@ -59,11 +60,11 @@ class Post:
                 missing[app] = error
         for parcel in batch.abroad:
             if parcel.app in missing:
-                self._give_up(batch, parcel, str(missing[parcel.app]), now)
+                self._give_up(batch, parcel, str(missing[parcel.app]), now, on_loss)
                 continue
             layout = self._neighbours[parcel.app][0]
             if len(parcel.value) > layout.max_message_bytes(parcel.topic) - WRAPPING_BYTES // 2:
-                self._give_up(batch, parcel, f"it is too large for {parcel.topic.under(layout.prefix)}", now)
+                self._give_up(batch, parcel, f"it is too large for {parcel.topic.under(layout.prefix)}", now, on_loss)
             else:
                 place = layout.place(parcel.topic, home_of(parcel.key, layout.partitions))
                 batch.outputs[place].append((parcel.key, parcel.value, ()))
@@ -74,9 +75,12 @@ class Post:
         else:
             self._ledger.emit_abroad(Parcel(app, topic, key, value, event))
 
-    def _give_up(self, batch: Batch, parcel: Parcel, cause: str, now: int) -> None:
+    def _give_up(
+        self, batch: Batch, parcel: Parcel, cause: str, now: int, on_loss: Callable[[Arrival, Outcome], object]
+    ) -> None:
         logger.warning("a message for %s in %s is not sent: %s", parcel.key.decode(), parcel.app, cause)
         if parcel.event is not None:
             outcome = Outcome(Status.UNDELIVERED, 0, errors=[problem(cause)])
             letter = outgoing.dead_letter(parcel.event, self._layout.prefix, outcome, now)
             batch.outputs[Topic.DEAD_LETTERS, self._partition].append(letter)
+            on_loss(parcel.event, outcome)

@@ -74,7 +74,8 @@ class Progress:
         """This partition's share of the partitions of the sources' topics."""
         self.being_read = [*self.inputs, *self.sources]
         # A source that this worker lacks keeps its position for one that has it.
-        self._kept = [*self.being_read, *(i for place, i in by_place.items() if isinstance(place[0], ForeignTopic))]
+        self.all_sources = [*self.sources, *(i for place, i in by_place.items() if isinstance(place[0], ForeignTopic))]
+        self._kept = [*self.inputs, *self.all_sources]
         self._saved = _fields(self._kept)
 
     @property
@@ -86,7 +87,11 @@ class Progress:
         self._saved = _fields(self._kept)
         old = ledger.get(RECORD)
         others = ledger.count - (old is not None)
-        ledger.upkeep([(RECORD, old, _PROGRESS.encode({"time": now, "records": others, "inputs": self._saved}))])
+        ledger.upkeep([(RECORD, old, encode(now, others, self._kept))])
+
+
+def encode(time: int, records: int, inputs: Iterable[Input]) -> bytes:
+    return _PROGRESS.encode({"time": time, "records": records, "inputs": _fields(inputs)})
 
 
 def _shares_of_sources(layout: Layout, partition: int) -> Iterator[Input]:

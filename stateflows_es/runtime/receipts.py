@@ -38,9 +38,19 @@ class Receipts:
         """Has a record of another table removed after the receipt period."""
         return self._removal(name, now + self.period_ms)
 
-    def _removal(self, name: str, time: int) -> Write:
+    def expire_at(self, name: str, time: int) -> Write:
+        return self._schedule.entry(time, name)
+
+    def cancel_expiry(self, name: str, time: int) -> list[Write]:
+        removal = self._schedule.removal(time, name)
+        return [] if self._ledger.get(removal[0]) is None else [removal]
+
+    def end_of_bucket(self, time: int) -> int:
         """A receipt stops counting at its exact time. Its removal waits, so that many go in one commit."""
-        return self._schedule.entry((time // self._bucket_ms + 1) * self._bucket_ms, name)
+        return (time // self._bucket_ms + 1) * self._bucket_ms
+
+    def _removal(self, name: str, time: int) -> Write:
+        return self._schedule.entry(self.end_of_bucket(time), name)
 
     def expire(self, until: int, limit: int) -> bool:
         """Returns whether more may be due."""

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from stateflows_es.model.entries import is_stop
 from stateflows_es.model.envelope import Arrival, Envelope
@@ -12,6 +13,8 @@ from stateflows_es.model.topics import WRAPPING_BYTES, Layout, Topic
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.instances import MAX_INSTANCE_BYTES, Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write, changes_of
+from stateflows_es.runtime.letters import obstacles
+from stateflows_es.runtime.letters.letters import Letters
 from stateflows_es.runtime.limits import check_size
 from stateflows_es.runtime.notifications.notifier import RESET, Notifier
 from stateflows_es.runtime.notifications.publisher import Prepared
@@ -33,6 +36,10 @@ _EXTRA_BYTES = 16 * 1024
 _SURELY_FITS = 1024
 _LARGEST_NUMBER = 2**63
 
+Fate = Literal["open", "outrun", "raw", "held", "discarded"]
+"""Of a dead letter. The first three stay open: one is `outrun` if its instance has moved on already, and a source's own
+record is `raw`."""
+
 _Plan = tuple[bytes, Sequence[Write], bytes | None, Sequence[Arrival], Prepared | None]
 """A turn's journal record, writes, stored instance, sends and notifications."""
 
@@ -50,6 +57,7 @@ class Recorder:
         notifier: Notifier,
     ) -> None:
         self.notifier = notifier
+        self.letters = Letters(layout, partition, ledger, live, receipts)
         self._post = post
         self._prefix = layout.prefix
         self._partition = partition
@@ -96,6 +104,8 @@ class Recorder:
         self._ledger.journal(key.encode(), turn, writes)
         if new is None:
             self._live.forget(key)
+            if outcome.deletes:
+                self.letters.note_deletion(key, outcome.instance.revision)
         else:
             self._live.remember(key, outcome.instance, new)
 
@@ -140,7 +150,7 @@ class Recorder:
         name = command.type.rpartition(".")[2]
         record = {"time": now, "key": command.key, "command": name, "event_id": event_id, "source": command.source}
         self._ledger.journal(None, RELEASE.encode(record | {"changes": changes_of(writes)}), writes)
-        logger.info("%s of %r at the head of %s", name.lower(), event_id, command.key)
+        logger.info("%s for %s%s, from %r", name, command.key, event_id and f", event {event_id!r}", command.source)
 
     def reply(self, envelope: Envelope, outcome: Outcome) -> None:
         """For an event that has ended."""
@@ -158,21 +168,27 @@ class Recorder:
         cause: str,
         now: int,
         extra: Sequence[Write] = (),
+        *,
+        fate: Fate = "open",
     ) -> None:
         """Dead-letters a record that reaches no instance."""
-        outcome = Outcome(status, 0, errors=[problem(cause)])
+        outcome = Outcome(status, 0, None, self._live.get(key)[0].version if key else 0, errors=[problem(cause)])
         refusal = encode_refusal(arrival, status, outcome.errors[0].message, now, changes_of(extra))
         self._ledger.journal(None, refusal, extra)
         if "replyto" in attributes:
             self._emit(Topic.REPLIES, outgoing.reply(arrival, key, attributes, outcome))
-        self.dead_letter(arrival, outcome, now)
+        self.dead_letter(arrival, outcome, now, fate)
 
     def forward(self, key: bytes, arrival: Arrival, home: int) -> None:
         self._ledger.emit((Topic.INTERNAL, home), (key, encode_arrival(arrival), ()))
 
-    def dead_letter(self, arrival: Arrival, outcome: Outcome, now: int, *, held: bool = False) -> None:
+    def dead_letter(self, arrival: Arrival, outcome: Outcome, now: int, fate: Fate = "open") -> None:
+        held, number = fate == "held", None
+        if fate not in ("held", "discarded"):
+            obstacle = obstacles.RAW_RECORD if fate == "raw" else ""
+            number = self.letters.open(arrival, outcome, now, obstacle, is_outrun=fate == "outrun")
         whole = size_of(arrival.key, arrival.value, arrival.headers) <= self.event_limit
-        letter = outgoing.dead_letter(arrival, self._prefix, outcome, now, whole=whole, held=held)
+        letter = outgoing.dead_letter(arrival, self._prefix, outcome, now, whole=whole, held=held, number=number)
         self._emit(Topic.DEAD_LETTERS, letter)
         logger.warning(
             "dead letter: %s[%d] offset %d, key %r, ended %s: %r%s%s",

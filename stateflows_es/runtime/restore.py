@@ -1,7 +1,7 @@
 """Recovery: brings a cache up to the end of the journal. It applies recorded changes and runs no user code."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,10 +9,10 @@ from itertools import islice
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime import progress
 from stateflows_es.runtime.gaps import Gap
-from stateflows_es.runtime.ports import Cache, Log, Mark
+from stateflows_es.runtime.ports import Cache, Log, Mark, Record
 from stateflows_es.runtime.progress import Progress
 from stateflows_es.runtime.reading import read_through, unreadable
-from stateflows_es.runtime.snapshots import Assembler, Changed
+from stateflows_es.runtime.snapshots import MARKER_KEY, Assembler, Changed, name_in
 from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.delta import Change, WrongBase, apply_patch
 from stateflows_es.wire.journal import changes_in
@@ -22,6 +22,9 @@ _LONGEST_CHEAP_TAIL = 100_000
 _COUNTED_AT_ONCE = 10_000
 # One fetch of small patches can touch gigabytes of records.
 _PATCHED_BYTES = 4 << 20
+
+OnSnapshot = Callable[[Record, int], None]
+"""Gets each readable record of the snapshots, and how much of the journal they cover by then."""
 
 
 @dataclass
@@ -40,8 +43,21 @@ async def restore(log: Log, cache: Cache, layout: Layout, partition: int) -> Res
     return await _Recovery(log, cache, layout, partition).run()
 
 
+async def restore_as_it_is(
+    log: Log, cache: Cache, layout: Layout, partition: int, damaged: dict[str, str], on_snapshot: OnSnapshot
+) -> int:
+    """Snapshots and tail into an empty cache, with no falling back on the whole journal. Gives the position reached.
+
+    `damaged` is told, by record, what would have stopped a worker.
+    """
+    return await _Recovery(log, cache, layout, partition, damaged).run_as_it_is(on_snapshot)
+
+
 class _Recovery:
-    def __init__(self, log: Log, cache: Cache, layout: Layout, partition: int) -> None:
+    def __init__(
+        self, log: Log, cache: Cache, layout: Layout, partition: int, damaged: dict[str, str] | None = None
+    ) -> None:
+        self._damaged = damaged
         self._log = log
         self._cache = cache
         self._layout = layout
@@ -56,6 +72,14 @@ class _Recovery:
         if not restored.gaps:
             self._cache.write({}, restored.mark)
         return restored
+
+    async def run_as_it_is(self, on_snapshot: OnSnapshot) -> int:
+        snapshots = await self._load_snapshots(on_snapshot)
+        _, end = await self._log.bounds(self._journal)
+        covered = snapshots.covered
+        if covered > end and self._damaged is not None:
+            self._damaged[MARKER_KEY.decode()] = f"it covers the journal up to offset {covered}, which ends at {end}"
+        return (await self._replay("", Mark(covered, covered), covered, end, snapshots.ahead)).mark.position
 
     async def _from_cache(self) -> Restored | None:
         mark = self._cache.mark()
@@ -103,7 +127,7 @@ class _Recovery:
             "again, and publish again"
         )
 
-    async def _load_snapshots(self) -> Assembler:
+    async def _load_snapshots(self, on_snapshot: OnSnapshot | None = None) -> Assembler:
         assembler = Assembler()
         start, end = await self._log.bounds(self._snapshots)
         async with aclosing(
@@ -115,7 +139,13 @@ class _Recovery:
                     try:
                         assembler.add(record, records)
                     except UnknownFormat as error:
-                        raise unreadable(self._layout, self._snapshots, record.offset, error) from None
+                        if self._damaged is None:
+                            raise unreadable(self._layout, self._snapshots, record.offset, error) from None
+                        where = f"offset {record.offset} of {self._layout.describe(self._snapshots)}"
+                        self._damaged[name_in(record)] = f"its snapshot at {where} cannot be read: {error}"
+                    else:
+                        if on_snapshot is not None:
+                            on_snapshot(record, assembler.covered)
                 self._cache.write(records, None)
         return assembler
 
@@ -187,4 +217,5 @@ class _Recovery:
         restored.count = count
 
     def _read_progress(self) -> Progress:
-        return Progress(self._cache.get(progress.RECORD), self._layout, self._partition)
+        stored = self._cache.get(progress.RECORD) if self._damaged is None else None
+        return Progress(stored, self._layout, self._partition)

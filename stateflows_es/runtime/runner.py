@@ -11,26 +11,34 @@ from stateflows_es.model.events import wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.notifications import is_delivery
 from stateflows_es.model.outcome import Outcome, problem
-from stateflows_es.model.statuses import FAULTS, REFUSALS, Lifecycle, Status
+from stateflows_es.model.statuses import FAULTS, REFUSALS, ROLLS_BACK, Lifecycle, Status
+from stateflows_es.model.tape import Cue
 from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.calls.recipients import Recipients
 from stateflows_es.runtime.driver import Driver, Finished
 from stateflows_es.runtime.endings import Endings, over_limit
 from stateflows_es.runtime.failures import Failures
 from stateflows_es.runtime.instances import Instances, Stored
-from stateflows_es.runtime.mailboxes import Mailboxes
+from stateflows_es.runtime.letters.commands import LETTER_COMMANDS
+from stateflows_es.runtime.letters.redrives import Redrives
+from stateflows_es.runtime.mailboxes import MIGRATE, Mailboxes
 from stateflows_es.runtime.notifications.inboxes import Inboxes
 from stateflows_es.runtime.outside import Outside
+from stateflows_es.runtime.payloads import NotYet, Payloads
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.recorder import Recorder
-from stateflows_es.runtime.releases import RELEASES, Releases
+from stateflows_es.runtime.releases import RELEASES, SUSPEND, Releases
 from stateflows_es.runtime.streams.streams import Streams
 from stateflows_es.runtime.timers import OverLimit
+from stateflows_es.runtime.waits import Waits
+from stateflows_es.wire.incoming import Undecodable, is_avro
 
 logger = logging.getLogger("stateflows")
 
 _FINALIZE = wire_name(events.Finalize)
+_COMMANDS = RELEASES | LETTER_COMMANDS
+_NEED_CARE = frozenset({_FINALIZE, MIGRATE})
 _MAY_BE_LOST = FAULTS | REFUSALS | {Status.NOT_CONSUMED}
 
 
@@ -53,8 +61,14 @@ class Runner:
         endings: Endings,
         failures: Failures,
         releases: Releases,
+        redrives: Redrives,
         streams: Streams,
+        waits: Waits,
+        payloads: Payloads,
     ) -> None:
+        self.waits = waits
+        self._behind = waits.behind
+        self._payloads = payloads
         self._pipelines = pipelines
         self._clock = clock
         self._live = live
@@ -69,6 +83,7 @@ class Runner:
         self._endings = endings
         self._failures = failures
         self._releases = releases
+        self._redrives = redrives
         self._streams = streams
         self._streaming = streams.by_key
         self._missing: set[tuple[str, int]] = set()
@@ -79,7 +94,20 @@ class Runner:
         if queued and self._mailboxes.is_abandoned(key):
             self._releases.abandon(envelope, now)
             return True
+        if envelope.attributes and "datacontenttype" in envelope.attributes:
+            try:
+                readable = self.waits.as_json(envelope, now, queued)
+            except Undecodable as error:
+                self._turn_away(envelope, Status.INVALID, str(error), now, queued)
+                return True
+            if readable is None:
+                return False
+            envelope = readable
+        if envelope.type in _COMMANDS and (has_ended := self._obey(envelope, now, queued)) is not None:
+            return has_ended
         if key in self._streaming:
+            if reason := self._lack_on_stream(envelope):
+                return self.waits.for_code(envelope, reason, now, queued)
             if envelope.type == _FINALIZE:
                 self.signal_if_immediate(envelope, now)
             if (verdict := self._streams.take(envelope, now, queued)) != "runs":
@@ -87,25 +115,24 @@ class Runner:
         if envelope.marks and self._callees.needs_no_turn(envelope, now):
             self._endings.move_on(key, [], queued)
             return True
-        if queued and envelope.type in RELEASES and self._releases.release(envelope, now):
-            return True
         pipeline = self._pipelines.get(class_of(key))
         is_own = envelope.arrival.origin.topic == OWN_TOPIC
         if is_own and occurrences.is_occurrence(envelope) and self._lacks_version(pipeline, key):
+            if reason := self.waits.lack(envelope):
+                return self.waits.for_code(envelope, reason, now, queued)
             self._leave_pending(key, queued)
             return True
         if is_own and self._inboxes.is_stale(envelope, now):
             self._endings.move_on(key, [], queued)
             return True
         if pipeline is None:
-            if is_delivery(envelope):
-                self._inboxes.end(envelope)
-            writes = self._mailboxes.writes_to_finish(key) if queued else []
-            self._endings.turn_away(envelope, Status.UNDELIVERED, self.cannot_run(key), now, writes)
-            if queued:
-                self._mailboxes.finish(key)
+            if reason := self.waits.lack(envelope):
+                return self.waits.for_code(envelope, reason, now, queued)
+            self._turn_away(envelope, Status.UNDELIVERED, self.cannot_run(key), now, queued)
             return True
         before = self._live.get(key)
+        if self._behind and (reason := self.waits.loss(envelope, before[0])):
+            return self.waits.for_code(envelope, reason, now, queued)
         receipt = self._receipts.find(envelope) if envelope.id is not None and envelope.asks_for_receipt else None
         turn = pipeline.run(before[0], envelope, now, receipt, self._receipts.period_ms, self._outside)
         outcome = self._driver.start(turn, envelope, before, now)
@@ -122,6 +149,10 @@ class Runner:
         if envelope.key in self._streaming:
             cause = problem("the activity's stream is live, so it cannot join a transaction")
             return Finished(envelope, before, Outcome(Status.REJECTED, before[0].revision, errors=[cause]), now)
+        # What the last owner has prepared was not yet in the instance when the call was admitted.
+        if self._behind and (reason := self.waits.loss(envelope, before[0])):
+            refusal = Outcome(Status.UNDELIVERED, before[0].revision, errors=[problem(reason)])
+            return Finished(envelope, before, refusal, now)
         pipeline = self._pipelines[class_of(envelope.key)]
         outcome = self._driver.start(
             pipeline.run(before[0], envelope, now, None, 0, self._outside), envelope, before, now
@@ -161,8 +192,10 @@ class Runner:
     def signal_if_immediate(self, finalize: Envelope, now: int) -> None:
         """Tells the running turn of a `Finalize` that waits behind it, unless that will not run."""
         try:
+            if "datacontenttype" in finalize.attributes:
+                finalize = self._payloads.as_json(finalize)
             mode = events.Finalize.model_validate_json(finalize.data).mode
-        except ValueError:
+        except (ValueError, NotYet, Undecodable):
             return
         key = finalize.key
         running, stream = self._outside.suspended.get(key), self._streaming.get(key)
@@ -175,7 +208,40 @@ class Runner:
         if stream:
             stream.interrupt(finalize)
         elif running:
+            running.open_tape().note(Cue.INTERRUPT, running.polls)
             running.interrupt()
+
+    def _obey(self, command: Envelope, now: int, queued: bool) -> bool | None:
+        """As `run`, or None if the command is left to the pipeline."""
+        if command.type == SUSPEND and self.cannot_run(command.key) and not self.waits.lack(command):
+            return None
+        if queued and command.type in LETTER_COMMANDS:
+            event = self._redrives.obey(command, now)
+            return event is None or self.run(event, now, queued=True)
+        if queued:
+            return self._releases.release(command, now) or None
+        if command.type in RELEASES and command.type != SUSPEND:
+            return None
+        self._mailboxes.start_again(command.key)
+        return False
+
+    def _turn_away(self, envelope: Envelope, status: Status, cause: str, now: int, queued: bool) -> None:
+        if is_delivery(envelope):
+            self._inboxes.end(envelope)
+        writes = self._mailboxes.writes_to_finish(envelope.key) if queued else []
+        self._endings.turn_away(envelope, status, cause, now, writes)
+        if queued:
+            self._mailboxes.finish(envelope.key)
+
+    def _note_idle(self, key: str, before: Stored) -> None:
+        if key not in self._mailboxes.stand_ins:  # A redrive counts its own turn.
+            self._recorder.letters.note_idle_turns(key, before[0].revision)
+
+    def _lack_on_stream(self, envelope: Envelope) -> str:
+        """Once it is in the backlog, an event can no longer wait. One that is still Avro here could not be read."""
+        if reason := self._streaming[envelope.key].left_because or self.waits.foreseen_lack(envelope):
+            return reason
+        return self.waits.lack(envelope) if is_avro(envelope.attributes) else ""
 
     def _lacks_version(self, pipeline: Pipeline | None, key: str) -> bool:
         instance = self._live.get(key)[0]
@@ -193,9 +259,10 @@ class Runner:
         envelope, before, outcome, began, _ = turn
         if envelope.key in self._streaming and self._streams.takes_over(turn, queued):
             return True
-        if envelope.type == _FINALIZE:  # Whatever its turn made of that, it must not outlast it.
+        is_unusual = envelope.type in _NEED_CARE or outcome.status in _MAY_BE_LOST
+        if is_unusual and envelope.type == _FINALIZE:  # Whatever its turn made of that, it must not outlast it.
             self._outside.has_interrupted(envelope)
-        if outcome.status not in _MAY_BE_LOST or not self._endings.is_lost(pipeline, turn):
+        if not (is_unusual and outcome.status in _MAY_BE_LOST) or not self._endings.is_lost(pipeline, turn):
             try:
                 if envelope.arrival.origin.topic == OWN_TOPIC:
                     self._endings.spend(envelope, outcome, self._clock())
@@ -206,15 +273,21 @@ class Runner:
             except OverLimit as error:
                 turn = over_limit(turn, error)
             else:
+                if is_unusual and (envelope.type == MIGRATE or outcome.status in ROLLS_BACK):
+                    self._note_idle(envelope.key, before)
                 if outcome.admits:
                     self._streams.note_admitted(envelope.key)
                 if outcome.sends or outcome.deletes:
                     self._recipients.note(envelope.key, outcome)
                 if envelope.attributes:
+                    if queued and self._mailboxes.runs_overtaker(envelope.key):
+                        self._releases.add_to_info(envelope, outcome)
                     self._endings.reply(envelope, outcome)
                 if outcome.dropped:
                     self._endings.dead_letter_dropped(pipeline, turn)
                 if queued:
-                    self._mailboxes.finish(envelope.key, was_handled=True)
+                    self._mailboxes.finish(envelope.key, outcome)
                 return True
+        elif outcome.status is Status.UNDELIVERED and (reason := self.waits.lack(envelope)):
+            return self.waits.for_code(envelope, reason, began, queued)
         return self._failures.follow_policy(pipeline, turn, queued)

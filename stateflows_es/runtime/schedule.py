@@ -6,6 +6,8 @@ from itertools import islice
 
 from stateflows_es.runtime.ledger import Ledger, Write
 
+DUE_TIMES = "due/"
+
 _DIGITS = 15
 _WINDOW = 1000
 
@@ -60,7 +62,11 @@ class Schedule:
         self._window = sorted({*committed, *uncommitted})
 
     def _name(self, time: int, record: str) -> str:
-        return f"{self._table}{time:0{_DIGITS}d}/{record}"
+        return entry_name(self._table, time, record)
 
     def _time_of(self, name: str) -> int:
         return int(name[len(self._table) : len(self._table) + _DIGITS])
+
+
+def entry_name(table: str, time: int, record: str) -> str:
+    return f"{table}{time:0{_DIGITS}d}/{record}"

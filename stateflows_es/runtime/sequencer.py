@@ -300,6 +300,8 @@ class Sequencer:
 
     def _deliver(self, envelope: Envelope, source: Input | None, offset: int, size: int, now: int) -> None:
         if envelope.key in self._mailboxes.by_key:
+            if envelope.key in self._mailboxes.waiting and self._runner.waits.turns_away(envelope, now):
+                return
             if envelope.type == _FINALIZE:
                 self._runner.signal_if_immediate(envelope, now)
         elif self._runner.run(envelope, now, queued=False):

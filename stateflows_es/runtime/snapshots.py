@@ -68,29 +68,30 @@ class Snapshotter:
         while self._remaining and len(records) < max(_SLICE_RECORDS, 2 * pending_writes) and size < _SLICE_BYTES:
             name = self._remaining.pop()
             value = self._cache.get(name)
-            records += self._images(name, value, position)
+            records += images_of(name, value, position, self.covered, self.changed.were_split.pop(name, 0))
             size += len(value or b"")
         if not self._remaining:
             self.covered, self._began_at = self._began_at, None
             records.append((MARKER_KEY, MARKER.encode({"covered": self.covered}), ()))
         return records
 
-    def _images(self, name: str, value: bytes | None, position: int) -> Iterator[Outgoing]:
-        parts = 0 if value is None else _parts_in(len(value))
-        for part in range(max(parts, _parts_in(self.changed.were_split.pop(name, 0)))):
-            key = (f"+{part}/{name}" if part else name).encode()
-            if value is None or part >= parts:
-                yield key, None, ()
-            else:
-                piece = value[part * PART_BYTES : (part + 1) * PART_BYTES]
-                image = {
-                    "offset": position,
-                    "covered": self.covered,
-                    "part": part,
-                    "parts": parts,
-                    "value": piece,
-                }
-                yield key, IMAGE.encode(image), ()
+
+def images_of(name: str, value: bytes | None, position: int, covered: int, was: int = 0) -> Iterator[Outgoing]:
+    """`was` is the greatest size that an image of it may still have."""
+    parts = 0 if value is None else _parts_in(len(value))
+    for part in range(max(parts, _parts_in(was))):
+        key = (f"+{part}/{name}" if part else name).encode()
+        if value is None or part >= parts:
+            yield key, None, ()
+        else:
+            piece = value[part * PART_BYTES : (part + 1) * PART_BYTES]
+            image = {"offset": position, "covered": covered, "part": part, "parts": parts, "value": piece}
+            yield key, IMAGE.encode(image), ()
+
+
+def name_in(image: Record) -> str:
+    key = (image.key or b"").decode(errors="replace")
+    return key.partition("/")[2] if key.startswith("+") else key
 
 
 def _parts_in(size: int) -> int:
@@ -127,16 +128,18 @@ class Assembler:
         value: bytes | None = image["value"]
         if image["parts"] > 1:
             name = name.partition("/")[2] if image["part"] else name
-            value = self._join(name, image["offset"], image["parts"], image["value"])
+            value = self._join(name, image["offset"], image["part"], image["parts"], image["value"])
         if value is not None:
             into[name] = value
             self._ahead[name] = image["offset"]
 
-    def _join(self, name: str, offset: int, parts: int, piece: bytes) -> bytes | None:
+    def _join(self, name: str, offset: int, part: int, parts: int, piece: bytes) -> bytes | None:
         """An image that compaction has left incomplete has a successor further on."""
-        if self._pieces.get(name, (None,))[0] != offset:
+        if not part:
             self._pieces[name] = offset, []
-        pieces = self._pieces[name][1]
+        begun, pieces = self._pieces.get(name, (None, []))
+        if (begun, len(pieces)) != (offset, part):
+            return None
         pieces.append(piece)
         return b"".join(self._pieces.pop(name)[1]) if len(pieces) == parts else None
 

@@ -8,7 +8,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
-from typing import TYPE_CHECKING
 
 from stateflows_es.behaviors.sources import Record, Routed, Source, Unroutable
 from stateflows_es.model.envelope import NO_DEDUPLICATION, Arrival, Origin
@@ -16,7 +15,10 @@ from stateflows_es.model.errors import describe
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.times import LATEST, from_datetime, to_datetime
 from stateflows_es.runtime import ports
+from stateflows_es.runtime.crashes.search import trial
+from stateflows_es.runtime.crashes.witness import watchers
 from stateflows_es.runtime.driver import Overdue
+from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.ports import Clock, NoSuchApp
 from stateflows_es.runtime.post import Post
@@ -25,9 +27,6 @@ from stateflows_es.runtime.reading import follow
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.wire.incoming import encode_event
 from stateflows_es.wire.records import size_of
-
-if TYPE_CHECKING:
-    from stateflows_es.runtime.partition import Host
 
 logger = logging.getLogger("stateflows")
 
@@ -40,7 +39,7 @@ _LEAD_PAUSE = 0.005
 class Sources:
     def __init__(
         self,
-        host: "Host",
+        host: Host,
         clock: Clock,
         progress: Progress,
         ledger: Ledger,
@@ -94,9 +93,11 @@ class Sources:
 
     async def _take(self, source: Source, partition: Input, record: Record) -> bool:
         """Returns whether other work may have run meanwhile."""
-        events = _attempt(source, record)
+        events: list[Routed] | Awaitable[list[Routed]] | BaseException
         waited = False
-        if not isinstance(events, list | BaseException):
+        if watchers:
+            events, waited = await self._on_trial(source, partition, record)
+        elif not isinstance(events := _attempt(source, record), list | BaseException):
             events, waited = await self._in_time(events), True
         parcels: list[tuple[Arrival, str | None]] = []
         try:
@@ -120,6 +121,13 @@ class Sources:
             self._ledger.spoil(error)
             raise
         return waited
+
+    async def _on_trial(
+        self, source: Source, partition: Input, record: Record
+    ) -> tuple[list[Routed] | BaseException, bool]:
+        with trial(f"{partition.origin}@{record.offset}") as verdict:
+            events = verdict or _attempt(source, record)
+            return (events, False) if isinstance(events, list | BaseException) else (await self._in_time(events), True)
 
     async def _in_time(self, routing: Awaitable[list[Routed]]) -> list[Routed] | BaseException:
         """In a task of its own, because a function may ignore its cancellation."""
@@ -158,7 +166,7 @@ class Sources:
                 logger.warning("%s failed", source, exc_info=error)
         time = from_datetime(record.timestamp)
         original = Arrival(origin, record.offset, time, record.key, record.value, record.headers)
-        self._recorder.turn_away(original, None, {}, status, cause, self._clock())
+        self._recorder.turn_away(original, None, {}, status, cause, self._clock(), fate="raw")
 
 
 def _for_user(record: ports.Record, topic: str, partition: int) -> Record:

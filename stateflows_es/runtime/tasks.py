@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any
 
-from stateflows_es.behaviors.tasks import Tasks
+from stateflows_es.behaviors.tasks import OnStep, Tasks
 from stateflows_es.runtime.driver import Overdue
 from stateflows_es.runtime.pace import Pace, Signal
 
@@ -22,11 +22,13 @@ class _WatchedSignal(Signal):
 class _Reporting(Coroutine[Any, Any, None]):
     """Tells of its end at once. A task's callback comes later, when the work that follows may have overtaken it."""
 
-    def __init__(self, work: Coroutine[Any, Any, None], on_end: Callable[[], None]) -> None:
+    def __init__(self, work: Coroutine[Any, Any, None], on_end: Callable[[], None], on_step: OnStep | None) -> None:
         self._work = work
+        self._on_step = on_step or (lambda: None)
         self._on_end = on_end
 
     def send(self, value: Any) -> Any:
+        self._on_step()
         try:
             return self._work.send(value)
         except BaseException:
@@ -34,6 +36,7 @@ class _Reporting(Coroutine[Any, Any, None]):
             raise
 
     def throw(self, *error: Any) -> Any:
+        self._on_step()
         try:
             return self._work.throw(*error)
         except BaseException:
@@ -60,6 +63,7 @@ class LoopTasks(Tasks):
         work: Coroutine[Any, Any, None],
         on_end: Callable[[], None],
         on_overdue: Callable[[Exception], None] | None = None,
+        on_step: OnStep | None = None,
     ) -> Callable[[], object]:
         def end(is_overdue: bool = False) -> None:
             if task not in self._running:
@@ -72,7 +76,7 @@ class LoopTasks(Tasks):
                 on_overdue(Overdue(f"the node was still running after its deadline of {self._timeout:g} s"))
             on_end()
 
-        self._running.add(task := self._loop.create_task(_Reporting(work, end)))
+        self._running.add(task := self._loop.create_task(_Reporting(work, end, on_step)))
         deadline = on_overdue and self._loop.call_later(self._timeout, end, True)
         if on_overdue is None:
             self._time_the_slice()

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stateflows_es.model.envelope import Arrival, Origin
-from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.errors import Imposed
 from stateflows_es.model.events import TimeEvent, wire_name
 from stateflows_es.model.outcome import Timer
 from stateflows_es.model.scheduling import Scheduled
@@ -14,7 +14,7 @@ from stateflows_es.model.times import to_text
 from stateflows_es.runtime import instances
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger, Write
-from stateflows_es.runtime.schedule import Schedule
+from stateflows_es.runtime.schedule import DUE_TIMES, Schedule, entry_name
 from stateflows_es.wire.avro import Schema
 from stateflows_es.wire.incoming import own_event
 from stateflows_es.wire.stored import decode_scheduled, encode_scheduled
@@ -27,7 +27,7 @@ _COUNT = Schema("Count")
 _TIMER = wire_name(TimeEvent)
 
 
-class OverLimit(StateflowsError):
+class OverLimit(Imposed):
     """A turn's result cannot be stored or sent."""
 
 
@@ -85,8 +85,7 @@ class Timers:
             key = record.removeprefix(instances.TABLE)
             for timer in self._live.get(key)[0].timers:
                 if timer.due == time:
-                    data = msgspec.json.encode({"name": timer.name, "due": to_text(time)})
-                    yield own_event(self.origin, key, _TIMER, data, {"id": timer.id}, time)
+                    yield timer_occurrence(self.origin, key, timer)
         else:
             *parts, _, schedule_id = record.removeprefix(TABLE).split("/", 5)
             key = "/".join(parts)
@@ -96,6 +95,23 @@ class Timers:
     def occurrence_of(self, key: str, scheduled: Scheduled) -> Arrival:
         attributes = {**scheduled.attributes, "id": scheduled.occurrence}
         return own_event(self.origin, key, scheduled.type, scheduled.data, attributes, scheduled.due)
+
+
+def timer_occurrence(origin: Origin, key: str, timer: Timer) -> Arrival:
+    data = msgspec.json.encode({"name": timer.name, "due": to_text(timer.due)})
+    return own_event(origin, key, _TIMER, data, {"id": timer.id}, timer.due)
+
+
+def records_for_timers(key: str, timers: Sequence[Timer]) -> dict[str, bytes]:
+    """What `timer_writes` keeps stored for them."""
+    return {entry_name(DUE_TIMES, timer.due, instances.TABLE + key): b"" for timer in timers}
+
+
+def records_for_schedules(key: str, schedules: Mapping[str, Scheduled]) -> dict[str, bytes]:
+    """What `schedule_writes` keeps stored beside all of an instance's."""
+    count = {"pending": len(schedules), "made": max(each.order for each in schedules.values())}
+    due = (entry_name(DUE_TIMES, each.due, _entry_for(key, each.order, name)) for name, each in schedules.items())
+    return dict.fromkeys(due, b"") | {COUNTS + key: _COUNT.encode(count)}
 
 
 def _entry_for(key: str, order: int, schedule_id: str) -> str:

@@ -43,8 +43,9 @@ class MemoryChannel(Channel):
                 await asyncio.sleep(0)  # the reply may be on its way
             elif not worker.will_retry(key):
                 raise OutcomeUnknown(
-                    f"no reply from {key} can come: its mailbox is held behind an event that failed. The event is in "
-                    "the log, and runs after resume() or discard()"
+                    f"no reply from {key} can come: its mailbox is held behind an event that failed, is paused, or "
+                    "waits for a definition or a schema. The event is in the log, and runs once that has ended; "
+                    "see status(), resume() and discard()"
                 )
             elif not (self._moves_clock and worker.step()):
                 raise OutcomeUnknown(f"no reply from {key} yet: it waits for a retry")

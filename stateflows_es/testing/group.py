@@ -22,6 +22,9 @@ class SoleMember:
     def report(self, positions: Mapping[Place, int]) -> None:
         pass
 
+    def ask_for(self, partition: int, ability: str) -> None:
+        pass
+
     def reassign(self, partition: int) -> None:
         """Takes a partition away and gives it back, so that it is taken over at once, with no backoff."""
         self._news.put_nowait(Assignment(self._everything.partitions - {partition}, 0))

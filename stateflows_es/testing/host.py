@@ -8,13 +8,16 @@ from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar, cast
 
 from stateflows_es.app import App
+from stateflows_es.behaviors.behavior import Behavior
 from stateflows_es.behaviors.services import Services
 from stateflows_es.client.client import Client, ClientInterceptor
 from stateflows_es.hosting import start_default_instances
 from stateflows_es.model import times
 from stateflows_es.model.errors import UsageError
+from stateflows_es.model.events import Migrate
 from stateflows_es.model.keys import Target, class_of
-from stateflows_es.model.statuses import Lifecycle
+from stateflows_es.model.results import Refused
+from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.topics import ForeignTopic, Topic
 from stateflows_es.runtime import instances
 from stateflows_es.settings import Settings
@@ -23,6 +26,7 @@ from stateflows_es.testing.clock import VirtualClock
 from stateflows_es.testing.log import MemoryCluster, MemoryLog
 from stateflows_es.testing.outputs import DeadLetter, read_dead_letters, read_published
 from stateflows_es.testing.worker import MemoryWorker
+from stateflows_es.versions.moving import Selection
 from stateflows_es.wire.records import home_of, size_of
 from stateflows_es.wire.stored import decode_instance
 
@@ -119,19 +123,44 @@ class TestHost:
         self._worker.move_clock(until)
         await self.settle()
 
-    async def restart(self, app: App | None = None, *, after: timedelta = timedelta(0)) -> None:
-        """Replaces each worker by one that has only the log, `after` a downtime. `app` replaces its namesake."""
+    async def restart(self, app: App | None = None, *, after: timedelta = timedelta(0), accept: bool = False) -> None:
+        """Replaces each worker by one that has only the log, `after` a downtime. `app` replaces its namesake.
+
+        Where a worker would refuse the new code, this raises `DefinitionError` and the old goes on. `accept` is
+        `stateflows versions accept`.
+        """
         self._require_running()
         if app is not None and _require_app(app).name not in self._apps:
             raise UsageError(f"the log belongs to the app {self._name!r}, not {app.name!r}: keep the name")
         until = self._time_after(after, "after=")
         await self._finish_what_moves()
+        if app is not None:
+            await self._workers[app.name].deploy(self._apps[app.name], app, accept=accept)
         await self._stop()
         self._worker.move_clock(until)
         if app is not None:
             self._apps[app.name] = app
         self._client._app = self._apps[self._name]
         await self._start()
+
+    async def migrate(self, behavior: Behavior) -> int:
+        """Moves all instances of the behavior to this version of it, as `stateflows migrate` does, and counts them.
+
+        Raises `Refused` for the first that cannot be moved.
+        """
+        if not isinstance(behavior, Behavior):
+            raise UsageError(f"migrate() takes the version of a behavior to move to, not {behavior!r}")
+        await self.settle()
+        apps = (app for app in self._apps.values() if behavior._class_key in app._pipelines)
+        app = next(apps, self._apps[self._name])
+        selection = Selection.of(app, None, behavior._class_key, None, behavior.version)
+        moves = [(key, to) for cache in self._workers[app.name].caches for key, _, to in selection.among(cache)]
+        for key, to in sorted(moves, key=lambda move: (selection.depth(move[0]), move)):
+            result = await self.client[Target(key, app.name)].send(Migrate(to=to))
+            if result.status not in (Status.CONSUMED, Status.NOT_CONSUMED):
+                raise Refused(f"the migration of {key}", result)
+            await self.settle()
+        return len(moves)
 
     def crash_before_commit(self, app: App | None = None) -> None:
         """The next commit that holds a turn is lost. Its partition recovers, and the handler runs again.

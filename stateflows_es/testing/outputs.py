@@ -1,7 +1,7 @@
 """What an app has written for the outside world, read back from its wire format."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from stateflows_es.model.envelope import Arrival, Origin
@@ -27,6 +27,8 @@ class DeadLetter:
     """The event's data, parsed from JSON. What cannot be parsed is left as bytes."""
     held: bool = False
     """Whether it paused its instance's mailbox."""
+    number: int | None = field(default=None, compare=False)
+    """Among its instance's, for a redrive. A held event has none."""
 
 
 def read_published(log: MemoryLog, event_type: type[E], key: str | None) -> list[E]:
@@ -52,7 +54,8 @@ def _dead_letter(record: MemoryRecord) -> DeadLetter:
     except Undecodable as broken:
         key = record.key.decode(errors="replace") if record.key else None
         return DeadLetter(key, status, error, broken.attributes.get("type"), record.value)
-    return DeadLetter(event.key, status, error, event.type, _parse(event.data), "dl_held" in cause)
+    number = int(cause["dl_letter"]) if "dl_letter" in cause else None
+    return DeadLetter(event.key, status, error, event.type, _parse(event.data), "dl_held" in cause, number)
 
 
 def _parse(data: bytes) -> Any:

@@ -2,23 +2,30 @@
 
 import asyncio
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
 from stateflows_es.app import App
 from stateflows_es.behaviors.services import Services
 from stateflows_es.hosting import open_services
 from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.offers import Offer
 from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.payloads import open_payloads
+from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.ownership import Owner
 from stateflows_es.runtime.pace import Pace
-from stateflows_es.runtime.partition import Host, Partition
+from stateflows_es.runtime.partition import Partition
 from stateflows_es.runtime.ports import Cache, LogError, Mark
+from stateflows_es.runtime.versions import Versions, offer_of
 from stateflows_es.settings import Settings
 from stateflows_es.testing.cache import MemoryCache
 from stateflows_es.testing.clock import VirtualClock
 from stateflows_es.testing.group import SoleMember
 from stateflows_es.testing.log import MemoryLog, Records
+from stateflows_es.versions.additions import Comparer
+from stateflows_es.versions.admission import acceptance, admit
+from stateflows_es.wire.catalog import Catalog
 from stateflows_es.wire.journal import TURN
 
 
@@ -56,6 +63,7 @@ class MemoryWorker:
         self._failure: BaseException | None = None
         self._failure_was_raised = False
         self.caches: list[MemoryCache] = []
+        self.catalog = Catalog()
         self.commits = 0
         self.will_crash = False
         log.before_commit = self._before_commit
@@ -70,6 +78,27 @@ class MemoryWorker:
         self._task = asyncio.create_task(self._run(app))
         await self.clock.until(lambda: self._failure is not None or len(self._partitions) == count)
         self._raise_own_failure()
+
+    async def deploy(self, running: App, app: App, *, accept: bool) -> None:
+        """Raises where a worker with the new app would refuse to start, once the others have stopped."""
+
+        async def nobody() -> list[Offer]:
+            return []
+
+        # Describing an app takes a while, so a host that never changes its code does without.
+        for each in running, app:
+            is_accepted = accept and each is app
+            amendments = (
+                acceptance(each, self.catalog)
+                if is_accepted
+                else (await admit(each, self.catalog, nobody, self.stored)).amendments
+            )
+            for key, value in amendments:
+                self.catalog.note(key, value)
+
+    async def stored(self) -> AsyncIterator[Cache]:
+        for cache in self.caches:
+            yield cache
 
     async def stop(self) -> None:
         """Turns that are still running are lost, as if the process was killed."""
@@ -141,10 +170,14 @@ class MemoryWorker:
 
     async def _run(self, app: App) -> None:
         try:
-            async with open_services(app) if self._services is None else nullcontext(self._services) as services:
+            async with (
+                open_services(app) if self._services is None else nullcontext(self._services) as services,
+                open_payloads(app, self._settings, self.catalog) as payloads,
+            ):
                 host = Host(
-                    app._pipelines, self._settings, self.log, self.clock, Pace(), services, app.name, app._sources
-                )
+                    app._pipelines, self._settings, self.log, self.clock, Pace(), services, app.name, app._sources,
+                    Versions(offer_of(app._pipelines), self.catalog, Comparer(app).additions_in), payloads,
+                )  # fmt: skip
                 owner = self._owner = Owner(host, self.log.topology, self._group, self._open_cache)
                 await owner.run(self._stop, until_idle=False)
         except Exception as error:

@@ -1,17 +1,20 @@
 """The records of the catalog, which says whose topics these are and what has been done to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from stateflows_es.model.envelope import Origin
+from stateflows_es.model.offers import event_ability
 from stateflows_es.model.topics import Place, SourceStart, Topic, source_in
-from stateflows_es.wire.avro import Schema, member_of
+from stateflows_es.wire.avro import Schema, UnknownFormat, member_of
 from stateflows_es.wire.journal import origin_fields
 
 FORMAT = 1
 
 Entry = tuple[bytes, bytes]
+Amendment = tuple[bytes, bytes | None]
+"""None removes the entry."""
 
 _DEPLOYMENT = Schema("Deployment")
 _DEFINITION = Schema("Definition")
@@ -38,8 +41,12 @@ def deployment_entry(deployment: Deployment) -> Entry:
     return _DEPLOYMENT_KEY, _DEPLOYMENT.encode(deployment._asdict())
 
 
-def definition_entry(class_key: str, version: int, states: Sequence[str], events: Mapping[str, str]) -> Entry:
-    return f"definition/{class_key}/{version}".encode(), _DEFINITION.encode({"states": states, "events": events})
+def definition_entry(class_key: str, version: int, fields: Mapping[str, Any]) -> Entry:
+    return definition_key(class_key, version), _DEFINITION.encode(fields)
+
+
+def definition_key(class_key: str, version: int) -> bytes:
+    return f"definition/{class_key}/{version}".encode()
 
 
 def load_entry(name: str, progress: LoadProgress) -> Entry:
@@ -60,15 +67,24 @@ def source_start_entry(topic: str, start: SourceStart) -> Entry:
 class Catalog:
     def __init__(self) -> None:
         self._values: dict[bytes, bytes] = {}
+        self._abilities: frozenset[str] | None = None
+        self.changes = 0
+        """Grows with each record, so that what is worked out from the catalog can be kept until then."""
 
     def note(self, key: bytes | None, value: bytes | None) -> None:
+        self.changes += 1
+        self._abilities = None
         if value is None:
             self._values.pop(key or b"", None)
         else:
             self._values[key or b""] = value
 
-    def __contains__(self, entry: Entry) -> bool:
+    def __contains__(self, entry: Amendment) -> bool:
         return self._values.get(entry[0]) == entry[1]
+
+    @property
+    def entries(self) -> Mapping[bytes, bytes]:
+        return self._values
 
     @property
     def has_deployment(self) -> bool:
@@ -77,6 +93,28 @@ class Catalog:
     @property
     def deployment(self) -> Deployment:
         return Deployment(**_DEPLOYMENT.decode(self._values[_DEPLOYMENT_KEY]))
+
+    @property
+    def definitions(self) -> dict[tuple[str, int], dict[str, Any]]:
+        """By class and version."""
+        found = {}
+        for key, value in self._values.items():
+            if key.startswith(b"definition/"):
+                class_key, _, version = key.decode().removeprefix("definition/").rpartition("/")
+                try:
+                    found[class_key, int(version)] = _DEFINITION.decode(value)
+                except UnknownFormat as error:
+                    raise UnknownFormat(f"cannot read {class_key} v{version} in the catalog: {error}") from None
+        return found
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        """The classes that have been deployed, and their events."""
+        if self._abilities is None:
+            known = [(name, [*each["events"], *each["upcasts"]]) for (name, _), each in self.definitions.items()]
+            events = (event_ability(name, event) for name, taken in known for event in taken)
+            self._abilities = frozenset({*(name for name, _ in known), *events})
+        return self._abilities
 
     def load(self, name: str) -> LoadProgress | None:
         value = self._values.get(f"load/{name}".encode())

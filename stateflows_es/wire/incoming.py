@@ -5,18 +5,23 @@ from base64 import b64decode
 from collections.abc import Mapping
 
 import msgspec
+from msgspec.structs import replace
 
 from stateflows_es.model import times
 from stateflows_es.model.envelope import OWN_TOPIC, TRACE_ATTRIBUTES, Arrival, Envelope, Origin
 from stateflows_es.model.errors import UsageError, excerpt
+from stateflows_es.model.events import BUILT_INS
 from stateflows_es.model.keys import canonical
 
 MAX_ATTRIBUTE_LENGTH = 4096
+JSON_HEADER = "sf_json"
+"""Holds the JSON of an Avro record's data, so that a stored event needs no schema and its value stays as it came."""
 
 # These are copied into replies and notifications, which have to fit their topics.
 _ECHOED = ("type", "id", "source", "replyto", *TRACE_ATTRIBUTES)
 _NO_FIELDS = b"{}"
 _MARK = "sf_"
+_JSON = "application/json"
 
 # Raw values keep every digit of the data for the event's own model to read.
 _read_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -75,6 +80,21 @@ def decode_event(arrival: Arrival) -> Envelope:
         return _with_attributes(arrival, key, data, attributes)
     except UsageError as error:
         raise Undecodable(str(error), attributes) from None
+
+
+def is_avro(attributes: Mapping[str, str]) -> bool:
+    """Whether the data is still in Avro. Its media type has many spellings, and nothing else has that word."""
+    return "avro" in _media_type(attributes)
+
+
+def with_json(envelope: Envelope, data: bytes) -> Envelope:
+    """An Avro event as `decode_event` will give it from now on."""
+    arrival = replace(envelope.arrival, headers=[*envelope.arrival.headers, (JSON_HEADER, data)])
+    return replace(envelope, arrival=arrival, data=data, attributes={**envelope.attributes, "datacontenttype": _JSON})
+
+
+def _media_type(attributes: Mapping[str, str]) -> str:
+    return attributes.get("datacontenttype", "").partition(";")[0].lower()
 
 
 def _read_headers(arrival: Arrival, attributes: dict[str, str]) -> bool:
@@ -139,8 +159,8 @@ def _with_attributes(arrival: Arrival, key: str, data: bytes, attributes: dict[s
     for name in _ECHOED:
         if len(attributes.get(name, "")) > MAX_ATTRIBUTE_LENGTH:
             raise UsageError(f"{name} is longer than the limit of {MAX_ATTRIBUTE_LENGTH} characters")
-    if "avro" in attributes.get("datacontenttype", "").lower():
-        raise UsageError(f"data of type {excerpt(attributes['datacontenttype'])} is not supported; send JSON")
+    if "datacontenttype" in attributes and is_avro(attributes):
+        data = _read_avro(arrival, data, attributes)
     time = times.read_attribute("time", attributes["time"]) if "time" in attributes else _time_of(arrival)
     ttl_ms = _read_seconds(attributes, "ttl") if "ttl" in attributes else 0
     patience = _read_seconds(attributes, "replytimeout") if "replytimeout" in attributes else None
@@ -149,6 +169,20 @@ def _with_attributes(arrival: Arrival, key: str, data: bytes, attributes: dict[s
     event_id = attributes.get("id") or None
     marks = _read_marks(arrival) if arrival.origin.topic == OWN_TOPIC else {}
     return Envelope(arrival, key, type_name, data, time, attributes, event_id, ttl_ms, flags, patience, marks)
+
+
+def _read_avro(arrival: Arrival, data: bytes, attributes: dict[str, str]) -> bytes:
+    """Its JSON, if it has any yet."""
+    if "json" in _media_type(attributes):
+        given = excerpt(attributes["datacontenttype"])
+        raise UsageError(f"{given} is Avro's JSON encoding; send its binary encoding, or plain JSON")
+    if converted := data if data is _NO_FIELDS else dict(arrival.headers).get(JSON_HEADER):
+        attributes["datacontenttype"] = _JSON
+        return converted
+    # Some of them act before their turn, and so before any conversion.
+    if attributes["type"] in BUILT_INS:
+        raise UsageError(f"{attributes['type']} is a built-in event, whose data is JSON and not Avro")
+    return data
 
 
 def _read_marks(arrival: Arrival) -> dict[str, str]:

@@ -10,13 +10,14 @@ from stateflows_es.model.outcome import Outcome, Publication
 from stateflows_es.model.results import Reply, reply_of
 from stateflows_es.model.times import to_seconds_text, to_text
 from stateflows_es.model.topics import Topic, source_in
+from stateflows_es.wire.incoming import JSON_HEADER
 from stateflows_es.wire.journal import digest_of
 from stateflows_es.wire.records import Outgoing
 
 _SPEC_VERSION = ("ce_specversion", b"1.0")
 _JSON = ("content-type", b"application/json")
 _ID_PLACE = 2
-_OPTIONAL_HEADERS = ("dl_size", "dl_sha256", "dl_held")
+_OPTIONAL_HEADERS = ("dl_size", "dl_sha256", "dl_held", "dl_letter", JSON_HEADER)
 
 
 def notification(publication: Publication, cause: Envelope, revision: int, number: int | str, now: int) -> Outgoing:
@@ -83,7 +84,14 @@ def decode_reply(value: bytes) -> Reply:
 
 
 def dead_letter(
-    arrival: Arrival, prefix: str, outcome: Outcome, now: int, *, whole: bool = True, held: bool = False
+    arrival: Arrival,
+    prefix: str,
+    outcome: Outcome,
+    now: int,
+    *,
+    whole: bool = True,
+    held: bool = False,
+    number: int | None = None,
 ) -> Outgoing:
     """Unless `whole`, the original's size, hash and first bytes stand in for it."""
     cause = {
@@ -97,6 +105,8 @@ def dead_letter(
     }
     if held:
         cause["dl_held"] = "true"
+    if number is not None:
+        cause["dl_letter"] = number
     if whole:
         key, value = arrival.key, arrival.value
         headers = [

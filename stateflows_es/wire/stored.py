@@ -7,9 +7,10 @@ from msgspec.structs import asdict
 
 from stateflows_es.model.entries import Entry
 from stateflows_es.model.envelope import Arrival, Origin
-from stateflows_es.model.outcome import Deferred, Instance, Pause, Receipt, Timer
+from stateflows_es.model.outcome import Deferred, Instance, Pause, Paused, Receipt, Timer
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.times import to_text
 from stateflows_es.model.topics import Topic, source_in
 from stateflows_es.wire.avro import Schema, member_of
 from stateflows_es.wire.incoming import decode_event
@@ -21,6 +22,7 @@ _RECEIPT = Schema("Receipt")
 _ARRIVAL = Schema("Arrival")
 _SCHEDULED = Schema("Scheduled")
 _PAUSE = Schema("Pause")
+_SUSPENSION = Schema("Suspension")
 
 
 def encode_instance(instance: Instance) -> bytes:
@@ -99,6 +101,15 @@ def decode_pause(value: bytes) -> Pause:
     fields = _PAUSE.decode(value)
     fields["status"] = member_of(Status, fields["status"])
     return Pause(**fields)
+
+
+def encode_suspension(since: int, by: str, reason: str) -> bytes:
+    return _SUSPENSION.encode({"since": since, "by": by, "reason": reason})
+
+
+def decode_suspension(value: bytes) -> Paused:
+    fields = _SUSPENSION.decode(value)
+    return Paused(to_text(fields["since"]), fields["by"], fields["reason"])
 
 
 def encode_arrival(arrival: Arrival) -> bytes:

@@ -192,8 +192,8 @@ async def test_each_firings_ids_are_its_own_and_the_same_when_the_event_runs_aga
 
     async def body(ctx):
         [n] = ctx.tokens(int)
-        for _ in range(n if len(runs) < 3 else 3 - n):  # The second attempt's branches go in another order.
-            await asyncio.sleep(0)
+        place = n if len(runs) < 3 else 2 - n  # The second attempt's branches go in another order.
+        await until(lambda: len(runs) % 3 == place)
         runs.append((n, ctx.idempotency_key, ctx.step_key("mail"), ctx.new_id(), ctx.new_id(), ctx.random.random()))
         if again == "retry":
             await ctx.call(desk.one, Note(text=f"call {ctx.random.random()}"))
@@ -392,7 +392,7 @@ async def test_a_marking_whose_node_has_gone_fails_events_by_name_and_can_still_
     new.on(Ping, name="New")
     async with old as handle:
         await handle.initialize()
-        await old.host.restart(new.app())
+        await old.host.restart(new.app(), accept=True)
         assert "the node Old, which its version no longer has" in str((await handle.send(Ping())).errors[0])
         assert (await handle.finalize()).status is Status.CONSUMED
 

@@ -4,6 +4,8 @@ import runpy
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.stage import REPOSITORY
 
 VALID = """
@@ -166,6 +168,7 @@ def other_error(ctx: Context[Totals], error: ValueError) -> None: ...
 """
 
 
+@pytest.mark.acceptance
 def test_user_code_is_typed_without_casts(tmp_path):
     (path := tmp_path / "program.py").write_text(program := VALID + WRONG)
     options = "--strict", "--follow-imports=silent", "--cache-dir=.mypy_cache/guide"

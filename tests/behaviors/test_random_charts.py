@@ -105,6 +105,7 @@ async def run_on_a_host(seed, restarts):
     return seen, trace
 
 
+@pytest.mark.acceptance
 async def test_a_restart_of_the_runtime_after_any_event_changes_nothing():
     timer_steps = 0
     for seed in range(8):

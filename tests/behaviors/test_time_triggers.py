@@ -259,7 +259,7 @@ async def test_sm_26_a_pending_timer_that_the_state_no_longer_has_is_dead_letter
     old, new = (expiring(reminds=reminds).machine for reminds in (True, False))
     async with TestHost(App("test", [old])) as host:
         await host.client[old["1"]].initialize()
-        await host.restart(App("test", [new]))
+        await host.restart(App("test", [new]), accept=True)
         await host.advance(2 * HOUR)
         (letter,) = host.dead_letters()
         assert "the timer 'A.after / bump' came due, which version 1 no longer has" in str(letter)

@@ -36,3 +36,9 @@ def test_the_stream_benchmark_measures_two_lengths_of_stream_beside_the_fines():
     cells = first_cells("streams.py", "--tokens", 500, "--fines", 200, "--rounds", 1)
     assert cells[1].endswith(" events of fines")
     assert cells[2:] == ["500 streamed tokens", "5,000 streamed tokens", "Tokens", "500", "5,000"]
+
+
+def test_the_replay_benchmark_measures_speed_beside_the_worker_and_memory_on_two_lengths_of_log():
+    cells = first_cells("replay.py", "--fines", 50, "--rounds", 1)
+    assert cells[1:4] == ["Worker", "`replay`", "`replay --processes 2`"]
+    assert cells[5:] == ["`replay`", "`verify`", "`rebuild`", "`history KEY`"]

@@ -54,7 +54,7 @@ async def test_reading_needs_only_a_prefix_and_prints_a_senders_text_as_text(sta
     await stage.drain()
     stage.set(app="")
     lines = (await stage.run("history", KEY)).out.splitlines()
-    assert len(lines) == 4
+    assert len(lines) == 5
     assert lines[1].strip() == r"RuntimeError: [red]\x1b[2J\nrevision 9"
     assert "has no turn of" in (await stage.run("history", account["b"], code=1)).err
 
@@ -68,11 +68,13 @@ async def test_export_does_not_disturb_a_worker(stage, caplog):
     assert caplog.text == ""
 
 
+@pytest.mark.acceptance
 async def test_a_send_that_times_out_says_that_no_worker_is_running(stage):
     finished = await stage.run("send", KEY, "Close", "--timeout", 3, code=1)
     assert "no worker is running. Start one with `stateflows worker`" in finished.err
 
 
+@pytest.mark.acceptance
 @pytest.mark.parametrize("listens", [False, True], ids=["closed port", "silent port"])
 async def test_no_broker_is_reported_within_seconds(bare_stage, listens):
     with socket.socket() as own:

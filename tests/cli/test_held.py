@@ -1,9 +1,12 @@
 """An operator finds held instances, and releases them."""
 
+import pytest
+
 from tests.support import depot
 from tests.support.cluster import headers_of, values_of
 
 
+@pytest.mark.acceptance
 async def test_held_instances_outlive_their_worker_and_are_resumed_or_discarded(wide_stage):
     stage = wide_stage
     stage.use(depot.app, "tests.support.depot:app")
@@ -26,7 +29,7 @@ async def test_held_instances_outlive_their_worker_and_are_resumed_or_discarded(
     missing.write_text("first")
     async with stage.worker():
         assert "held by: Load first, which ended Failed" in (await stage.run("status", a)).out
-        assert (await stage.run("dead-letters", "discard", a)).out.startswith(f"{a}: discarded: Load first")
+        assert (await stage.run("dead-letters", "discard", a, "--yes")).out.startswith(f"{a}: discarded: Load first")
         assert "is not held" in (await stage.run("resume", a, code=1)).err
         assert "no such instance" in (await stage.run("resume", "--version", 2, code=1)).err
         resumed = await stage.run("resume", "--behavior", "Truck", "--since", "2020-01-01", "--json")

@@ -4,8 +4,8 @@ import pytest
 from pydantic import BaseModel
 
 from stateflows_es import App, Entity, Request
-from stateflows_es.cli.reading import _print_turn
-from stateflows_es.replay.history import read_history
+from stateflows_es.cli.timeline import timeline_of
+from stateflows_es.replay.past import read_history
 from tests.notifications.support import Forecast, Headline, Press, Retire
 
 
@@ -20,7 +20,7 @@ class Nothing(BaseModel): ...
 def printed(capsys):
     async def printed(host, target):
         async for turn in read_history(host._log, await host._log.layout(), target.key, lambda *_: None):
-            _print_turn(turn)
+            print(*timeline_of(turn), sep="\n")
         return [line.strip() for line in capsys.readouterr().out.splitlines() if line.startswith("      ")]
 
     return printed
@@ -44,6 +44,7 @@ async def test_calls_outside_work_sends_and_subscriptions_are_put_in_words(print
             "ran len: 3",
             f"joined call of Headline to {paper.key}: Consumed",
             f"call of Count to {press.bob.key}: NotConsumed",
+            "set texts = []",
             f"subscribed to Headline, Forecast of {paper.key}",
             f"unsubscribed from Forecast of {paper.key}",
             f"sent Retire {{}} to {paper.key} in abroad",

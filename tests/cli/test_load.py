@@ -31,6 +31,7 @@ async def test_a_bad_line_is_named_and_the_mended_file_goes_on_from_it(stage):
     assert await stage.entries() == {"a": [1, 2, 3, 4]}
 
 
+@pytest.mark.acceptance
 async def test_a_file_whose_sent_rows_have_changed_is_refused_unless_it_has_another_name(stage):
     await stage.run("load", write(stage, 1, 2), *COLUMNS)
     for changed in (1, 9, 3), (1,):

@@ -5,6 +5,8 @@ import pty
 import subprocess
 from contextlib import suppress
 
+import pytest
+
 from tests.cli.test_load import COLUMNS, write
 from tests.support.bank import account
 from tests.support.stage import COMMAND, REPOSITORY
@@ -25,6 +27,7 @@ def on_a_terminal(*arguments):
     return shown.decode(), results.decode()
 
 
+@pytest.mark.acceptance
 async def test_bars(stage):
     file = write(stage, 1, 2)
     for arguments, label in (

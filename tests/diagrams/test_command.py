@@ -93,6 +93,7 @@ def test_a_wrong_call_names_the_choices(arguments, cause):
         run(*arguments)
 
 
+@pytest.mark.acceptance
 async def test_an_instance_is_marked_on_its_own_version_without_a_worker(bare_stage):
     bare_stage.use(first, f"{HERE}:both")
     await bare_stage.create(partitions=4)

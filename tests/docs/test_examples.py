@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from stateflows_es.kafka.topology import wanted
+from stateflows_es.model.topics import Topic
 from stateflows_es.settings import Settings
 from tests.support.stage import REPOSITORY
 
@@ -102,3 +104,27 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.acceptance
+@pytest.mark.usefixtures("private_cache")
+def test_the_replay_guides_commands_print_what_it_says_and_its_test_passes(project):
+    page = REFERENCE.with_name("replay.md")
+    assert_commands_print_what_is_shown(blocks(page, "sh", "console"), project)
+    [(_, program)] = blocks(page, "python")
+    (test := project / "test_saved.py").write_text(program)
+    assert "1 passed" in subprocess.check_output([BIN / "pytest", "-q", "-p", "no:asyncio"], cwd=project, text=True)
+    subprocess.run([BIN / "mypy", test, project / "shop.py"], cwd=REPOSITORY, check=True)
+
+
+def test_the_retentions_that_are_stated_are_the_topologys():
+    stated = re.findall(
+        r"^\| (`APP.*?) \|.*\| (\d+) (day|hour)s? \|$", REFERENCE.with_name("retention.md").read_text(), re.M
+    )
+    hours = {
+        name: int(n) * (24 if unit == "day" else 1)
+        for row, n, unit in stated
+        for name in re.findall(r"APP.([\w-]+)", row)
+    }
+    kept = {topic: wanted(topic)["config"].get("retention.ms", -1) for topic in Topic}
+    assert hours == {topic: ms // 3_600_000 for topic, ms in kept.items() if ms > 0}

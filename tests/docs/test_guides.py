@@ -24,6 +24,8 @@ MODULES = {
         "calls",
         "activities",
         "streams",
+        "upgrading",
+        "dead-letters",
     )
 }
 TYPES = """
@@ -46,7 +48,7 @@ def run(*arguments, cwd):
 @pytest.fixture
 def modules(tmp_path):
     for page, text in MODULES.items():
-        (tmp_path / f"test_{page}.py").write_text(text + TYPES * (page == "testing"))
+        (tmp_path / f"test_{page.replace('-', '_')}.py").write_text(text + TYPES * (page == "testing"))
     return sorted(tmp_path.glob("*.py"))
 
 

@@ -6,6 +6,7 @@ import gzip
 import pytest
 
 from tests.fines.logs import COLUMNS, assert_exact, made_up_log, real_log
+from tests.replay.fines import check_rebuild, check_replay, check_verify
 from tests.support.crew import Crew
 from tests.support.waiting import until
 
@@ -37,8 +38,11 @@ async def test_made_up_traffic_while_workers_are_killed_frozen_and_wiped(stage, 
 
 @pytest.mark.acceptance
 @pytest.mark.timeout(900)
-async def test_the_real_log_while_workers_are_killed_frozen_and_wiped(stage):
-    await survive(stage, real_log(stage.directory), ALL_FAULTS)
+async def test_the_real_log_while_workers_are_killed_and_then_replayed_rebuilt_and_verified(stage, monkeypatch):
+    await survive(stage, log := real_log(stage.directory), ALL_FAULTS)
+    await check_replay(stage, log, monkeypatch)
+    await check_rebuild(stage, log)
+    await check_verify(stage, log)
 
 
 async def survive(stage, log, faults):

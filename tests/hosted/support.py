@@ -1,6 +1,7 @@
 """A small machine for tests of the runtime on the test host, and a look at what is stored."""
 
 import asyncio
+import re
 from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
@@ -9,6 +10,8 @@ from stateflows_es import App, Event, Request, StateMachine
 from stateflows_es.model.topics import Topic
 from stateflows_es.testing import TestHost
 from stateflows_es.wire.journal import TURN
+
+_OF_LETTERS = re.compile(r"(expiry/\d+/)?letters?/")
 
 START = datetime(2030, 1, 7, 10, 59, tzinfo=UTC)
 MS, SECOND, MINUTE, HOUR, DAY = (
@@ -108,8 +111,8 @@ def letters(host):
 
 
 def stored(host):
-    """The tables that have records, but for progress."""
-    names = [name for cache in host._worker.caches for name, _ in cache.scan("")]
+    """The tables that have records, but for progress and open dead letters."""
+    names = [name for cache in host._worker.caches for name, _ in cache.scan("") if not _OF_LETTERS.match(name)]
     return {name.partition("/")[0] for name in names} - {"progress"}
 
 

@@ -225,9 +225,10 @@ async def test_b_41_b_46_timers_and_schedules_wait_for_a_worker_that_has_their_v
         await host.client[desk.one].initialize()
         await host.client[desk.one].schedule(Note(text="scheduled"), after=2 * HOUR)
         for other in Desk(version=2).app(), App("desks", []):
-            await host.restart(other)
+            await host.restart(other, accept=True)
             await host.advance(DAY)
-        assert (texts(host), letters(host), caplog.text.count("v1 wait for a worker")) == ([], [], 2)
+        assert (texts(host), letters(host)) == ([], [])
+        assert [caplog.text.count(text) for text in ("has StateMachine/Desk v1", "v1 wait for a worker")] == [1, 1]
         await host.restart(app)
         await host.advance(HOUR)
         assert texts(host) == ["tick", "scheduled", "tick"]

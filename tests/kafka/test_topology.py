@@ -57,7 +57,7 @@ async def test_an_empty_topic_is_adopted_and_one_with_records_is_not(bare_stage)
 
 
 async def test_another_partition_count(stage):
-    with pytest.raises(StateflowsError, match=r"partition count cannot be changed.*another prefix"):
+    with pytest.raises(StateflowsError, match=r"partition count cannot be changed.*stateflows rebuild --to"):
         await stage.create(partitions=2)
     await stage.add_partitions("events", 2)
     assert "has changed from 1 to 2" in (await stage.run("topics", "check", code=1)).out

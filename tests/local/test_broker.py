@@ -167,6 +167,7 @@ async def test_a_start_can_follow_an_interrupted_one(own_broker: Broker, interru
     assert "__transaction_state" in await topics(own_broker.start())
 
 
+@pytest.mark.acceptance
 @pytest.mark.parametrize(
     ("properties", "message"),
     [

@@ -16,6 +16,7 @@ def run(*arguments: str) -> str:
     return result.stdout
 
 
+@pytest.mark.acceptance
 @pytest.mark.usefixtures("private_cache")
 async def test_up_env_and_down() -> None:
     with listener() as free:

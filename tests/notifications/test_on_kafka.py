@@ -20,6 +20,7 @@ async def prepare(stage, partitions):
     await stage.create(partitions)
 
 
+@pytest.mark.acceptance
 async def test_b_36_the_command_prints_the_query_and_then_live_ones_and_resumes_from_a_cursor(bare_stage):
     stage, key = bare_stage, station["a"].key
     await prepare(stage, 2)

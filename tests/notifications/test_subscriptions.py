@@ -215,7 +215,7 @@ async def test_b_35_a_subscriber_whose_behavior_is_gone_gets_dead_letters():
     async with press.open() as host:
         await press.subscribe(press.ann, Headline)
         await press.publish(*headlines(1, 2))
-        await host.restart(App("press", [press.papers]), after=SECOND)
+        await host.restart(App("press", [press.papers]), after=SECOND, accept=True)
         await press.publish(*headlines(3))
         assert letters(host) == 3 * [("Headline", "Undelivered")] and not UNDER_WAY & stored(host)
 

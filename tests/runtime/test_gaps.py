@@ -81,6 +81,7 @@ async def test_an_events_topic_that_was_created_again_is_a_gap_though_its_offset
 
 
 async def test_a_journal_that_was_cut_before_a_snapshot_covered_it_is_a_gap(stage):
+    await stage.drain()  # A process journals what is pending only at its first takeover.
     async with stage.worker():
         await stage.produce(deposit("lost", 1))
         await stage.expect("journal", 2)

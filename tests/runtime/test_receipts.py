@@ -1,6 +1,8 @@
 import time
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from stateflows_es import Status
 from stateflows_es.replay.inspection import restored_copy
 from tests.support import bank
@@ -12,7 +14,7 @@ from tests.support.waiting import until
 
 async def stored_tables(stage):
     async with stage.log() as log, restored_copy(log, await log.layout(), 0) as (cache, _):
-        return {name.partition("/")[0] for name, _ in cache.scan("")}
+        return {name.partition("/")[0] for name, _ in cache.scan("")} - {"takeovers"}
 
 
 async def test_b_26_events_without_an_id_all_run_and_leave_no_receipt(stage):
@@ -73,6 +75,7 @@ async def test_b_15_receipts_survive_a_reset(stage):
     assert await stage.entries() == {"a": [6]}
 
 
+@pytest.mark.acceptance
 async def test_b_28_receipts_are_removed_on_a_silent_topic_and_then_the_id_runs_again(stage):
     stage.set(receipt_period=2)
     await stage.produce(*(deposit(str(number % 3), 5, id=str(number)) for number in range(2500)))
@@ -87,6 +90,7 @@ async def test_b_28_receipts_are_removed_on_a_silent_topic_and_then_the_id_runs_
         assert (await client[account["0"]].send(bank.Deposit(cents=5), id="0")).status is Status.CONSUMED
 
 
+@pytest.mark.acceptance
 async def test_b_28_a_duplicate_that_was_sent_in_time_is_one_however_long_it_waits(stage):
     stage.set(receipt_period=3)
     async with stage.worker(), stage.client() as client:
@@ -109,7 +113,7 @@ async def test_b_28_an_expired_event_never_runs(stage):
     await stage.produce(deposit("a", 1, time=an_hour_ago, ttl=60), deposit("a", 2, time=an_hour_ago, ttl=7200, id="2"))
     await stage.drain()
     assert await stage.entries() == {"a": [2]}
-    assert await stored_tables(stage) == {"instance", "progress", "receipt", "expiry"}
+    assert await stored_tables(stage) == {"instance", "progress", "receipt", "expiry", "letter", "letters"}
     [letter] = await stage.read("dead-letters")
     assert headers_of(letter)["dl_error"].startswith("the event expired at")
 

@@ -58,6 +58,7 @@ async def test_from_a_log_of_one_event(stage):
 
 async def test_from_a_journal_of_one_record(stage):
     """Input that was all aborted moves the position, and the journal gets that alone."""
+    await stage.drain()  # A process journals what is pending only at its first takeover.
     await leave_aborted(stage, "events", *deposit("a", 666))
     await stage.drain()
     assert len(await stage.read("journal")) == 1
@@ -103,6 +104,7 @@ async def test_from_snapshots_that_end_in_offsets_which_compaction_emptied(stage
     assert "restored from snapshots and 0 journal records" in caplog.text
 
 
+@pytest.mark.acceptance
 @pytest.mark.parametrize("topic", ["journal", pytest.param("snapshots", marks=pytest.mark.acceptance)])
 async def test_from_behind_the_open_transaction_of_another_producer(stage, caplog, topic):
     await deposit_and_drain(stage, 1)

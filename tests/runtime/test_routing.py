@@ -1,5 +1,6 @@
 """An instance has one home, whichever partition its events land on."""
 
+import pytest
 from aiokafka.partitioner import DefaultPartitioner
 
 from tests.support.bank import account
@@ -24,6 +25,7 @@ async def test_misplaced_records_are_forwarded_in_order_and_others_are_not(wide_
     assert len(await wide_stage.read("internal")) == 50 * sum(home(name) != 1 for name in names) > 0
 
 
+@pytest.mark.acceptance
 async def test_workers_that_are_killed_while_they_forward_lose_and_repeat_nothing(wide_stage):
     wide_stage.set(session_timeout=2)
     names = [f"i{number}" for number in range(200)]

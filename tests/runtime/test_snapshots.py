@@ -1,7 +1,9 @@
 import logging
 import re
 from random import Random
+from types import SimpleNamespace
 
+from stateflows_es.runtime.snapshots import PART_BYTES, Assembler, images_of
 from tests.support.compaction import compact
 from tests.support.stage import deposit, event
 
@@ -86,3 +88,13 @@ async def test_snapshots_and_tail_give_the_true_state_under_real_compaction(stag
     assert all(rounds)
     assert "restored from snapshots" in caplog.text
     assert "the whole journal" not in caplog.text
+
+
+def test_what_compaction_leaves_of_an_image_is_not_joined_to_its_repetition():
+    value = Random(1).randbytes(2 * PART_BYTES + 1)
+    parts = [SimpleNamespace(key=key, value=image) for key, image, _ in images_of("instance/a", value, 7, 0)]
+    for lost in 1, 2:
+        assembler, restored = Assembler(), {}
+        for record in parts[lost:] + parts:
+            assembler.add(record, restored)
+        assert restored == {"instance/a": value}

@@ -164,14 +164,15 @@ async def test_ac_47_a_failed_regular_event_keeps_its_writes_and_loses_its_sends
     line.work = lambda ctx, item: ctx.publish(Said(text=f"saw {ctx.data.notes}"))
     async with line.host(desk.machine) as host:
         handle = await line.hold(host)
-        bad, good = [await start(handle.send(Act(text=text))) for text in ("bad", "good")]
-        await until(lambda: len(line.acts) == 2)
+        line.held.add("last")
+        bad, good, _ = [await start(handle.send(Act(text=text))) for text in ("bad", "good", "last")]
+        await until(lambda: len(line.acts) == 3)  # So the two before it have ended.
         line.release()
         assert [(await bad).status, (await good).status] == ["Failed", "Consumed"]
         await host.settle()
-        assert host.data(line.one).notes == ["bad", "good"]
-        assert (said(host), desks.texts(host)) == (["good", "saw ['bad', 'good']"], ["good"])
-        assert letters(host) == [("Act", "Failed")]
+        assert host.data(line.one).notes == ["bad", "good", "last"]
+        assert (said(host), desks.texts(host)) == (["good", "saw ['bad', 'good', 'last']"], ["good"])
+        assert letters(host) == [("Act", "Failed")] * 2
 
 
 async def test_ac_47_results_sends_and_notifications_wait_for_the_checkpoint_and_appear_once():

@@ -121,7 +121,7 @@ async def test_a_restart_deploys_new_code_after_the_old_has_run_what_was_posted(
     doubling = StateMachine("Account", data=Books)
     doubling.state("Active", initial=True).on(Deposit, do=lambda ctx, event: bank.book(ctx, 2 * event.cents))
     await host.client[account["a"]].post(Deposit(cents=5))
-    await host.restart(app=App("bank", [doubling]))
+    await host.restart(app=App("bank", [doubling]), accept=True)
     await host.client[account["a"]].send(Deposit(cents=5))
     assert host.data(account["a"]).entries == [5, 10]
 

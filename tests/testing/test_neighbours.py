@@ -47,7 +47,7 @@ async def test_a_restart_deploys_other_code_for_a_neighbour():
     pair, mended = Pair(), Desk()
     mended.broken = False
     async with pair.host as host:
-        await host.restart(App("far", [mended.machine]))
+        await host.restart(App("far", [mended.machine]), accept=True)
         assert (await host.client[pair.there].send(Risk())).status is Status.CONSUMED
         assert (await host.client[pair.here].send(Risk())).status is Status.FAILED
 

@@ -45,11 +45,14 @@ def test_each_load_has_its_latest_progress():
 
 
 def test_a_definition_is_there_only_with_the_same_content():
-    key, value = entry = definition_entry("StateMachine/Order", 2, ("Open",), {"Pay": "{}"})
+    fields = {"events": {"Pay": "{}"}, "upcasts": {}, "data": None, "states": {}, "state_data": {}, "tokens": {}}
+    fields |= {"nodes": ["open"], "flows": [], "timers": [], "earlier": [], "root": "", "vacant": False}
+    key, value = entry = definition_entry("StateMachine/Order", 2, fields)
     assert key == b"definition/StateMachine/Order/2"
-    assert read_avro("Definition", value) == {"states": ["Open"], "events": {"Pay": "{}"}}
+    assert read_avro("Definition", value) == fields
+    assert catalog_of(entry).definitions == {("StateMachine/Order", 2): fields}
     assert entry in catalog_of(entry)
-    assert definition_entry("StateMachine/Order", 2, ("Shut",), {"Pay": "{}"}) not in catalog_of(entry)
+    assert definition_entry("StateMachine/Order", 2, fields | {"nodes": ["shut"]}) not in catalog_of(entry)
 
 
 def test_each_partition_has_its_latest_accepted_gap():

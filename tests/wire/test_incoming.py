@@ -165,7 +165,8 @@ BAD = {
     "time after year 9999": (structured({"time": "9999-12-31T23:59:59-01:00"}), "RFC 3339"),
     "bad base64": (arrival(PAY | {"data_base64": "ë!"}), "not base64"),
     "data twice": (structured({"data_base64": "e30="}), "both data and data_base64"),
-    "avro": (arrival(b"\xc3\x01", {"ce_type": "Pay", "content-type": "application/avro"}), "send JSON"),
+    "avro as json": (arrival(b"{ }", {"ce_type": "Pay", "content-type": "application/avro+json"}), "JSON encoding"),
+    "built-in avro": (arrival(b"\xc3\x01", {"ce_type": "Reset", "content-type": "application/avro"}), "built-in"),
     **{f"ttl {ttl}": (binary({"ttl": ttl}), "number of seconds") for ttl in ("", "-1", "soon", "nan", "inf")},
     **{
         f"long {name}": (structured({name: "x" * 4097}), f"{name} is longer than the limit of 4096")

@@ -14,6 +14,7 @@ from stateflows_es.behaviors.chartless import Function
 from stateflows_es.behaviors.checks import in_data_type, in_event_types
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.outline import Outline
 from stateflows_es.behaviors.policy import PolicyOptions
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Event, Initialize
@@ -109,6 +110,13 @@ class Action(Behavior[D]):
             yield f"stateless= takes True or False, not {policy.stateless!r}"
         elif policy.stateless and (policy.keep_finalized is not None or policy.reset_on_finalize):
             yield "a stateless action stores nothing, so keep_finalized= and reset_on_finalize= do not apply"
+
+    def _outline(self) -> Outline:
+        script = self._script
+        functions = (function.call for function in (script.body, script.on_failure) if function is not None)
+        named: list[Any] = [event for function in functions for event in events_taken(function, script.nearby)]
+        named += filter(is_event, script.consumes)
+        return Outline(script.data_type, [event for event in named if event is not Event])
 
     def _compile(self) -> Engine:
         return ActionEngine(self.name, self.version, self._script, self._policy.stateless)

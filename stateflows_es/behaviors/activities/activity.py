@@ -1,25 +1,30 @@
 """The definition of an activity."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from datetime import timedelta
-from typing import Any, TypeAlias, TypeVar, Unpack, overload
+from typing import Any, Self, TypeAlias, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
 from stateflows_es.behaviors.actions.annotations import is_event
+from stateflows_es.behaviors.activities import stored_names
 from stateflows_es.behaviors.activities.building import HoldsNodes
 from stateflows_es.behaviors.activities.engine import ActivityEngine
 from stateflows_es.behaviors.activities.graph import Graph, Initializer, Node
+from stateflows_es.behaviors.activities.refit import ActivityRefit, mistakes_in_migration
 from stateflows_es.behaviors.activities.validation import find_mistakes
-from stateflows_es.behaviors.behavior import Behavior, Engine
+from stateflows_es.behaviors.behavior import Behavior, Engine, calling_site
 from stateflows_es.behaviors.context import Context
+from stateflows_es.behaviors.outline import Outline
 from stateflows_es.behaviors.policy import PolicyOptions
+from stateflows_es.behaviors.refitting import Migration, Refit
 from stateflows_es.model.events import Event
 
 D = TypeVar("D")
 E = TypeVar("E", bound=Event)
 M = TypeVar("M", bound=BaseModel)
 R = TypeVar("R")
+Old = TypeVar("Old")
 
 Consent: TypeAlias = bool | Awaitable[bool | None] | None
 
@@ -79,6 +84,23 @@ class Activity(Behavior[D], HoldsNodes[D]):
         self._node.on_finalize.append(self._function(do))
         return do
 
+    def migrate(
+        self, old: Behavior[Old], *, nodes: Mapping[Any, Any] | None = None
+    ) -> Callable[[Callable[[Old], D]], Callable[[Old], D]]:
+        """Lets `stateflows migrate` move the instances of another version to this one.
+
+        As a decorator it takes the function that makes this version's data of the other's. A node's work goes to its
+        namesake, unless `nodes` names another.
+        """
+        pairs = {_record(one): _record(other) for one, other in nodes.items()} if isinstance(nodes, Mapping) else nodes
+        return self._declare(Migration(old, calling_site(), None, pairs or {}))
+
+    def _mistakes_in_migration(self, old: Self, migration: Migration) -> Iterator[str]:
+        return mistakes_in_migration(migration.source._graph, self._graph, migration.parts)
+
+    def _refit(self, engine: ActivityEngine) -> Refit:
+        return ActivityRefit(engine)
+
     def _triggers(self) -> Iterator[type[Event]]:
         for node in self._node.walk():
             if node.kind == "accept":
@@ -94,5 +116,20 @@ class Activity(Behavior[D], HoldsNodes[D]):
     def _mistakes(self) -> list[str]:
         return find_mistakes(self._graph)
 
+    def _outline(self) -> Outline:
+        graph = self._graph
+        nodes = stored_names.of_nodes(graph)
+        return Outline(
+            graph.data_type,
+            [event for _, event in graph.event_uses()],
+            nodes=filter(None, nodes.values()),
+            flows=stored_names.of_flows(graph, nodes).values(),
+            tokens=dict.fromkeys(graph.token_types()),
+        )
+
     def _compile(self) -> Engine:
         return ActivityEngine(self.name, self.version, self._graph)
+
+
+def _record(node: object) -> object:
+    return getattr(node, "_node", node)

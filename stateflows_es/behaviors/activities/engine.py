@@ -24,6 +24,7 @@ from stateflows_es.model.errors import StateflowsError, add_note, describe
 from stateflows_es.model.events import BUILT_INS, Event, Initialize, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Publication
 from stateflows_es.model.statuses import INITIALIZED, NOT_INITIALIZED, Status
+from stateflows_es.model.tape import Cue
 from stateflows_es.model.tokens import TokensInput, write_batch
 from stateflows_es.model.values import Codec, codec_of
 
@@ -96,6 +97,8 @@ class ActivityEngine:
         except Unfit as unfit:
             return _turn_away(turn, unfit)
         stretch, cause = turn.port.stretch, _cause_of(turn)
+        if stretch is not None:
+            await turn.settle(stretch.tape.reach(Cue.DELIVERY))
         if turn.is_interrupted:  # While an interceptor waited.
             return Status.CANCELLED
         if stretch is not None and stretch.is_ending:
@@ -104,6 +107,7 @@ class ActivityEngine:
             turn.admits = True
             return Status.ACCEPTED
         if batch is not None and wants_output(turn.envelope) and turn.port.is_streaming(turn.envelope.key):
+            turn.open_tape().note(Cue.IMPOSED)
             return _refuse(
                 turn, "the activity's stream is live, so no output is this input's alone; give it stream=True"
             )
@@ -114,6 +118,7 @@ class ActivityEngine:
             await self._work(run, turn, cause)
             return await self._conclude(run, turn, cause, status)
         status = self._deliver(stretch.run, turn, cause, batch)
+        turn.has_fired = status is Status.CONSUMED
         await stretch.wait_for(cause)
         _raise_first(cause)
         return status

@@ -13,9 +13,10 @@ from stateflows_es.behaviors.activities.kinds import Token
 from stateflows_es.behaviors.activities.marking import Firing, Frame, Invocation, Parcel, derive
 from stateflows_es.behaviors.activities.scopes import Scopes
 from stateflows_es.behaviors.hooks import ExceptionHandler, name_of
-from stateflows_es.model.errors import StateflowsError, add_note, as_exception, describe
+from stateflows_es.model.errors import Imposed, StateflowsError, add_note, as_exception, describe
 from stateflows_es.model.events import ActivityStreamFailure
 from stateflows_es.model.statuses import Status
+from stateflows_es.model.tape import Cue
 
 _DROPPED = "the activity ended before this work was done"
 
@@ -102,6 +103,8 @@ class Faults:
     def _record(self, firing: Firing, activation: Activation, error: BaseException, is_handled: bool) -> None:
         cause, name = firing.cause, firing.node.name
         firing.has_failed = True
+        if isinstance(error, Imposed) and activation.is_streamed:
+            cause.turn.open_tape().note(Cue.IMPOSED)
         if not activation.is_streamed:
             cause.errors.append(error)
             if not (is_handled or self._agenda.is_live):

@@ -25,6 +25,15 @@ from stateflows_es.model.values import type_name
 T = TypeVar("T")
 
 
+class Gone(StateflowsError):
+    def __init__(self, what: str, name: str) -> None:
+        super().__init__(
+            f"the instance has work at the {what} {name}, which its version no longer has; put that back, and make "
+            "the change in a new version"
+        )
+        self.what, self.name = what, name
+
+
 class Catalog:
     """What the names in an image stand for."""
 
@@ -199,7 +208,7 @@ class _Reader:
         for name, scope in stored.scopes.items():
             node = _node_in(frame, self._catalog, name)
             if node.kind not in SCOPES or (node.kind in CHUNKED) != scope.is_chunked:
-                raise _gone("iterative or parallel node" if scope.is_chunked else "structured node", name)
+                raise Gone("iterative or parallel node" if scope.is_chunked else "structured node", name)
             invocation = frame.invocations[node] = Invocation(node, frame, scope.id, scope.stage, chunks=scope.chunks)
             for inner in scope.frames:
                 invocation.frames[
@@ -221,18 +230,11 @@ class _Reader:
 def _node_in(frame: Frame, catalog: Catalog, name: str) -> Node:
     node = _find(catalog.nodes, name, "node")
     if frame.invocation is not None and not frame.runs(node):
-        raise _gone("node", f"{name} in {frame.invocation.node.name}")
+        raise Gone("node", f"{name} in {frame.invocation.node.name}")
     return node
 
 
 def _find(known: Mapping[str, T], name: str, what: str) -> T:
     if name not in known:
-        raise _gone(what, name)
+        raise Gone(what, name)
     return known[name]
-
-
-def _gone(what: str, name: str) -> StateflowsError:
-    return StateflowsError(
-        f"the instance has work at the {what} {name}, which its version no longer has; put that back, and make "
-        "the change in a new version"
-    )

@@ -113,6 +113,8 @@ class Run:
         node = firing.node
         goes_on = firing.phase not in ("open", "arm")
         try:
+            if self.agenda.is_live:
+                self._turn.port.begin_firing(self._turn.envelope.key, f"{node.name} {firing.phase} {firing.id}")
             await self._execute(firing, activation)
         except Exception as error:
             catcher = await self.faults.handle(firing, activation, error)

@@ -3,7 +3,7 @@
 A firing is stepped inline, and gets a task only if it reaches `async` code of the user's.
 """
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
 from heapq import heappop, heappush
@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from stateflows_es.behaviors.activities.graph import Node
 from stateflows_es.behaviors.activities.marking import Firing, Frame
 from stateflows_es.behaviors.turn import Turn
+from stateflows_es.model.tape import Cue
 
 MAX_REENTRANT = 16
 _SLICE_SECONDS = 0.002
@@ -41,6 +42,7 @@ class Scheduler:
     def __init__(self, turn: Turn, performer: Performer, on_change: Callable[[], None] | None) -> None:
         self._turn = turn
         self._tasks = turn.port.tasks
+        self._tape = turn.open_tape()
         self._performer = performer
         self._on_change = on_change
         """Only a stream has it. There each firing has a deadline of its own."""
@@ -63,7 +65,12 @@ class Scheduler:
         heappush(self._ready, (firing.order, firing))
         self._wake()
 
+    def pause(self) -> None:
+        self._tape.note(Cue.PAUSE)
+        self.is_paused = True
+
     def resume(self) -> None:
+        self._tape.note(Cue.RESUME)
         self.is_paused = False
         while self._held:
             heappush(self._ready, self._held.pop())
@@ -84,7 +91,7 @@ class Scheduler:
         """Returns whether it has stopped short."""
         ready, lanes, seconds = self._ready, self._lanes, self._tasks.seconds
         until = seconds() + _SLICE_SECONDS
-        while ready:
+        while ready and self._tape.take_firing():
             entry = heappop(ready)
             firing = entry[1]
             place = firing.frame, firing.node
@@ -113,9 +120,14 @@ class Scheduler:
             self._performer.note_end(firing)
             return
         on_overdue = self._on_change and partial(self._performer.note_overdue, firing)
-        firing.stop = self._tasks.start(work, partial(self._end, firing), on_overdue)
+        firing.stop = self._tasks.start(work, partial(self._end, firing), on_overdue, partial(self._step, firing))
         self.running[firing] = None
         self._lanes.setdefault((firing.frame, firing.node), _Lane()).running += 1
+
+    def _step(self, firing: Firing) -> Awaitable[None] | None:
+        """A call may wake its firing any number of times, so its answer alone is on the tape."""
+        activation = firing.activation
+        return None if activation and activation.turn.questions else self._tape.reach(Cue.STEP, firing.order)
 
     def _end(self, firing: Firing) -> None:
         place = firing.frame, firing.node

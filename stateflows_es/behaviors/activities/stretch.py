@@ -20,9 +20,11 @@ from stateflows_es.behaviors.pipeline import Definition
 from stateflows_es.behaviors.port import Port
 from stateflows_es.behaviors.turn import Turn, begin_turn
 from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.errors import Imposed
 from stateflows_es.model.events import Checkpoint, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Outcome, problem
 from stateflows_es.model.statuses import Status
+from stateflows_es.model.tape import Cue, Tape, fingerprint
 
 _DATA = attrgetter("data")
 _CLOG_BYTES = 256 * 1024
@@ -95,7 +97,10 @@ class Stretch:
         self.turn = turn = begin_turn(instance, envelope, Checkpoint(), now, engine.data_codec, port, app_hooks)
         turn.lineage, turn.observers, turn.in_task = lineage, app_hooks.observers + hooks.observers, True
         handlers = hooks.exception_handlers + app_hooks.exception_handlers
-        self.ration = ration
+        self.ration, self.tape = ration, turn.open_tape()
+        self.tape.note(Cue.STRETCH)
+        if ration.firings < math.inf:
+            self.tape.note(Cue.IMPOSED)
         kind = Run if ration.firings == math.inf else _RationedRun
         self.run = kind(engine.name, engine.catalog, turn, on_change, handlers)
         self.run.load()
@@ -154,10 +159,13 @@ class Stretch:
     def feed(self, batch: Envelope) -> None:
         """Raises if the definition no longer takes what it admitted."""
         cause = Cause.streamed(self.turn, Source.of(batch, len(batch.data)))
-        self.run.feed(batch.derive("input"), read_batch(batch.data, self.engine.catalog), cause)
+        tokens = read_batch(batch.data, self.engine.catalog)
+        self.tape.note(Cue.FEED, fingerprint(batch))
+        self.run.feed(batch.derive("input"), tokens, cause)
 
-    def view(self, revision: int) -> Instance:
-        """The instance for a regular event to begin from."""
+    def begin_event(self, event: Envelope, revision: int) -> Instance:
+        """Gives the instance for a regular event to begin from."""
+        self.tape.note(Cue.EVENT, fingerprint(event))
         if self.is_still:
             self.run.note_states()
         turn = self.turn
@@ -171,6 +179,7 @@ class Stretch:
                 cause.done = turn.port.tasks.signal()
                 self.go_on()
                 await turn.settle(cause.done.wait())
+            await turn.settle(self.tape.reach(Cue.HAND_OVER))
         except BaseException:  # It has missed its deadline.
             self.run.scopes.give_up(cause, self.run.top)
             for firing in [firing for firing in self.run.scheduler.running if firing.cause is cause]:
@@ -183,6 +192,10 @@ class Stretch:
     def note_end_of(self, event: Envelope, outcome: Outcome, now: int) -> None:
         """For a regular event. Its interceptors may have changed the data, and a timer's occurrence is spent."""
         self._keep_data()
+        self.tape.note(Cue.END_OF_EVENT, now - self.turn.now)
+        if isinstance(outcome.error, Imposed):
+            self.tape.note(Cue.IMPOSED)
+        outcome.tape = Tape([Cue.WITHIN_STREAM, 0])
         if event is self._cancelled and outcome.status is Status.CONSUMED:
             outcome.status, outcome.errors = Status.CANCELLED, [problem(lifecycle.CANCELLED_EVENT)]
             outcome.response = outcome.receipt = None
@@ -198,6 +211,7 @@ class Stretch:
     def interrupt(self, finalize: Envelope) -> None:
         if self.is_ending:
             return
+        self.tape.note(Cue.INTERRUPT)
         if self._event is not None and self._event.firings:
             self._cancelled = self._event.turn.envelope
         self.run.finish(Cause.streamed(self.turn, Source.of(finalize)))
@@ -227,7 +241,7 @@ class Stretch:
         except StopIteration:
             turn.data = None
             outcome = lifecycle.conclude(self.engine, self._policy, stored, turn, Status.CONSUMED, True)
-            outcome.answers = turn.answers
+            outcome.answers, outcome.tape = turn.answers, self.tape
             return outcome
         raise AssertionError("an activity has no children to stop, so nothing here can wait")
 

@@ -61,6 +61,14 @@ class Derivation:
     async def start(self, turn: Turn) -> None:
         await self._settle(turn, set())
 
+    async def refresh(self, turn: Turn) -> None:
+        """After a migration or a repair, when what was noted of the functions may be another version's."""
+        turn.open_data()
+        turn.history = {}
+        turn.state_data = {view.name: data for view in self._published if (data := turn.state_data.get(view.name))}
+        await self._settle(turn, set())
+        await self._publish(turn, set())
+
     async def note(self, turn: Turn, view: View) -> tuple[object, bool]:
         """Evaluates a published projection. Gives its value, and whether that is new."""
         value = await perform(turn, view.step, self._project, turn, view)
@@ -77,6 +85,9 @@ class Derivation:
             raise not_assignable(min(touched))
         recomputed = await self._settle(turn, changed)
         changed |= {name for name in recomputed if before[name] != after[name]}
+        await self._publish(turn, changed)
+
+    async def _publish(self, turn: Turn, changed: Set[str]) -> None:
         for view in self._published:
             if _is_due(turn, f"projection {view.name}", changed):
                 value, is_new = await self.note(turn, view)

@@ -10,8 +10,11 @@ from stateflows_es.behaviors.behavior import Behavior, Engine, calling_site
 from stateflows_es.behaviors.chartless import Function
 from stateflows_es.behaviors.entities.blueprint import Blueprint, Computed, Initializer, Mutation, Projection, Scope
 from stateflows_es.behaviors.entities.engine import EntityEngine
+from stateflows_es.behaviors.entities.refit import EntityRefit
 from stateflows_es.behaviors.entities.validation import find_mistakes
+from stateflows_es.behaviors.outline import Outline
 from stateflows_es.behaviors.policy import FailureOptions
+from stateflows_es.behaviors.refitting import Refit
 from stateflows_es.model.events import Event
 
 D = TypeVar("D", bound=BaseModel)
@@ -132,6 +135,13 @@ class Entity(Behavior[D]):
 
     def _mistakes(self) -> list[str]:
         return list(find_mistakes(self._blueprint, self._site))
+
+    def _refit(self, engine: EntityEngine) -> Refit:
+        return EntityRefit(self._blueprint.data_type, engine._derivation)
+
+    def _outline(self) -> Outline:
+        takers: list[Initializer | Mutation] = [*self._blueprint.initializers, *self._blueprint.mutations]
+        return Outline(self._blueprint.data_type, [each.event for each in takers if each.event is not None])
 
     def _compile(self) -> Engine:
         return EntityEngine(self.name, self.version, self._blueprint)

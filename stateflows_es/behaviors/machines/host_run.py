@@ -15,6 +15,7 @@ from stateflows_es.behaviors.machines.hosting import enter, entry_of
 from stateflows_es.behaviors.machines.moves import NO_STATES
 from stateflows_es.behaviors.machines.run import Run
 from stateflows_es.model.entries import NO_FORWARDING, Entry, Errand, Question, errand_of
+from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Completion, Event, wire_name
 from stateflows_es.model.statuses import Status
 
@@ -88,7 +89,9 @@ def _left_to_try(candidates: Sequence[Edge], verdict: Errand) -> list[Edge]:
     """The transition in question if it was approved, and the later ones that have delegated guards."""
     assert verdict.question is not None
     asked = verdict.question.transition
-    first = next((index for index, edge in enumerate(candidates) if edge.transition == asked), len(candidates))
+    first = next((index for index, edge in enumerate(candidates) if edge.transition == asked), None)
+    if first is None:
+        raise DefinitionError(f"a guard has answered for the transition {asked}, which this version does not have")
     return [e for e in candidates[first:] if e.delegates and (verdict.kind == "approved" or e.transition != asked)]
 
 

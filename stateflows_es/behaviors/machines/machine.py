@@ -1,6 +1,6 @@
 """The definition of a state machine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
@@ -14,9 +14,13 @@ from stateflows_es.behaviors.machines.draft import Draft
 from stateflows_es.behaviors.machines.engine import MachineEngine
 from stateflows_es.behaviors.machines.extension import copy_of
 from stateflows_es.behaviors.machines.handlers import Start, TakesInitializer
+from stateflows_es.behaviors.machines.refit import MachineRefit
 from stateflows_es.behaviors.machines.validation import find_mistakes
+from stateflows_es.behaviors.machines.validation_migration import mistakes_in_migration
 from stateflows_es.behaviors.machines.vertices import HoldsStates, Pseudostate, Region, StandIn, State, Vertex
+from stateflows_es.behaviors.outline import Outline, Placement
 from stateflows_es.behaviors.policy import PolicyOptions
+from stateflows_es.behaviors.refitting import Migration, Refit
 from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.events import Event
 
@@ -131,6 +135,21 @@ class StateMachine(Behavior[D], HoldsStates[D]):
         """Runs when an instance reaches a final state of the machine itself, or is sent `Finalize`."""
         return self._draft.append(self._blueprint.finalizers, do)
 
+    def migrate(
+        self,
+        old: Behavior[S],
+        *,
+        states: Mapping[State[Any, Any], State[Any, Any]] | None = None,
+        state_data: Mapping[State[Any, Any], Callable[[Any], BaseModel] | None] | None = None,
+    ) -> Callable[[Callable[[S], D]], Callable[[S], D]]:
+        """Lets `stateflows migrate` move the instances of another version to this one.
+
+        As a decorator it takes the function that makes this version's data of the other's. A state becomes its
+        namesake, unless `states` names another. By old state, `state_data` converts its data, or drops it with None.
+        """
+        own = {one: self._draft.own(other) for one, other in states.items()} if isinstance(states, Mapping) else states
+        return self._declare(Migration(old, calling_site(), None, own or {}, state_data or {}))
+
     def child(self, state: State[Any, Any], *deeper: State[Any, Any]) -> Behavior:
         """What the state hosts, as it runs there: `order.child(packing)["42"]` is the child of `order["42"]`.
 
@@ -194,6 +213,28 @@ class StateMachine(Behavior[D], HoldsStates[D]):
         mistakes = [f"{child.site}: {child.behavior.name} would be embedded in itself" for child in circles]
         return find_mistakes(self._blueprint) + mistakes
 
+    def _mistakes_in_migration(self, old: Self, migration: Migration) -> Iterator[str]:
+        return mistakes_in_migration(old._blueprint, self._blueprint, migration)
+
+    def _refit(self, engine: MachineEngine) -> Refit:
+        return MachineRefit(engine._chart)
+
+    def _outline(self) -> Outline:
+        states = list(self._blueprint.states())
+        return Outline(
+            self._blueprint.data_type,
+            [event for _, event in self._blueprint.event_uses()],
+            {state.name: _placement_of(state) for state in states},
+            {state.name: state._data_type for state in states if state._data_type is not None},
+            [name for state in states for name in state._timers],
+        )
+
     def _compile(self) -> Engine:
         self._draft.closed = True
         return MachineEngine(self._blueprint)
+
+
+def _placement_of(state: State[Any, Any]) -> Placement:
+    owner = state._region._owner
+    parent, region = ("", 0) if owner is None else (owner.name, owner._regions.index(state._region))
+    return Placement(parent, region, state._is_initial, state._kind == "final")

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from stateflows_es.behaviors import upcasting
+from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.events import Event
 from stateflows_es.model.outcome import Deferred
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.times import to_text
-from stateflows_es.model.values import codec_of, problems_of
+from stateflows_es.model.values import problems_of
 
 if TYPE_CHECKING:
     from stateflows_es.behaviors.machines.run import Run
@@ -44,7 +46,7 @@ async def release(run: Run, event_types: Mapping[str, type[Event]]) -> None:
         if (checks := checks + 1) % _CHECKS_BETWEEN_PAUSES == 0:
             await turn.settle(_pause())
         if id(deferred) not in decoded:
-            decoded[id(deferred)] = _decode(deferred, event_types)
+            decoded[id(deferred)] = read_deferred(turn, deferred, event_types)
         event = decoded[id(deferred)]
         if isinstance(event, str):
             turn.drop(queue.pop(index), Status.INVALID, event)
@@ -68,13 +70,13 @@ def _pause() -> Generator[None, None, None]:
     yield
 
 
-def _decode(deferred: Deferred, event_types: Mapping[str, type[Event]]) -> Event | str:
+def read_deferred(turn: Turn, deferred: Deferred, event_types: Mapping[str, type[Event]]) -> Event | str:
     """The event, or why it can no longer be read: the code may have changed while it waited."""
     envelope = deferred.envelope
-    if envelope.type not in event_types:
+    chains = turn.app_hooks.upcasters.chains(envelope.type, event_types)
+    if envelope.type not in event_types and not chains:
         return f"the machine no longer has the deferred event's type {envelope.type!r}"
     try:
-        event: Event = codec_of(event_types[envelope.type]).from_wire(envelope.data)
+        return upcasting.read(envelope.data, event_types.get(envelope.type), chains)
     except ValidationError as error:
         return f"the deferred event no longer fits its type: {problems_of(error)[0]}"
-    return event

@@ -13,7 +13,7 @@ from stateflows_es.behaviors.machines.steps import Handler
 from stateflows_es.behaviors.machines.vertices import AnyVertex, ChartContext
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import DefinitionError, UsageError
-from stateflows_es.model.events import Completion, Event, ExceptionEvent, TimeEvent
+from stateflows_es.model.events import Completion, Event, ExceptionEvent, Settle, TimeEvent
 from stateflows_es.model.statuses import Lifecycle, Status
 
 _COMPLETION = Completion()
@@ -76,7 +76,7 @@ class Run:
     async def process(self, event: Event) -> Status:
         """`Consumed` if the event itself fired a transition."""
         cue, arguments = self._cue_and_arguments(event)
-        if cue not in self.configuration.candidates or not await self._dispatch(cue, arguments):
+        if (cue not in self.configuration.candidates or not await self._dispatch(cue, arguments)) and cue is not Settle:
             return _NOT_CONSUMED
         if Completion in self.configuration.candidates:
             await self._complete()
@@ -85,11 +85,16 @@ class Run:
     def _cue_and_arguments(self, event: Any) -> tuple[Cue, tuple[Any, ...]]:
         kind = type(event)
         if kind is TimeEvent:
-            if event.name not in self.configuration.candidates:
-                version = self._chart.machine.version
-                raise DefinitionError(f"the timer {event.name!r} came due, which version {version} no longer has")
-            return event.name, (self._ctx,)
+            return event.name if event.name in self.configuration.candidates else self._renamed(event), (self._ctx,)
         return kind, (self._ctx, self.turn.error if kind is ExceptionEvent else event)
+
+    def _renamed(self, event: TimeEvent) -> str:
+        """A migration may have overtaken the occurrence."""
+        name = next((timer.name for timer in self.turn.timers if timer.id == self.turn.envelope.id), event.name)
+        if name not in self.configuration.candidates:
+            version = self._chart.machine.version
+            raise DefinitionError(f"the timer {name!r} came due, which version {version} no longer has")
+        return name
 
     async def _complete(self) -> None:
         self.turn.event = _COMPLETION

@@ -150,6 +150,8 @@ class Callers:
             is_ordered, round_ = opened.is_ordered, str(opened.round)
         elif is_head:
             round_ = str(self._inboxes.retries.get(pair_of(flight.envelope), {}).get("attempts", 0))
+        elif not join and (redriving := self._mailboxes.stand_ins.get(key)):
+            round_ = redriving.command_id
         else:
             round_ = flight.attempt.id if flight.attempt else ""
         stamp = Stamp(call_id, round_, digest)

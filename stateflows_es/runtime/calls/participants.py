@@ -71,10 +71,9 @@ class Participants:
             self._claims.ask_root(key, attempt, wound=True)
         elif now >= attempt.deadline:
             self._turn_away(claim, Status.ABORTED, "it came after its transaction's deadline")
-        elif cause := self._runner.cannot_run(key):
+        elif cause := self._runner.waits.foreseen_lack(claim.envelope) or self._runner.cannot_run(key):
             self._turn_away(claim, Status.UNDELIVERED, cause)
-        elif (pause := self._mailboxes.pause_of(key)) and pause.held:
-            cause = f"the instance is held behind {pause.type}, which ended {pause.status}: {pause.error}"
+        elif cause := self._why_stopped(key):
             self._turn_away(claim, Status.ABORTED, cause)
         elif (lock := self.locks.get(key)) and claim.is_awaited_by(lock.attempt.id):
             self._refuse_as_cycle(claim)
@@ -125,6 +124,17 @@ class Participants:
         attempt = self.locks[key].attempt
         self._claims.ask_root(key, attempt, wound=True)
         self.obey(key, Decision(attempt.id, commit=False))
+
+    def _why_stopped(self, key: str) -> str:
+        """A transaction must not keep its other locks for as long as that may last."""
+        if paused := self._mailboxes.suspension_of(key):
+            return f"the instance has been paused since {paused.since}"
+        pause = self._mailboxes.pause_of(key)
+        if pause and pause.held:
+            return f"the instance is held behind {pause.type}, which ended {pause.status}: {pause.error}"
+        if pause and pause.waiting and self._mailboxes.is_resting(key):
+            return f"the instance waits with {pause.type}: {pause.error}"
+        return ""
 
     def _turn_away(self, claim: Claim, status: Status, cause: str) -> None:
         self._callees.answer(claim.envelope, Outcome(status, 0, errors=[problem(cause)]), self._clock())

@@ -12,7 +12,7 @@ from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.wire.avro import Schema
 
 SEQUENCE = Schema("Sequence")
-_SEQUENCE_NAME = "sequence/"
+SEQUENCE_NAME = "sequence/"
 
 
 def part(type_name: str) -> str:
@@ -36,13 +36,13 @@ class Numbers:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        stored = ledger.get(_SEQUENCE_NAME)
+        stored = ledger.get(SEQUENCE_NAME)
         self.last: int = 0 if stored is None else SEQUENCE.decode(stored)["last"]
 
     def take(self) -> tuple[int, Write]:
         """The caller must journal the write before it takes another."""
         self.last += 1
-        return self.last, (_SEQUENCE_NAME, self._ledger.get(_SEQUENCE_NAME), SEQUENCE.encode({"last": self.last}))
+        return self.last, (SEQUENCE_NAME, self._ledger.get(SEQUENCE_NAME), SEQUENCE.encode({"last": self.last}))
 
 
 class Queues:

@@ -56,6 +56,10 @@ class Backlog:
     def first_event(self) -> Admitted | None:
         return self._events[0] if self._events else None
 
+    @property
+    def waiting(self) -> list[Admitted]:
+        return [*self._batches, *self._events]
+
     def add(self, envelope: Envelope, role: Role) -> None:
         self._ledger.upkeep(self.writes_to_add(envelope, role))
         if envelope.marks and (call := call_of(envelope)):

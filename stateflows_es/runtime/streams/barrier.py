@@ -93,7 +93,7 @@ class Barrier:
         return sum(stretch.mark) >= _OUTPUTS or stretch.count_output_bytes() >= _OUTPUT_BYTES
 
     def _raise(self, timeout: float) -> None:
-        self._scheduler.is_paused = True
+        self._scheduler.pause()
         self._deadline = self._loop.time() + timeout
         self._ring_at(self._deadline)
 

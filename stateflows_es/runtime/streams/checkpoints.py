@@ -18,7 +18,7 @@ from stateflows_es.behaviors.lifecycle import fail
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model.envelope import Envelope, Origin
 from stateflows_es.model.events import Checkpoint, wire_name
-from stateflows_es.model.outcome import Instance, Outcome, problem
+from stateflows_es.model.outcome import Answer, Instance, Outcome, problem
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.tokens import WrittenToken
 from stateflows_es.model.values import type_name
@@ -65,7 +65,11 @@ class Checkpoints:
         """Gives the offers that it accepts. Raises `OverLimit`, having added nothing, unless the instance fits."""
         envelope, whole = stretch.turn.envelope, stretch.close()
         bare = replace(whole, publications=(), sends=(), answers=())
-        self._recorder.check(envelope, self._live.get(envelope.key), bare, now)
+        try:
+            self._recorder.check(envelope, self._live.get(envelope.key), bare, now)
+        except OverLimit:  # The tape must never be what keeps it from being stored.
+            bare.tape, bare.imposed = stretch.tape.outline(), True
+            self._recorder.check(envelope, self._live.get(envelope.key), bare, now)
         done, accepted = Mark(), []
         for entry, turn, mark in results:
             for part in self._parts(whole, done, mark):
@@ -90,10 +94,12 @@ class Checkpoints:
         is_lost = self._endings.is_lost(pipeline, turn)
         if envelope.is_own:
             self._endings.spend(envelope, turn.outcome, now)
+        if is_lost:
+            turn.outcome.errors = turn.outcome.errors or [problem("no node took it")]
         recorded = self._endings.journal(pipeline, turn)
         outcome = recorded.outcome
         if is_lost or recorded is not turn:
-            outcome.errors, outcome.admits = outcome.errors or [problem("no node took it")], False
+            outcome.admits = False
             self._recorder.dead_letter(envelope.arrival, outcome, now)
         self._endings.reply(envelope, outcome)
         return outcome
@@ -129,7 +135,7 @@ class Checkpoints:
         slices = zip_longest(
             self._slices(whole.publications[start.publications : end.publications], lambda each: each.data),
             self._slices(whole.sends[start.sends : end.sends], lambda each: each.data),
-            self._slices(whole.answers[start.answers : end.answers], lambda each: each.value),
+            self._slices(whole.answers[start.answers : end.answers], lambda each: each.value + each.asked),
         )
         for publications, sends, answers in slices:
             part = Outcome(Status.CONSUMED, 0, None, whole.version, publications=publications or ())
@@ -153,7 +159,8 @@ class Checkpoints:
         try:
             self._endings.record(Finished(envelope, before, outcome, now), ())
         except OverLimit:  # All else was checked when it was made.
-            outcome.answers = [replace(each, value=b"", error="too large to journal") for each in outcome.answers]
+            outcome.answers = [Answer(each.function, error="too large to journal") for each in outcome.answers]
+            outcome.tape, outcome.imposed = outcome.tape and outcome.tape.outline(), True
             self._endings.record(Finished(envelope, before, outcome, now), ())
 
 
@@ -167,7 +174,7 @@ def _as_written(token: Token) -> tuple[str, bytes]:
 
 def _bytes_of(part: Outcome) -> int:
     data = [*(each.data for each in part.publications), *(each.data for each in part.sends)]
-    return sum(map(len, data)) + sum(len(each.value) for each in part.answers)
+    return sum(map(len, data)) + sum(len(each.value) + len(each.asked) + len(each.shape) for each in part.answers)
 
 
 def _bytes_in(instance: Instance | None) -> int:

@@ -63,7 +63,7 @@ class Regulars:
         """Returns None if the event goes on in a task, and then appears in `finished`."""
         before = self._live.get(envelope.key)
         port = self._outside.for_stream(envelope) if stretch is None else stretch.turn.port
-        instance = before[0] if stretch is None else stretch.view(before[0].revision)
+        instance = before[0] if stretch is None else stretch.begin_event(envelope, before[0].revision)
         outcome = self._driver.start(self._run(pipeline, instance, envelope, now, port), envelope, before, now)
         return None if outcome is None else Finished(envelope, before, outcome, now)
 

@@ -50,6 +50,8 @@ class Stream:
         self._event: Admitted | None = None
         """The one that is running between laps."""
         self.waits_for: Literal["commit", "another worker"] | None = None
+        self.left_because = ""
+        """Why this owner must not touch it at all."""
         self._has_work, self._batches_under_way, self.is_clogged = True, 0, False
         """As of the last checkpoint. A new owner has to look."""
         self._search = Search()

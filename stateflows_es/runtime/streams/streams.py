@@ -1,7 +1,8 @@
 """A partition's live streams, and what becomes of the events that reach the head of their mailboxes.
 
-A batch is admitted by an ordinary turn, and a read is answered from the last checkpoint. An event that ends or restarts
-the activity waits in the mailbox until the stream has run dry. Any other joins the backlog, to run within the stream.
+A batch is admitted by an ordinary turn, and a read is answered from the last checkpoint. An event that ends, restarts,
+migrates or repairs the activity waits in the mailbox until the stream has run dry. Any other joins the backlog, to run
+within the stream.
 """
 
 import logging
@@ -16,7 +17,7 @@ from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import CHECKPOINT, STREAM, Envelope
 from stateflows_es.model.events import wire_name
 from stateflows_es.model.keys import class_of
-from stateflows_es.model.outcome import Outcome, problem
+from stateflows_es.model.outcome import Instance, Outcome, problem
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.tokens import TokensInput
 from stateflows_es.runtime import instances
@@ -29,6 +30,7 @@ from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.releases import Releases
 from stateflows_es.runtime.streams.backlog import Backlog, Role, restore_backlogs
 from stateflows_es.runtime.streams.stream import Stream, Tools
+from stateflows_es.runtime.versions import Versions
 
 logger = logging.getLogger("stateflows")
 
@@ -39,7 +41,8 @@ _SLICE_MS = 4
 _SLICE_STEPS = 256
 _FINALIZE, _RESET, _INPUT = wire_name(events.Finalize), wire_name(events.Reset), wire_name(TokensInput)
 _BARE_CHECKPOINT = wire_name(events.ActivityCheckpoint)
-_LEAVE_THE_INSTANCE = {wire_name(each) for each in (*events.READS, events.Resume, events.Discard)}
+_LEAVE_THE_INSTANCE = {wire_name(each) for each in (*events.READS, *events.MAILBOX_COMMANDS)}
+_OPERATIONS = {wire_name(each) for each in events.OPERATIONS}
 
 Verdict = Literal["ended", "waits", "runs"]
 
@@ -54,6 +57,7 @@ class Streams:
         flights: Flights,
         endings: Endings,
         releases: Releases,
+        versions: Versions,
         wake: Callable[[], None],
     ) -> None:
         self._pipelines = pipelines
@@ -76,7 +80,9 @@ class Streams:
         self.draining = False
         for key, backlog in restore_backlogs(tools.ledger).items():
             if class_of(key) in pipelines:
-                self._open(key, backlog)
+                stream = self._open(key, backlog)
+                if versions.behind:
+                    self._leave_if_later(stream, versions)
             else:
                 logger.error("the stream of %s waits for a worker that can run it: this app has no such behavior", key)
 
@@ -111,6 +117,8 @@ class Streams:
             return self._keep_waiting(stream, lambda: not stream.needs_the_instance)
         if stream.backlog.events >= MAX_REGULAR_EVENTS:
             return self._keep_waiting(stream, lambda: stream.backlog.events < MAX_REGULAR_EVENTS)
+        if kind in _OPERATIONS:
+            return self._take_operation(stream, envelope, queued)
         if role != "reset" and not scheduling.is_asked_for(envelope):
             if kind in _LEAVE_THE_INSTANCE and CHECKPOINT not in envelope.flags:
                 return "runs"
@@ -181,6 +189,8 @@ class Streams:
 
     def _step(self, stream: Stream, now: int) -> None:
         key = stream.key
+        if stream.left_because:
+            return
         if key not in self._running and len(self._running) >= MAX_RUNNING:
             self._queued[key] = None
             return
@@ -204,6 +214,16 @@ class Streams:
         self.by_key[key], self._ready[key] = stream, None
         return stream
 
+    def _leave_if_later(self, stream: Stream, versions: Versions) -> None:
+        """Only an earlier owner can have put something in it that this code lacks."""
+        key, backlog = stream.key, stream.backlog
+        instance = self._tools.live.get(key)[0]
+        bare = Instance(version=instance.version)
+        admitted = (versions.loss(key, bare, backlog.read(entry)) for entry in backlog.waiting)
+        if reason := versions.loss(key, instance) or next(filter(None, admitted), ""):
+            logger.warning("the stream of %s waits: %s", key, reason)
+            stream.left_because, stream.waits_for = reason, "another worker"
+
     def _close(self, stream: Stream) -> None:
         key = stream.key
         stream.backlog.close()
@@ -216,6 +236,20 @@ class Streams:
         self._heads[stream.key] = may_go_on
         self.wake(stream.key)
         return "waits"
+
+    def _take_operation(self, stream: Stream, operation: Envelope, queued: bool) -> Verdict:
+        """It waits until the stream has run dry. A clogged one does not, and must not lose its batches for it."""
+
+        def is_stuck() -> bool:
+            return stream.is_resting or stream.waits_for == "another worker"
+
+        if not is_stuck():
+            return self._keep_waiting(stream, is_stuck)
+        cause = problem("the activity's stream has batches that wait for an event or a time; try again after that")
+        revision = self._tools.live.get(stream.key)[0].revision
+        self._endings.reply(operation, Outcome(Status.REJECTED, revision, errors=[cause]))
+        self._endings.move_on(stream.key, [], queued)
+        return "ended"
 
     def _take_batch(self, stream: Stream, batch: Envelope, now: int, queued: bool) -> Verdict:
         instance = self._tools.live.get(stream.key)[0]

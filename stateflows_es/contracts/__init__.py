@@ -1,0 +1,1 @@
+"""What an app and other programs agree on: the schemas of its events and topics."""

@@ -1,0 +1,1 @@
+"""The dead letters that are still open, and what an operator may do with them."""

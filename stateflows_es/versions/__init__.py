@@ -1,0 +1,1 @@
+"""What is deployed, whether new code may take its place, and moving instances between versions."""
