@@ -56,8 +56,10 @@ class Recorded(Struct, gc=False):
     @property
     def is_imposed(self) -> bool:
         """It cannot be run as it was, so it is taken as recorded."""
-        is_decided = self.fields["imposed"] or (self.fields["tape"] and Cue.IMPOSED in self.cues)
-        return bool(is_decided or not all(map(can_revive, self.fields["answers"])))
+        fields = self.fields
+        if fields["imposed"] or (fields["tape"] and Cue.IMPOSED in self.cues):
+            return True
+        return not all(map(can_revive, fields["answers"])) if fields["answers"] else False
 
     @property
     def is_checkpoint(self) -> bool:

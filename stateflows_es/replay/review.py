@@ -1,7 +1,7 @@
 """Finds each instance's first difference. Until then its state is the recorded one, so each turn starts from that."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from stateflows_es.model.keys import class_of
@@ -13,6 +13,9 @@ from stateflows_es.replay.recorded import Amendment, Decoded, Recorded, Schedule
 from stateflows_es.replay.rerun.stretches import Covered, Streams
 from stateflows_es.replay.scratch import Store, Within
 from stateflows_es.wire.stored import encode_scheduled
+
+_Entry = Recorded | Amendment | Release
+_AHEAD_BYTES, _ENTRY_BYTES = 64 << 10, 512
 
 
 @dataclass
@@ -46,10 +49,10 @@ class Review:
         self._decoded = Decoded()
         self._any_differs = False
 
-    async def take(self, entries: Iterable[Recorded | Amendment | Release]) -> list[Difference]:
+    async def take(self, entries: Iterable[_Entry]) -> list[Difference]:
         """It must run on a `RestingLoop`."""
         found = []
-        for entry in entries:
+        for entry in _read_ahead(entries):
             if isinstance(entry, Recorded):
                 if self._any_differs and self._differing.get(entry.key):
                     continue
@@ -120,3 +123,17 @@ class Review:
         for schedule_id, scheduled in schedules.items():
             value = None if scheduled is None else encode_scheduled(scheduled)
             self._schedules.put(schedule_name(key, schedule_id), value)
+
+
+def _read_ahead(entries: Iterable[_Entry]) -> Iterator[_Entry]:
+    """Reading a few turns and then running them is measurably faster than changing between the two for each."""
+    ahead, size = [], 0
+    for entry in entries:
+        ahead.append(entry)
+        size += _ENTRY_BYTES
+        if not isinstance(entry, Release):
+            size += len(entry.before or b"") + len(entry.after or b"")
+        if size >= _AHEAD_BYTES:
+            yield from ahead
+            ahead, size = [], 0
+    yield from ahead

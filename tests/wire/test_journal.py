@@ -100,6 +100,16 @@ def test_a_turn_is_read_as_fastavro_reads_it_but_without_it(envelope, outcome, a
         assert decode_turn(encoded) == read_avro("Turn", encoded)
 
 
+@pytest.mark.parametrize("states", [("A", "B"), ("A", ""), ("A\0B", "C"), ("A" * 2000,)])
+def test_a_list_of_names_that_comes_again_is_read_alike_and_is_not_shared(states):
+    envelope = Envelope(arrival(b"{}"), "key", "Pay", b"{}", NOW, {})
+    for each in states, states, states[:1], states:
+        encoded = encode_turn(envelope, Outcome(Status.CONSUMED, 1), Instance(states=each), NOW, [])
+        assert (turn := decode_turn(encoded)) == read_avro("Turn", encoded)
+        turn["states"].append("changed")
+        turn["transitions"].append("changed")
+
+
 def test_a_damaged_turn_is_read_or_refused_as_by_fastavro():
     def result(decode, value):
         try:
@@ -110,6 +120,7 @@ def test_a_damaged_turn_is_read_or_refused_as_by_fastavro():
     outcome = Outcome(
         Status.CONSUMED,
         1,
+        transitions=["A -> B"],
         publications=[Publication("Paid", b"{}")],
         sends=[Send("to", "Pay", b"{}", {"id": "1"})],
         answers=[Answer("f", b"1", "", b"", "", "", -1)],

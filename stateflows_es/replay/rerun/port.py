@@ -105,7 +105,8 @@ class ReplayPort(Port):
 
     def begin(self, turn: Fields, answers: Iterable[Fields]) -> None:
         self._turn, self._playback, self.suspended = turn, None, None
-        self._answers, self.misused, self.unanswered, self.lacking = _sorted(answers), [], [], []
+        self._answers = _sorted(answers) if answers else {}
+        self.misused, self.unanswered, self.lacking = [], [], []
 
     def begin_event(self, answers: Iterable[Fields]) -> None:
         """For a regular event on a stream, whose answers are in its own record."""
