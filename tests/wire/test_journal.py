@@ -105,7 +105,8 @@ def test_a_list_of_names_that_comes_again_is_read_alike_and_is_not_shared(states
     envelope = Envelope(arrival(b"{}"), "key", "Pay", b"{}", NOW, {})
     for each in states, states, states[:1], states:
         encoded = encode_turn(envelope, Outcome(Status.CONSUMED, 1), Instance(states=each), NOW, [])
-        assert (turn := decode_turn(encoded)) == read_avro("Turn", encoded)
+        turn = decode_turn(encoded)
+        assert turn == read_avro("Turn", encoded)
         turn["states"].append("changed")
         turn["transitions"].append("changed")
 
