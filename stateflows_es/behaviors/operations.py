@@ -17,6 +17,7 @@ from stateflows_es.behaviors.hooks import Hooks
 from stateflows_es.behaviors.migrations import Steps
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import Port
+from stateflows_es.behaviors.reading import first_lost
 from stateflows_es.behaviors.refitting import Refit, Unmovable
 from stateflows_es.behaviors.sending import reach_other_apps
 from stateflows_es.behaviors.turn import Turn, begin_turn
@@ -82,6 +83,10 @@ class Operations:
             outcome = lifecycle.refuse(instance, Status.REJECTED, problem(f"this worker has no version {command.to}"))
             outcome.imposed = True
             return outcome
+        if isinstance(command, Migrate) and (cause := self._would_lose(instance, envelope.key, command.to, port)):
+            outcome = lifecycle.refuse(instance, Status.REJECTED, problem(cause))
+            outcome.imposed = True  # A replay has no mailbox.
+            return outcome
         turn = begin_turn(instance, envelope, command, now, None, port, self._hooks)
         turn.lineage = self._lineage
         try:
@@ -95,6 +100,17 @@ class Operations:
             outcome = lifecycle.refuse(instance, Status.REJECTED, problem(describe(error)))
         turn.ended, outcome.tape, outcome.answers = True, turn.tape, turn.answers
         return outcome
+
+    def _would_lose(self, instance: Instance, key: str, target: int, port: Port) -> str:
+        if target not in self._stages:
+            return ""
+        old, new = self._stages[instance.version].engine, self._stages[target].engine
+        if (lost := first_lost(port.overtaken(key), old, new, self._hooks)) is None:
+            return ""
+        return (
+            f"version {target} would not take a {lost.type} that waits in the instance's mailbox; add an upcaster, or "
+            f"let it run on version {instance.version} first"
+        )
 
     async def _migrate(self, instance: Instance, turn: Turn, target: int) -> Outcome:
         version = instance.version

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
 from stateflows_es.behaviors import embedding, lifecycle, occurrences, upcasting
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.context import Context
@@ -17,6 +15,7 @@ from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.operations import Operations
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import ALONE, Port
+from stateflows_es.behaviors.reading import Unfit, failed_event, read_event, type_of
 from stateflows_es.behaviors.sending import reach_other_apps
 from stateflows_es.behaviors.turn import Failure, begin_turn, expiry_of
 from stateflows_es.model import envelope as flags
@@ -24,13 +23,11 @@ from stateflows_es.model import events, scheduling
 from stateflows_es.model.entries import MARK
 from stateflows_es.model.envelope import OWN_TOPIC, Envelope
 from stateflows_es.model.errors import as_exception, describe
-from stateflows_es.model.events import BUILT_INS, Event, defined_as
+from stateflows_es.model.events import BUILT_INS, Event
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import Instance, Outcome, Receipt, problem
 from stateflows_es.model.statuses import LEAVES_RECEIPT, Status
 from stateflows_es.model.times import to_text
-from stateflows_es.model.tokens import TokensInput
-from stateflows_es.model.values import codec_of, problems_of
 
 _FAILED_STEPS = "_stateflows_steps"
 _IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule, events.ActivityCheckpoint, *events.OPERATIONS)
@@ -42,10 +39,6 @@ class Definition(NamedTuple):
     policy: Policy
     hooks: Hooks
     lineage: tuple[str, ...] = ()
-
-
-class _Unfit(Exception):
-    """Its arguments are a status and the problems that explain it."""
 
 
 class Pipeline:
@@ -108,9 +101,9 @@ class Pipeline:
         app_hooks, turn = self.app_hooks, None
         if envelope.type in app_hooks.upcasters.by_name:
             chains = app_hooks.upcasters.chains(envelope.type, engine.event_types)
-            event_type = _type_of(envelope, engine, chains)
+            event_type = type_of(envelope, engine, chains)
         else:
-            chains, event_type = (), _type_of(envelope, engine)
+            chains, event_type = (), type_of(envelope, engine)
         markers = (event_type or Event).__markers__
 
         expires = expiry_of(envelope, event_type or Event) if envelope.ttl_ms or markers.ttl else 0
@@ -134,7 +127,7 @@ class Pipeline:
             )
 
         try:
-            event = _read_event(envelope, event_type, is_own, engine, chains)
+            event = read_event(envelope, event_type, is_own, engine, chains)
             start = Instance(instance.revision) if afresh else instance
             turn = begin_turn(start, envelope, event, now, engine.data_codec, port, app_hooks)
             turn.lineage = lineage
@@ -143,10 +136,10 @@ class Pipeline:
             if error is not None and failed is not None:
                 turn.error, turn.failed = (
                     error,
-                    Failure(failed, _failed_event(failed, engine, app_hooks), as_exception(error)),
+                    Failure(failed, failed_event(failed, engine, app_hooks), as_exception(error)),
                 )
             if app_hooks.validators and event_type not in events.RAISED_WITHIN and (problems := await validate(turn)):
-                raise _Unfit(Status.INVALID, *problems)
+                raise Unfit(Status.INVALID, *problems)
             if app_hooks.observers or hooks.observers:
                 turn.observers = app_hooks.observers + hooks.observers
             handle = occurrences.store_schedule if is_scheduling else lifecycle.handle
@@ -163,7 +156,7 @@ class Pipeline:
             if turn.sends:
                 await reach_other_apps(turn)
             outcome = lifecycle.conclude(engine, policy, instance, turn, status, deduplicated or afresh)
-        except _Unfit as unfit:
+        except Unfit as unfit:
             outcome = refuse(instance, *unfit.args)
         except (KeyboardInterrupt, GeneratorExit):
             raise
@@ -207,7 +200,7 @@ class Pipeline:
         engine, _, hooks, lineage = self._definition(failure.version)
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None
-        event, handled = _failed_event(envelope, engine, self.app_hooks), False
+        event, handled = failed_event(envelope, engine, self.app_hooks), False
         own, shared = hooks.exception_handlers, self.app_hooks.exception_handlers
         for handler in shared + own if engine.customs.tells_app_first else own + shared:
             turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self.app_hooks)
@@ -225,50 +218,5 @@ class Pipeline:
         return handled
 
 
-def _failed_event(envelope: Envelope, engine: Engine, app_hooks: Hooks | None = None) -> Event:
-    chains = app_hooks.upcasters.chains(envelope.type, engine.event_types) if app_hooks else ()
-    try:
-        return _read_event(envelope, _type_of(envelope, engine, chains), envelope.is_own, engine, chains)
-    except Exception:  # the event's own model is what failed
-        return Event()
-
-
 def starts_afresh(envelope: Envelope) -> bool:
     return flags.FORCED_RESET in envelope.flags and BUILT_INS.get(envelope.type) not in _IGNORE_FORCED_RESET
-
-
-def _type_of(envelope: Envelope, engine: Engine, chains: Sequence[upcasting.Chain] = ()) -> type[Event] | None:
-    if chains:
-        return engine.event_types.get(envelope.type) or chains[0][-1].new
-    return engine.event_types.get(envelope.type) or BUILT_INS.get(envelope.type) or defined_as(envelope.type)
-
-
-def _read_event(
-    envelope: Envelope,
-    event_type: type[Event] | None,
-    is_own: bool,
-    engine: Engine,
-    chains: Sequence[upcasting.Chain] = (),
-) -> Event:
-    if event_type is None:
-        raise _Unfit(Status.UNDELIVERED, problem(f"unknown event type {envelope.type!r}"))
-    if event_type in events.RAISED_WITHIN and not is_own:
-        raise _Unfit(Status.REJECTED, problem(f"{envelope.type} is raised by the engine and cannot be sent"))
-    if envelope.flags:
-        if flags.JOIN_TRANSACTION in envelope.flags:
-            cause = "JoinTransaction: the sender has no transaction to join; a handler's ctx.call(..., join=True) has"
-            raise _Unfit(Status.REJECTED, problem(cause))
-        if flags.STREAM in envelope.flags and not engine.customs.streams:
-            raise _Unfit(Status.REJECTED, problem("Stream: only activities take stream input"))
-        if flags.STREAM in envelope.flags and event_type is not TokensInput:
-            raise _Unfit(Status.REJECTED, problem(f"Stream: a stream takes TokensInput, not {envelope.type}"))
-    try:
-        if chains:
-            return upcasting.read(envelope.data, engine.event_types.get(envelope.type), chains)
-        event: Event = codec_of(event_type).from_wire(envelope.data)
-    except ValidationError as error:
-        if "avro" in envelope.attributes.get("datacontenttype", "").partition(";")[0].lower():
-            cause = f"this worker lacks the Avro schema of its data, which may be that of a later {envelope.type}"
-            raise _Unfit(Status.UNDELIVERED, problem(cause)) from None
-        raise _Unfit(Status.INVALID, *problems_of(error)) from None
-    return event

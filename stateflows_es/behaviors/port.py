@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +56,10 @@ class Port:
 
     def held(self, key: str) -> Held | None:
         return None
+
+    def overtaken(self, key: str) -> Iterable[Envelope]:
+        """For an operator's command: the events of a stopped mailbox that it goes ahead of."""
+        return ()
 
     def is_streaming(self, key: str) -> bool:
         return False

@@ -13,23 +13,25 @@ import uvloop
 
 from stateflows_es.cli.changes import YesOption, ask, differences, say, view_of
 from stateflows_es.cli.options import AppOption, JsonOption, PrefixOption, ServersOption, app_from, settings_from
-from stateflows_es.cli.output import print_json, print_text, progress_bar
+from stateflows_es.cli.output import app_prints_aside, print_json, print_text, progress_bar
 from stateflows_es.client.channel import Channel, open_channel
 from stateflows_es.hosting import restored_partitions
 from stateflows_es.kafka.log import KafkaLog, open_log
 from stateflows_es.kafka.member import await_offers
 from stateflows_es.kafka.reader import find_offset
 from stateflows_es.model import times
+from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import OutcomeUnknown, StateflowsError, UsageError
 from stateflows_es.model.events import Migrate, wire_name
 from stateflows_es.model.keys import canonical, class_of
 from stateflows_es.model.outcome import Instance, Outcome, Problem, problem
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.runtime.ports import Cache
 from stateflows_es.runtime.reading import read_through
 from stateflows_es.settings import Settings
 from stateflows_es.versions.census import pinned_in
-from stateflows_es.versions.moving import Selection, rehearse
+from stateflows_es.versions.moving import Selection, rehearse, waiting_in
 from stateflows_es.wire.journal import TURN
 from stateflows_es.wire.records import home_of
 
@@ -124,23 +126,26 @@ def migrate(
 async def _survey(settings: Settings, selection: Selection, since: int | None, dry_run: _Report | None) -> list[_Move]:
     moves, children = [], []
     async with open_log(settings, selection.app.name) as log:
-        async for key, instance, to in _selected(log, await log.layout(), selection, since):
+        async for cache, key, instance, to in _selected(log, await log.layout(), selection, since):
             moves.append(move := _Move(key, instance.version, to))
             if dry_run is not None and selection.depth(key):
-                children.append((move, instance))
+                children.append((move, instance, waiting_in(cache, key)))
             elif dry_run is not None:
-                await _rehearse(selection, move, instance, dry_run)
+                await _rehearse(selection, move, instance, waiting_in(cache, key), dry_run)
     if dry_run is not None:
-        for move, instance in sorted(children, key=lambda child: selection.depth(child[0].key)):
-            await _rehearse(selection, move, instance, dry_run)
+        for move, instance, waiting in sorted(children, key=lambda child: selection.depth(child[0].key)):
+            await _rehearse(selection, move, instance, waiting, dry_run)
     return moves
 
 
-async def _rehearse(selection: Selection, move: _Move, instance: Instance, report: _Report) -> None:
+async def _rehearse(
+    selection: Selection, move: _Move, instance: Instance, waiting: list[Envelope], report: _Report
+) -> None:
     if errors := _held_back(selection, move, report):
         report.add(move, "would fail", errors)
         return
-    outcome = await rehearse(selection.app, move.key, instance, *move.event, time.time_ns() // 1_000_000)
+    with app_prints_aside():
+        outcome = await rehearse(selection.app, move.key, instance, *move.event, time.time_ns() // 1_000_000, waiting)
     if outcome.status is Status.CONSUMED:
         report.add(move, "would migrate", (), (instance, outcome))
     else:
@@ -155,7 +160,7 @@ def _held_back(selection: Selection, move: _Move, report: _Report) -> list[Probl
 
 async def _selected(
     log: KafkaLog, layout: Layout, selection: Selection, since: int | None
-) -> AsyncIterator[tuple[str, Instance, int]]:
+) -> AsyncIterator[tuple[Cache, str, Instance, int]]:
     wanted = selection.key
     numbers = {home_of(key.encode(), layout.partitions) for key in selection.keys} or range(layout.partitions)
     active = set()
@@ -170,7 +175,7 @@ async def _selected(
                 raise StateflowsError(f"there is no instance {wanted}")
             for key, instance, to in selection.among(cache):
                 if since is None or selection.root(key) in active:
-                    yield key, instance, to
+                    yield cache, key, instance, to
 
 
 async def _active_since(log: KafkaLog, layout: Layout, number: int, since: int) -> set[str]:

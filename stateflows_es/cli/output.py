@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 
 import msgspec
 from rich.console import Console
@@ -16,6 +16,11 @@ def print_json(value: object) -> None:
 def print_text(line: str) -> None:
     """Control characters are spelt out, since the line may hold text from any sender."""
     print("".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line), flush=True)
+
+
+def app_prints_aside() -> AbstractContextManager[object]:
+    """Around the app's own code, whose `print()` must not get among the results."""
+    return redirect_stdout(sys.stderr)
 
 
 def as_text(value: object) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stateflows_es.contracts.successors import Successors
 from stateflows_es.contracts.writers import UnknownFingerprint, Writers
-from stateflows_es.model.envelope import MAX_EVENT_BYTES, Envelope
+from stateflows_es.model.envelope import AVRO_FRAMES, MAX_EVENT_BYTES, Envelope
 from stateflows_es.model.keys import class_of
 from stateflows_es.runtime.payloads import Payloads
 from stateflows_es.wire.avro_json import BadAvro, avro_to_json
@@ -17,8 +17,8 @@ from stateflows_es.wire.records import size_of
 if TYPE_CHECKING:
     from stateflows_es.contracts.lookups import Lookups
 
-_SINGLE_OBJECT, _SINGLE_OBJECT_BYTES = b"\xc3\x01", 10
-_CONFLUENT, _CONFLUENT_BYTES = b"\x00", 5
+_SINGLE_OBJECT, _CONFLUENT = AVRO_FRAMES
+_SINGLE_OBJECT_BYTES, _CONFLUENT_BYTES = 10, 5
 # With this header Confluent's serializers write no frame, and the data's first bytes could pass for one.
 _ID_HEADER = "__value_schema_id"
 

@@ -11,6 +11,8 @@ from stateflows_es.model.errors import UsageError
 
 Headers = Sequence[tuple[str, bytes | None]]
 
+AVRO_FRAMES = b"\xc3\x01", b"\x00"
+"""How single-object encoding and Confluent's framing begin. No JSON does."""
 MAX_EVENT_BYTES = 1 << 20
 
 NO_IMPLICIT_INITIALIZATION = "NoImplicitInitialization"

@@ -8,7 +8,7 @@ a turn were running. When an embedded behavior's host leaves the state, that end
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -159,6 +159,10 @@ class Mailboxes:
 
     def runs_overtaker(self, key: str) -> bool:
         return self.by_key[key].runs_overtaker
+
+    def overtaken(self, key: str) -> Iterator[Envelope]:
+        if (mailbox := self.by_key.get(key)) is not None and mailbox.runs_overtaker:
+            yield from (self._event_at(key, index) for index in range(mailbox.next_parked - mailbox.first_parked))
 
     def send_back(self, key: str) -> None:
         """Instead of `finish`: the event that has overtaken the others takes its place behind them."""

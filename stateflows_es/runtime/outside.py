@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from concurrent.futures import Future
 from contextvars import copy_context
 from copy import copy
@@ -116,6 +116,9 @@ class Outside(Port):
     def held(self, key: str) -> Held | None:
         pause = self._mailboxes.pause_of(key)
         return pause.held if pause else None
+
+    def overtaken(self, key: str) -> Iterable[Envelope]:
+        return self._mailboxes.overtaken(key)
 
     def is_streaming(self, key: str) -> bool:
         return key in self.streaming

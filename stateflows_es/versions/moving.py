@@ -1,19 +1,21 @@
 """Chooses the instances that a migration moves, and tries an operator's event on a stored instance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from stateflows_es.app import App
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.behaviors.port import Port
-from stateflows_es.model.envelope import Arrival, Origin
+from stateflows_es.model.envelope import Arrival, Envelope, Origin
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.keys import Key, class_of, relative_of
 from stateflows_es.model.outcome import Instance, Outcome
 from stateflows_es.model.topics import Topic
+from stateflows_es.runtime import mailboxes
 from stateflows_es.runtime.ports import Cache
 from stateflows_es.versions.census import pinned_in
 from stateflows_es.wire.incoming import decode_event, encode_event
+from stateflows_es.wire.stored import decode_arrival
 
 _NOWHERE = Origin(Topic.EVENTS.value, "", 0)
 
@@ -72,15 +74,28 @@ class Selection:
 
 
 class _Rehearsal(Port):
-    def __init__(self, app: str) -> None:
+    def __init__(self, app: str, waiting: Sequence[Envelope]) -> None:
         self.app = app
+        self._waiting = waiting
+
+    def overtaken(self, key: str) -> Iterable[Envelope]:
+        return self._waiting
 
 
-async def rehearse(app: App, key: str, instance: Instance, name: str, data: bytes, now: int) -> Outcome:
+def waiting_in(cache: Cache, key: str) -> list[Envelope]:
+    """The events that a command would go ahead of."""
+    if not (cache.get(mailboxes.PAUSES + key) or cache.get(mailboxes.SUSPENSIONS + key)):
+        return []
+    return [decode_event(decode_arrival(value)) for _, value in cache.scan(f"{mailboxes.TABLE}{key}/")]
+
+
+async def rehearse(
+    app: App, key: str, instance: Instance, name: str, data: bytes, now: int, waiting: Sequence[Envelope] = ()
+) -> Outcome:
     """What a worker would make of this event. Nothing is written."""
     pipeline: Pipeline = app._pipelines[class_of(key)]
     envelope = decode_event(Arrival(_NOWHERE, 0, now, key.encode(), encode_event(name, data, {}), ()))
-    return await pipeline.run(instance, envelope, now, None, 0, _Rehearsal(app.name))
+    return await pipeline.run(instance, envelope, now, None, 0, _Rehearsal(app.name, waiting))
 
 
 def _is_meant(class_key: str, key: str | None, behavior: str | None) -> bool:

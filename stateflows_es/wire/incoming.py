@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stateflows_es.model import times
-from stateflows_es.model.envelope import OWN_TOPIC, TRACE_ATTRIBUTES, Arrival, Envelope, Origin
+from stateflows_es.model.envelope import AVRO_FRAMES, OWN_TOPIC, TRACE_ATTRIBUTES, Arrival, Envelope, Origin
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.events import BUILT_INS
 from stateflows_es.model.keys import canonical
@@ -138,7 +138,10 @@ def _read_structured(value: bytes | None, attributes: dict[str, str]) -> bytes |
     except RecursionError:
         raise UsageError("the value is nested too deeply") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise UsageError(f"the value is not a JSON object with a type: {error}") from None
+        hint = ". If it is Avro, add the headers ce_type and content-type: application/avro" * value.startswith(
+            AVRO_FRAMES
+        )
+        raise UsageError(f"the value is not a JSON object with a type: {error}{hint}") from None
     except binascii.Error as error:
         raise UsageError(f"data_base64 is not base64: {error}") from None
     return None if data is None else bytes(data)

@@ -55,6 +55,15 @@ async def test_the_usual_spellings_in_both_modes(host):
     assert await amounts(host) == [EXACT] * 9
 
 
+@pytest.mark.parametrize("headers", [{}, {"ce_type": "Charge"}])
+@pytest.mark.parametrize("value", [CHARGE, b"\x00\x00\x00\x00\x07" + CHARGE[10:]], ids=["single object", "Confluent"])
+async def test_avro_without_its_headers_is_told_which_it_lacks(host, headers, value):
+    await host.post_raw(TILL.key, value, headers=headers)
+    await host.settle()
+    [letter] = host.dead_letters()
+    assert "content-type: application/avro" in letter.error and ("ce_type" in letter.error) == (not headers)
+
+
 async def test_an_id_is_the_same_in_avro_and_json_and_a_crash_doubles_nothing(host):
     host.crash_before_commit()
     await post(host, TILL, "Charge", CHARGE, id="a")

@@ -5,6 +5,8 @@ from pydantic import BaseModel
 
 from stateflows_es import ChildFinalized, Event, Refused, Retry, StateMachine, Status
 from stateflows_es.model.events import Migrate
+from stateflows_es.testing import TestHost
+from tests.replay.support import differences
 from tests.versions.support import (
     HOUR,
     START,
@@ -329,3 +331,49 @@ async def test_a_child_that_only_one_version_has_is_started_or_stopped():
         assert (stored(host, child).version, stored(host, child).states) == (2, ("Busy",))
         await host.migrate(v3)
         assert (stored(host, child), stored(host, ONE).entries, host.dead_letters()) == (None, (), [])
+
+
+class StricterRemark(Event, name="strict.Remark"):
+    text: str
+    author: str
+
+
+class LooserRemark(Event, name="strict.Remark"):
+    text: str = ""
+
+
+@pytest.mark.parametrize("lost", [Retreat(), LooserRemark()], ids=["its type", "its data"])
+async def test_an_event_that_waits_in_a_paused_mailbox_and_would_be_lost_keeps_the_instance_back(lost):
+    v1, v2 = simple(), simple(2)
+    v1.only.on(type(lost), do=noting("taken"))
+    v2.only.on(StricterRemark, do=note_remark)
+    v2.migrate(v1)
+    async with hosting(v1, v2, start_on={"Order": 1}) as host:
+        handle, other = host.client[ONE], host.client[v1["2"]]
+        for each, event in (handle, lost), (other, Proceed()):  # No version takes the second.
+            await each.initialize()
+            await each.pause()
+            await each.post(Remark(text="first"))
+            await each.post(event)
+        assert await migrate(host, v1["2"]) == MIGRATED
+        assert "version 2 would not take a " in await migrate(host, ONE) and stored(host, ONE).version == 1
+        await handle.resume()
+        assert await migrate(host, ONE) == MIGRATED and host.data(v2["1"]).notes == ["first", "taken"]
+        assert await differences(host) == []
+
+
+async def test_an_upcaster_lets_an_instance_move_ahead_of_its_waiting_events():
+    v1, v2 = simple(), simple(2)
+    v1.only.on(Retreat, do=noting("taken"))
+    v2.migrate(v1)
+    app = shop(v1, v2, start_on={"Order": 1})
+    app.upcaster(Retreat, to=Remark)(lambda old: Remark(text="upcast"))
+    async with TestHost(app) as host:
+        handle = host.client[ONE]
+        await handle.initialize()
+        await handle.pause()
+        await handle.post(Retreat())
+        assert await migrate(host, ONE) == MIGRATED
+        await handle.resume()
+        await host.settle()
+        assert host.data(v2["1"]).notes == ["upcast"]
