@@ -75,10 +75,16 @@ class Worker:
 @asynccontextmanager
 async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
     require_writable(settings.state_dir)
-    async with open_log(settings, app.name) as log:
+    async with open_log(settings, app.name) as log, AsyncExitStack() as stack:
         layout = await log.layout()  # nothing is written to topics that are not this app's
         live, stored = partial(meet_workers, settings, layout), partial(restored_partitions, log, layout)
-        amendments, offer = await admit(app, await log.read_catalog(wait=True), live, stored)
+        judged = (await log.read_catalog(wait=True)).definitions
+        amendments, offer = await admit(app, log.catalog, live, stored)
+        # Code that is refused must not enter its lifespan, and code that cannot start must not be recorded as deployed.
+        services = await stack.enter_async_context(open_services(app))
+        payloads = await stack.enter_async_context(open_payloads(app, settings, log.catalog))
+        if (await log.read_catalog(wait=True)).definitions != judged:
+            amendments, offer = await admit(app, log.catalog, live, stored)
         layout = await begin_sources(log, app._sources)
         await write_catalog(log, amendments)
         versions = [f"{name} v{version}" for name, pipeline in app._pipelines.items() for version in pipeline.engines]
@@ -90,11 +96,7 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
             layout.prefix,
             layout.partitions,
         )
-        async with (
-            open_services(app) as services,
-            open_payloads(app, settings, log.catalog) as payloads,
-            join_group(settings, layout, offer) as group,
-        ):
+        async with join_group(settings, layout, offer) as group:
             known = Versions(offer, log.catalog, Comparer(app).additions_in, partial(log.read_catalog, wait=True))
             host = Host(
                 app._pipelines, settings, log, _system_clock, Pace(), services, app.name, app._sources,

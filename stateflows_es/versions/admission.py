@@ -30,6 +30,10 @@ _HOW_TO_CHANGE = (
     "Keep the version as it was, and make the change in a new one with a migration; for an event, add an upcaster. If "
     "no stored instance and no sender depends on it, run `stateflows versions accept`"
 )
+_KEEP_ONE = (
+    "If instances are on it, this code cannot start again once the last such worker has gone; `stateflows schemas "
+    "check` counts them"
+)
 
 
 class Admission(NamedTuple):
@@ -71,7 +75,9 @@ async def admit(
             (definition_key(*each.key), None) if _is_dropped(each, offer) else replace(each, vacant=True).entry
         )
     if left:
-        logger.warning("this worker lacks %s, whose events need one that has it", ", ".join(map(str, left)))
+        logger.warning(
+            "this worker lacks %s, whose events need one that has it. %s", ", ".join(map(str, left)), _KEEP_ONE
+        )
     return Admission(amendments, replace(offer, lacks=tuple(str(each) for each in left if each.data is not None)))
 
 

@@ -145,12 +145,22 @@ def _in_states(old: Description, new: Description) -> Iterator[str]:
     gone = tuple(f"{name}." for name in old.states if name not in new.states)
     for name in old.timers:
         if name not in new.timers and not name.startswith(gone):
-            yield f"the timer {name!r} is gone, and would fail where it is pending"
+            yield _lost_timer(name, old, new)
     regions = {(place.parent, place.region) for place in old.states.values()}
     for name, place in new.states.items():
         is_entered = place.initial and place.parent in old.states and name not in old.states
         if is_entered and (place.parent, place.region) not in regions:
             yield f"the state {place.parent} has a new region, whose {name} its instances have not entered"
+
+
+def _lost_timer(name: str, old: Description, new: Description) -> str:
+    state = tuple(f"{each}." for each in new.states if name.startswith(f"{each}."))
+    if not (gained := [repr(each) for each in new.timers if each.startswith(state) and each not in old.timers]):
+        return f"the timer {name!r} is gone, and would fail where it is pending"
+    return (
+        f"the timer {name!r} is gone or renamed, and would fail where it is pending; its state has gained "
+        f"{' and '.join(gained)}"
+    )
 
 
 def _where(place: Placement) -> str:

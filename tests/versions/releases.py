@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from stateflows_es import Entity, Event
-from tests.versions.support import Diary, Remark, shop, simple
+from tests.versions.support import Diary, Remark, Retreat, shop, simple
 
 
 class Counted(Diary):
@@ -15,6 +15,8 @@ v1, v2 = simple(), simple(2, "Begun", data=Counted)
 
 @v2.migrate(v1, states={v1.only: v2.only})
 def count_notes(old):
+    if "loud" in old.notes:
+        print("counting")
     if "poison" in old.notes:
         raise ValueError("it cannot be counted")
     return Counted(notes=old.notes, count=len(old.notes))
@@ -25,6 +27,12 @@ v2.state("Shut")
 old, both, new = shop(v1), shop(v1, v2), shop(v2)
 changed = shop(simple(state="Renamed"))
 pinned = shop(v1, v2, start_on={"Order": 1})
+
+# Only the first of these takes a retreat.
+wide, narrow = simple(), simple(2)
+wide.only.on(Retreat, to=wide.only)
+narrow.migrate(wide)
+narrowing = shop(wide, narrow, start_on={"Order": 1})
 
 
 class Comment(Event):

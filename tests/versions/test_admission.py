@@ -98,6 +98,19 @@ async def test_a_timer_and_an_embedded_behavior_count():
             await host.restart(shop(build(hosts=False)))
 
 
+async def test_a_second_timer_with_the_same_target_renames_the_first_and_the_refusal_shows_that():
+    def build(*hours):
+        machine = simple()
+        for count in hours:
+            machine.only.after(count * HOUR, to=machine.only)
+        return machine
+
+    gained = "its state has gained 'Open.after 1h -> Open' and 'Open.after 2h -> Open'"
+    async with hosting(build(1)) as host:
+        with pytest.raises(DefinitionError, match=f"'Open.after -> Open' is gone or renamed.*{gained}"):
+            await host.restart(shop(build(1, 2)))
+
+
 async def test_an_activitys_nodes_and_flows_count():
     def build(name, joined=True):
         activity = Activity("Depot")

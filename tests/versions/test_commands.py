@@ -3,6 +3,7 @@
 import asyncio
 import io
 import sys
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from unittest.mock import Mock
 
@@ -10,11 +11,12 @@ import pytest
 
 from stateflows_es import DefinitionError, Worker
 from stateflows_es.cli import interrupts, main
+from stateflows_es.model.errors import UsageError
 from stateflows_es.wire.journal import TURN
 from tests.support.stage import Finished
 from tests.versions import releases
 from tests.versions.releases import v1
-from tests.versions.support import Remark
+from tests.versions.support import Remark, Retreat, shop, simple
 
 
 @pytest.fixture
@@ -81,6 +83,54 @@ async def test_migrate_rehearses_asks_reports_failures_and_can_be_run_again(stag
             for line in (await stage.run("versions", "--json")).lines
         ]
         assert listed == [(1, 1, 1), (2, 2, 1)]
+
+
+async def test_a_dry_run_sees_the_waiting_event_that_would_keep_an_instance_back(stage):
+    stage.use(releases.narrowing, f"{releases.__name__}:narrowing")
+    async with stage.worker(), stage.client() as client:
+        await client[v1["a"]].initialize()
+        await client[v1["a"]].pause()
+        await client[v1["a"]].post(Retreat())
+    await stage.drain()
+    assert "version 2 would not take a Retreat that waits" in (await stage.run("migrate", "--dry-run", code=1)).out
+
+
+async def test_what_a_migration_prints_stays_out_of_a_dry_runs_results(stage):
+    await fill(stage, a="loud")
+    rehearsed = await stage.run("migrate", "--dry-run", "--json")
+    assert [line["result"] for line in rehearsed.lines] == ["would migrate"] and "counting" in rehearsed.err
+
+
+def with_a_field(lifespan):
+    return shop(simple(data=releases.Counted), lifespan=asynccontextmanager(lifespan))
+
+
+@pytest.mark.parametrize("fault", ["lifespan", "schema directory"])
+async def test_a_release_that_cannot_start_does_not_lock_the_earlier_one_out(stage, fault):
+    async def lifespan():
+        if fault == "lifespan":
+            raise ConnectionError("no database")
+        yield []
+
+    async with Worker(shop(simple())):
+        deployed = await stage.bounds("catalog")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STATEFLOWS_SCHEMA_DIR", str(stage.directory / "nowhere"))
+        with pytest.raises((ConnectionError, UsageError), match="no database" if fault == "lifespan" else "nowhere"):
+            await Worker(with_a_field(lifespan)).__aenter__()
+    assert await stage.bounds("catalog") == deployed
+    async with Worker(shop(simple())), stage.client() as client:
+        assert (await client[v1["a"]].send(Remark())).revision == 1
+
+
+async def test_what_is_deployed_while_a_lifespan_starts_is_judged_too(stage):
+    async def lifespan():
+        async with Worker(releases.changed):
+            pass
+        yield []
+
+    with pytest.raises(DefinitionError, match="the state Renamed is gone"):
+        await Worker(with_a_field(lifespan)).__aenter__()
 
 
 async def test_repair_shows_the_change_asks_and_names_the_operator_in_the_journal(stage, monkeypatch):
