@@ -61,7 +61,8 @@ def _describe(rebuilt: Rebuilt) -> Iterator[str]:
         yield f"Not finished: {rebuilt.waiting_for}. So far {rebuilt.prefix}.* has {written}."
         yield "To cut over, stop the producers, drain with `stateflows worker --until-idle`, and run this again."
         return
-    yield f"Rebuilt {counted(rebuilt.instances, 'instance')} from {written}. {rebuilt.changed:,} differ from before."
+    changed = f"{rebuilt.changed:,} differ{'s' * (rebuilt.changed == 1)} from before"
+    yield f"Rebuilt {counted(rebuilt.instances, 'instance')} from {written}. {changed}."
     yield (
         f"The {rebuilt.prefix}.* topics are ready, with {counted(rebuilt.partitions, 'partition')}. Start workers and "
         f"producers with STATEFLOWS_PREFIX={rebuilt.prefix}, and none on the old topics again."

@@ -18,10 +18,12 @@ import uvloop
 
 from stateflows_es.behaviors.services import Services
 from stateflows_es.cli.options import app_from
+from stateflows_es.cli.output import app_prints_aside
 from stateflows_es.hosting import open_services
 from stateflows_es.kafka.log import open_log
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.replay.differences import Difference, Groups
+from stateflows_es.replay.following import describe_cut
 from stateflows_es.replay.judge import Code
 from stateflows_es.replay.past import unknown_key
 from stateflows_es.replay.replaying import plan_replay, replay_partition
@@ -48,6 +50,8 @@ class Order:
 class Findings:
     groups: Groups = field(default_factory=Groups)
     tally: Tally = field(default_factory=Tally)
+    cuts: list[str] = field(default_factory=list)
+    """What retention has removed."""
 
     def note(self, difference: Difference, sink: Sink) -> None:
         self.groups.add(difference)
@@ -61,8 +65,9 @@ async def open_code(order: Order) -> AsyncIterator[Code]:
     # Turns make many short-lived objects and few cycles, and this process is ours to tune.
     gc.freeze()
     gc.set_threshold(50_000)
-    async with open_services(app) if order.with_services else nullcontext(Services()) as services:
-        yield Code(app, services, order.newest, patience=order.settings.turn_timeout)
+    with app_prints_aside():
+        async with open_services(app) if order.with_services else nullcontext(Services()) as services:
+            yield Code(app, services, order.newest, patience=order.settings.turn_timeout)
 
 
 async def replay_saved_file(order: Order, path: Path, sink: Sink) -> Findings:
@@ -80,6 +85,8 @@ async def replay_share(
     async with open_code(order) as given, open_log(order.settings, given.app.name) as log:
         layout, numbers, code = await plan_replay(log, given, key, partitions, is_partial=order.is_partial)
         for done, number in enumerate(numbers):
+            if order.is_partial and (cut := await describe_cut(log, layout, number)):
+                findings.cuts.append(cut)
 
             def show(share: float, done: int = done) -> None:
                 on_progress((done + share) / len(numbers))
@@ -130,6 +137,7 @@ def _run_pool(
     for share in shares:
         findings.groups.merge(share.result().groups)
         findings.tally.add(share.result().tally)
+        findings.cuts += share.result().cuts
     return findings
 
 

@@ -77,5 +77,8 @@ def _summarize(findings: Findings) -> Iterator[str]:
         yield f"Not run: {counted(tally.imposed, 'turn')} that the runtime decided, or with an inexact answer."
     if tally.baseless:
         yield f"Not run: {counted(tally.baseless, 'turn')} whose starting state is no longer there."
+    if cuts := findings.cuts:
+        others = f", and the start of {counted(len(cuts) - 1, 'other partition')}" * (len(cuts) > 1)
+        yield f"Not seen: {cuts[0]}{others}."
     for (class_key, version), turns in sorted(tally.gone.items()):
         yield f"Not run: {counted(turns, 'turn')} of {class_key} v{version}, which is removed or migrated away from."

@@ -17,7 +17,7 @@ from stateflows_es.cli.options import (
     name_of_app,
     settings_from,
 )
-from stateflows_es.cli.output import print_json, print_text, progress_bar
+from stateflows_es.cli.output import counted, print_json, print_text, progress_bar
 from stateflows_es.kafka.admin import DEFAULT_PARTITIONS, create_sources, create_topics, write_catalog
 from stateflows_es.kafka.log import KafkaLog, open_log
 from stateflows_es.kafka.topology import TopologyError
@@ -65,7 +65,7 @@ def create(
     if as_json:
         print_json({"prefix": layout.prefix, "partitions": layout.partitions})
     else:
-        print_text(f"The {layout.prefix}.* topics are ready, with {layout.partitions} partitions.")
+        print_text(f"The {layout.prefix}.* topics are ready, with {counted(layout.partitions, 'partition')}.")
     for name in layout.missing_sources:
         print(f"warning: {describe_missing_source(name)}", file=sys.stderr)
 

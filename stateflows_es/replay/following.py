@@ -19,6 +19,7 @@ from stateflows_es.wire.stored import decode_scheduled
 from stateflows_es.wire.turn_reader import decode_turn
 
 _FOLLOWED = (instances.TABLE, timers.TABLE)
+_PART_BYTES = 8 << 20
 _NO_SCHEDULES: dict[str, Scheduled | None] = {}
 
 
@@ -36,6 +37,16 @@ class Portion(NamedTuple):
     records: Iterator[Record]
     position: int
     end: int
+
+    def in_parts(self) -> Iterator[tuple[list[Record], int]]:
+        """Each with the position after it. A fetch is bounded only while it is compressed."""
+        part, size = [], 0
+        for record in self.records:
+            part.append(record)
+            if (size := size + len(record.value or b"")) >= _PART_BYTES:
+                yield part, record.offset + 1
+                part, size = [], 0
+        yield part, self.position
 
 
 async def describe_cut(log: Log, layout: Layout, partition: int) -> str:

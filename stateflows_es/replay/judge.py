@@ -35,7 +35,7 @@ class Code:
     newest: bool = False
     """Every turn runs on the newest version, whichever it had."""
     stranded: Set[tuple[str, int]] = frozenset()
-    """The versions that the app lacks although instances are on them. Their turns run on the newest too."""
+    """The versions that the app lacks although they are in use. Their turns run on the newest too, if there is one."""
     patience: float = 60
 
 

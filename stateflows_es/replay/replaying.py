@@ -18,6 +18,7 @@ from stateflows_es.replay.review import Review, Tally
 from stateflows_es.replay.scratch import open_scratch
 from stateflows_es.runtime.ports import Log
 from stateflows_es.versions.census import pinned_in
+from stateflows_es.versions.compatibility import described_in
 from stateflows_es.wire.records import home_of
 
 OnProgress = Callable[[float], None]
@@ -58,9 +59,11 @@ async def replay_partition(
 
 
 async def find_stranded(log: KafkaLog, layout: Layout, app: App, partitions: list[int]) -> frozenset[tuple[str, int]]:
-    """The versions that the app lacks although instances are on them. It reads no state if it lacks none."""
+    """The versions that the app lacks although they are in use. It reads no state if it lacks none."""
     has = {(class_key, version) for class_key, pipeline in app._pipelines.items() for version in pipeline.engines}
-    found: set[tuple[str, int]] = set()
+    # A behavior that is dropped whole may have no instance, as a stateless action has none, and still be sent events.
+    deployed = described_in(log.catalog).values()
+    found = {each.key for each in deployed if not (each.vacant or each.root or each.class_key in app._pipelines)}
     for partition in partitions if log.catalog.definitions.keys() - has else ():
         async with restored_copy(log, layout, partition) as (cache, _):
             found.update((class_of(key), instance.version) for key, instance in pinned_in(cache))

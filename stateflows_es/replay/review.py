@@ -133,6 +133,8 @@ def _read_ahead(entries: Iterable[_Entry]) -> Iterator[_Entry]:
         size += _ENTRY_BYTES
         if not isinstance(entry, Release):
             size += len(entry.before or b"") + len(entry.after or b"")
+        if isinstance(entry, Recorded):
+            size += len(entry.value)
         if size >= _AHEAD_BYTES:
             yield from ahead
             ahead, size = [], 0

@@ -75,6 +75,13 @@ async def test_letters_are_listed_with_no_worker_and_then_redriven_or_discarded(
     assert await shop.run("dead-letters", "list") == (0, "", "no open dead letters\n")
 
 
+async def test_a_misspelt_behavior_is_pointed_out_without_the_app_too(shop, monkeypatch):
+    await shop.drain()
+    monkeypatch.delenv("STATEFLOWS_APP")
+    wrong, right = await asyncio.gather(*(shop.run("dead-letters", "list", "--behavior", n) for n in ("Tlil", "Till")))
+    assert wrong.err == f"warning: no behavior 'Tlil' is deployed\n{right.err}" and "warning" not in right.err
+
+
 async def test_instances_are_paused_and_resumed(shop):
     till.is_down.clear()
     await shop.produce(pay(A, 1), pay(B, 1))

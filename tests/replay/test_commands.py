@@ -6,11 +6,11 @@ from decimal import Decimal
 
 import pytest
 
-from stateflows_es import StateflowsError, Status
+from stateflows_es import App, StateflowsError, Status
 from stateflows_es import replay as tools
 from stateflows_es.model.errors import UsageError
 from stateflows_es.wire.catalog import FORMAT, deployment_entry
-from tests.replay import tags
+from tests.replay import noisy, tags
 from tests.replay.on_kafka import ends, exported, last_images, moved_to, successor, tamper
 from tests.replay.tags import Tag, build, shelf
 from tests.support.waiting import until
@@ -48,6 +48,27 @@ async def test_replay_shows_groups_of_diffs_and_gates_with_its_exit_code(stage):
     (file := stage.directory / "saved.jsonl").write_text(saved.out)
     [line] = (await stage.run("replay", "-A", CHANGED, "--file", file, "--json", "-b", "127.0.0.1:1", code=1)).lines
     assert (line["key"], line["changes"]) == (A.key, [{"what": "data.total", "recorded": "0.10", "replayed": "0.20"}])
+
+
+async def test_the_apps_prints_stay_out_of_the_results_and_a_dropped_action_is_a_difference(stage):
+    stage.use(noisy.app, "tests.replay.noisy:app")
+    async with stage.client() as client:
+        await client[A].post(Tag(name="x", price=1))
+    await stage.drain()
+    command = "replay", "--json", "-A", "tests.replay.noisy:changed"
+    *replays, rebuilt = await asyncio.gather(
+        stage.run(*command, code=1),
+        stage.run(*command, "--processes", 2, code=1),
+        stage.run("rebuild", "--to", successor(stage).prefix, "--json"),
+    )
+    assert [[line["key"] for line in each.lines] for each in replays] == [[A.key]] * 2 and rebuilt.lines[0]["finished"]
+    assert all("importing" in each.err and "telling" in each.err for each in (*replays, rebuilt))
+
+    [difference] = await everything(tools.replay(noisy.without_mail))
+    assert difference.key == noisy.mail["1"].key and "the app has no behavior Action/Mail" in str(difference)
+    stage.use(noisy.without_mail, "tests.replay.noisy:without_mail")
+    await stage.drain()
+    assert await everything(tools.replay(noisy.without_mail)) == []
 
 
 @pytest.mark.acceptance
@@ -146,6 +167,7 @@ async def test_a_journal_that_retention_has_cut_is_named_by_each_command(bare_st
     assert partial.out.splitlines() == [
         "Replayed 1 turn: no difference.",
         "Not run: 1 turn whose starting state is no longer there.",
+        f"Not seen: {cause}[0].",
     ]
 
 
@@ -155,7 +177,13 @@ async def test_a_newer_format_is_named(stage):
     await stage.produce((record.key, b"\xc3\x01newer-schema"), topic="journal", partition=record.partition)
 
     async def assert_refused(message):
-        for doing in tools.history(tags.app, A), everything(tools.verify(tags.app)), everything(tools.replay(tags.app)):
+        for doing in (
+            tools.history(tags.app, A),
+            tools.state_at(tags.app, A, 2),
+            everything(tools.verify(tags.app)),
+            everything(tools.replay(tags.app)),
+            tools.rebuild(tags.app, successor(stage).prefix),
+        ):
             with pytest.raises(StateflowsError, match=message):
                 await doing
 
@@ -205,6 +233,11 @@ async def test_a_rebuild_takes_empty_topics_and_no_others(stage):
     before = await ends(used)
     refused = await stage.run("rebuild", "--to", used.prefix, code=1)
     assert f"not empty: {used.name('events')} holds records" in refused.err and await ends(used) == before
+    with moved_to(stage, foreign := successor(stage, "foreign")):
+        stage.use(App("other", [tags.define(1)]), "")
+        await stage.create(partitions=1)
+    with pytest.raises(StateflowsError, match="belong to the app 'other'"):
+        await tools.rebuild(tags.app, foreign.prefix)
     with pytest.raises(UsageError, match="a prefix other than"):
         await tools.rebuild(tags.app, stage.prefix)
     assert await tools.rebuild(build(2), empty.prefix) == tools.Rebuilt(empty.prefix, 1, 1, 0, None, 1, 1)

@@ -1,11 +1,11 @@
 """Timers race the events of the real log, so no two runs have the same journal. Each still replays as it was."""
 
+import sys
+
 import pytest
 
 from tests.fines.logs import COLUMNS, real_log
 from tests.replay import fines_lapsing
-
-CASES = 120_260
 
 
 @pytest.mark.acceptance
@@ -14,7 +14,7 @@ async def test_the_real_log_replays_without_a_difference_where_timers_raced_its_
     stage = bare_stage
     stage.use(fines_lapsing.app, "tests.replay.fines_lapsing:app")
     await stage.create(partitions=4)
-    log = real_log(stage.directory, CASES)  # Given a number, it puts the rows in the order of their dates.
+    log = real_log(stage.directory, sys.maxsize)  # Given a number, it puts the rows in the order of their dates.
     await stage.run("load", log.file, *COLUMNS)
     monkeypatch.setenv("PYTHONHASHSEED", "1")
     await stage.run("worker", "--until-idle")

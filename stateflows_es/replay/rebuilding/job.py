@@ -133,13 +133,13 @@ class _Job:
             follow = Follower(self._old, partition, recorded, keeps_all=True).follow
             async with open_resting_loop() as apart, aclosing(read_journal(self._source, self._old, partition)) as read:
                 async for portion in read:
-                    records = list(portion.records)
-                    rewriter.catch_up(follow(record for record in records if record.offset < done))
-                    await apart(rewriter.rewrite(follow(record for record in records if record.offset >= done)))
-                    if portion.position > done and rewriter.is_between_checkpoints:
-                        self._state.positions[partition] = portion.position
-                        self._state = self._state._replace(turns=rewriter.turns, accepted=consent.count)
-                        await self._target.commit(rebuild_entry(self._state))
+                    for records, position in portion.in_parts():
+                        rewriter.catch_up(follow(record for record in records if record.offset < done))
+                        await apart(rewriter.rewrite(follow(record for record in records if record.offset >= done)))
+                        if position > done and rewriter.is_between_checkpoints:
+                            self._state.positions[partition] = position
+                            self._state = self._state._replace(turns=rewriter.turns, accepted=consent.count)
+                            await self._target.commit(rebuild_entry(self._state))
                     on_progress(partition + portion.position / portion.end)
             read_to = Progress(recorded.get(progress.RECORD), self._old, partition)
             self._inputs += read_to.inputs

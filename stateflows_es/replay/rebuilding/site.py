@@ -53,6 +53,8 @@ async def _require_empty(log: KafkaLog, found: dict[Topic, topology.Found], fini
     prefix = log.prefix
     if finished is not None:
         raise TopologyError(f"the {prefix}.* topics are not empty: the rebuild from {finished.source}.* has finished")
+    if log.catalog.has_deployment and (owner := log.catalog.deployment.app) != log.app_name:
+        raise TopologyError(f"the {prefix}.* topics belong to the app {owner!r}. Give another prefix")
     for topic, described in found.items():
         ends = [(await log.bounds((topic, number)))[1] for number in range(described.facts.partitions)]
         if any(ends) and not (topic is Topic.CATALOG and log.catalog.has_deployment):

@@ -1,0 +1,27 @@
+"""An app that prints wherever it can, and sends to a stateless action that a later release drops."""
+
+from stateflows_es import Action, App, StateMachine
+from tests.replay.tags import Shelf, Tag
+
+print("importing")
+
+mail = Action("Mail", stateless=True)
+
+
+@mail.run
+def send_mail(ctx, event: Tag) -> None: ...
+
+
+def build(factor, *others):
+    shelf = StateMachine("Shelf", data=Shelf)
+
+    @shelf.state("Idle", initial=True).on(Tag)
+    def tell(ctx, event):
+        print("telling")
+        ctx.data.total += factor * event.price
+        ctx.send(mail["1"], event)
+
+    return App("tags", [shelf, *others])
+
+
+app, changed, without_mail = build(1, mail), build(2, mail), build(1)
