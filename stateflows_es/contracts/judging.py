@@ -23,9 +23,11 @@ from stateflows_es.versions.compatibility import (
 from stateflows_es.wire.avro_types import EventSchema
 from stateflows_es.wire.catalog import Catalog
 
+Level = Literal["incompatible", "warning"]
+
 
 class Finding(NamedTuple):
-    level: Literal["incompatible", "warning"]
+    level: Level
     format: Literal["json-schema", "avro"]
     message: str
 
@@ -47,7 +49,9 @@ def _gone(before: Mapping[Version, Description], after: Mapping[Version, Descrip
     return [old for version, old in sorted(before.items()) if version not in after and not old.vacant]
 
 
-def _in_definitions(before: Mapping[Version, Description], after: Mapping[Version, Description]) -> Iterator[Finding]:
+def _in_definitions(
+    before: Mapping[Version, Description], after: Mapping[Version, Description], if_gone: Level = "warning"
+) -> Iterator[Finding]:
     """Within a version these are the checks of a worker that starts. A new version is free to differ."""
     yield from (Finding("incompatible", "json-schema", change) for change in changes_to(before, after))
     yield from (Finding("warning", "json-schema", idle) for each in after.values() for idle in idle_upcasters(each))
@@ -57,7 +61,9 @@ def _in_definitions(before: Mapping[Version, Description], after: Mapping[Versio
     newest_before = {class_key: before[class_key, version] for class_key, version in sorted(before)}
     for class_key, old in newest_before.items():
         if (new := newest.get(class_key)) is None:
-            yield Finding("warning", "json-schema", f"{class_key} is gone, and its events will not run")
+            yield Finding(
+                "warning" if old.root else if_gone, "json-schema", f"{class_key} is gone, and its events will not run"
+            )
         elif new.version != old.version:
             for change in incompatibilities(Description(class_key, old.version, old.events), new):
                 yield Finding("warning", "json-schema", f"{change}, which matters to the senders of v{old.version}")
@@ -80,7 +86,7 @@ def judge_export(directory: Directory, app: App) -> list[Finding]:
         for each in _gone(exported, own)
         if each.data is not None
     ]
-    findings += _in_definitions(exported, own)
+    findings += _in_definitions(exported, own, if_gone="incompatible")
     for entry in entries:
         if entry.avro is not None:
             findings += _in_avro(entry, directory.avro(entry.avro), messages)

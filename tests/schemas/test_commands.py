@@ -157,6 +157,16 @@ def test_a_new_version_may_differ_and_the_senders_of_the_old_are_pointed_out(che
     assert "v1 is gone" in findings[0][2] and "v2: the event Pay.b is new and has no default" in findings[1][2]
 
 
+def test_a_renamed_behavior_is_incompatible_with_an_export(check):
+    def door(name):
+        machine = StateMachine(name)
+        machine.state("Open", initial=True).on(PAY, to=machine.final("Shut"))
+        return App("shop", [machine])
+
+    refused = [message for level, _, message in check(door("Door"), door("Gate"), code=1) if level == "incompatible"]
+    assert refused == ["StateMachine/Door is gone, and its events will not run"]
+
+
 def test_states_and_lost_events_are_judged_too(check):
     def door(name, *events):
         machine = StateMachine("Door")
