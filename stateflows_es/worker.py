@@ -25,7 +25,7 @@ from stateflows_es.runtime.ports import LogError
 from stateflows_es.runtime.versions import Versions
 from stateflows_es.settings import Settings
 from stateflows_es.versions.additions import Comparer
-from stateflows_es.versions.admission import admit
+from stateflows_es.versions.admission import admit, require_compatible
 from stateflows_es.watchdog import watch_for_blocking
 
 logger = logging.getLogger("stateflows")
@@ -77,14 +77,12 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
     require_writable(settings.state_dir)
     async with open_log(settings, app.name) as log, AsyncExitStack() as stack:
         layout = await log.layout()  # nothing is written to topics that are not this app's
-        live, stored = partial(meet_workers, settings, layout), partial(restored_partitions, log, layout)
-        judged = (await log.read_catalog(wait=True)).definitions
-        amendments, offer = await admit(app, log.catalog, live, stored)
-        # Code that is refused must not enter its lifespan, and code that cannot start must not be recorded as deployed.
+        require_compatible(app, await log.read_catalog(wait=True))
+        # These come before the admission, which records the code as deployed and may lock earlier code out.
         services = await stack.enter_async_context(open_services(app))
         payloads = await stack.enter_async_context(open_payloads(app, settings, log.catalog))
-        if (await log.read_catalog(wait=True)).definitions != judged:
-            amendments, offer = await admit(app, log.catalog, live, stored)
+        live, stored = partial(meet_workers, settings, layout), partial(restored_partitions, log, layout)
+        amendments, offer = await admit(app, await log.read_catalog(wait=True), live, stored)
         layout = await begin_sources(log, app._sources)
         await write_catalog(log, amendments)
         versions = [f"{name} v{version}" for name, pipeline in app._pipelines.items() for version in pipeline.engines]

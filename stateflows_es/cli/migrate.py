@@ -1,10 +1,11 @@
 """`stateflows migrate`."""
 
 import asyncio
+import sys
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, redirect_stdout
 from itertools import groupby
 from typing import Annotated, NamedTuple
 
@@ -13,7 +14,7 @@ import uvloop
 
 from stateflows_es.cli.changes import YesOption, ask, differences, say, view_of
 from stateflows_es.cli.options import AppOption, JsonOption, PrefixOption, ServersOption, app_from, settings_from
-from stateflows_es.cli.output import app_prints_aside, print_json, print_text, progress_bar
+from stateflows_es.cli.output import print_json, print_text, progress_bar
 from stateflows_es.client.channel import Channel, open_channel
 from stateflows_es.hosting import restored_partitions
 from stateflows_es.kafka.log import KafkaLog, open_log
@@ -144,7 +145,7 @@ async def _rehearse(
     if errors := _held_back(selection, move, report):
         report.add(move, "would fail", errors)
         return
-    with app_prints_aside():
+    with redirect_stdout(sys.stderr):  # for what a migration prints
         outcome = await rehearse(selection.app, move.key, instance, *move.event, time.time_ns() // 1_000_000, waiting)
     if outcome.status is Status.CONSUMED:
         report.add(move, "would migrate", (), (instance, outcome))

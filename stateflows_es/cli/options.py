@@ -13,7 +13,6 @@ from typing import Annotated, Any
 import typer
 
 from stateflows_es.app import App
-from stateflows_es.cli.output import app_prints_aside
 from stateflows_es.model.errors import StateflowsError, UsageError
 from stateflows_es.settings import Settings
 
@@ -60,8 +59,7 @@ def app_from(reference: str | None) -> App:
     if not reference:
         raise UsageError("no app is given: pass -A module:attribute or -A file.py:attribute, or set STATEFLOWS_APP")
     source, _, attribute = reference.partition(":")
-    with app_prints_aside():
-        module = _import(source)
+    module = _import(source)
     app = getattr(module, attribute or "app", None)
     if not isinstance(app, App):
         apps = [f"{source}:{name}" for name, value in vars(module).items() if isinstance(value, App)]

@@ -1,8 +1,10 @@
 """Results go to standard output. Progress goes to standard error, and only to a terminal."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from contextlib import contextmanager
+from typing import IO
 
 import msgspec
 from rich.console import Console
@@ -18,9 +20,17 @@ def print_text(line: str) -> None:
     print("".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line), flush=True)
 
 
-def app_prints_aside() -> AbstractContextManager[object]:
-    """Around the app's own code, whose `print()` must not get among the results."""
-    return redirect_stdout(sys.stderr)
+@contextmanager
+def app_prints_aside() -> Iterator[IO[bytes]]:
+    """Gives standard output, for results. Whatever else writes there, even a child process, reaches standard error."""
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "wb") as results:
+        os.dup2(2, 1)
+        try:
+            yield results
+        finally:
+            sys.stdout.flush()
+            os.dup2(results.fileno(), 1)
 
 
 def as_text(value: object) -> str:

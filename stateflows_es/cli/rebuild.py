@@ -8,7 +8,7 @@ import typer
 import uvloop
 
 from stateflows_es.cli.options import AppOption, JsonOption, PrefixOption, ServersOption, reference_to, settings_from
-from stateflows_es.cli.output import counted, print_json, print_text, progress_bar
+from stateflows_es.cli.output import app_prints_aside, counted, print_json, print_text, progress_bar
 from stateflows_es.cli.replay_runs import Order, open_code
 from stateflows_es.cli.replaying import NewestOption, ServicesOption
 from stateflows_es.kafka.log import open_log
@@ -46,7 +46,8 @@ def rebuild(
                 plan = Plan(to, partitions, replicas, accept_changes, as_recorded)
                 return await rebuild_deployment(log, code, plan, lambda done: show(done, 1))
 
-    rebuilt = uvloop.run(run())
+    with app_prints_aside():
+        rebuilt = uvloop.run(run())
     if as_json:
         print_json({"finished": rebuilt.waiting_for is None} | asdict(rebuilt))
     for line in () if as_json else _describe(rebuilt):

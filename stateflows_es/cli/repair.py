@@ -1,7 +1,9 @@
 """`stateflows repair`."""
 
 import getpass
+import sys
 import time
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import msgspec
@@ -19,7 +21,7 @@ from stateflows_es.cli.options import (
     app_from,
     settings_from,
 )
-from stateflows_es.cli.output import app_prints_aside, print_json, print_text
+from stateflows_es.cli.output import print_json, print_text
 from stateflows_es.client.channel import open_channel
 from stateflows_es.hosting import restored_partitions
 from stateflows_es.kafka.log import open_log
@@ -65,7 +67,7 @@ def repair(
         raise StateflowsError(f"nothing was changed: {key} is at revision {before.revision}, not {revision}")
     order = {"operator": operator or _user(), "reason": reason, "data": fields, "states": state or []}
     event = msgspec.json.encode(order | {"revision": before.revision})
-    with app_prints_aside():
+    with redirect_stdout(sys.stderr):  # for what the app prints
         outcome = uvloop.run(rehearse(loaded, key, before, _REPAIR, event, time.time_ns() // 1_000_000))
     if outcome.status is not Status.CONSUMED or outcome.instance is None:
         raise UsageError(f"nothing was changed: {'; '.join(map(str, outcome.errors))}")

@@ -18,7 +18,6 @@ import uvloop
 
 from stateflows_es.behaviors.services import Services
 from stateflows_es.cli.options import app_from
-from stateflows_es.cli.output import app_prints_aside
 from stateflows_es.hosting import open_services
 from stateflows_es.kafka.log import open_log
 from stateflows_es.model.errors import StateflowsError
@@ -65,9 +64,8 @@ async def open_code(order: Order) -> AsyncIterator[Code]:
     # Turns make many short-lived objects and few cycles, and this process is ours to tune.
     gc.freeze()
     gc.set_threshold(50_000)
-    with app_prints_aside():
-        async with open_services(app) if order.with_services else nullcontext(Services()) as services:
-            yield Code(app, services, order.newest, patience=order.settings.turn_timeout)
+    async with open_services(app) if order.with_services else nullcontext(Services()) as services:
+        yield Code(app, services, order.newest, patience=order.settings.turn_timeout)
 
 
 async def replay_saved_file(order: Order, path: Path, sink: Sink) -> Findings:

@@ -9,7 +9,7 @@ import typer
 import uvloop
 
 from stateflows_es.cli.options import AppOption, JsonOption, PrefixOption, ServersOption, reference_to, settings_from
-from stateflows_es.cli.output import counted, print_text, progress_bar
+from stateflows_es.cli.output import app_prints_aside, counted, print_text, progress_bar
 from stateflows_es.cli.replay_runs import Findings, Order, replay_saved_file, replay_share, share_out
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.keys import canonical
@@ -40,15 +40,14 @@ def replay(
     if file is not None and processes > 1:
         raise UsageError("--processes shares out partitions, and --file has none")
     order = Order(reference_to(app), settings_from(servers, prefix), key and canonical(key), newest, services, partial)
-    sink = sys.stdout.buffer if as_json else None
-    with progress_bar("Replaying", beside_results=as_json) as show:
+    with progress_bar("Replaying", beside_results=as_json) as show, app_prints_aside() as results:
+        sink = results if as_json else None
         if file is not None:
             findings = uvloop.run(replay_saved_file(order, file, sink))
         elif processes == 1 or key is not None:
             findings = uvloop.run(replay_share(order, None, sink, lambda done: show(done, 1)))
         else:
             findings = share_out(order, processes, sink, lambda done: show(done, 1))
-    sys.stdout.flush()
     for line in () if as_json else _describe_groups(findings):
         print_text(line)
     for line in _summarize(findings):

@@ -37,7 +37,10 @@ async def plan_replay(
         numbers = [home_of(key.encode(), layout.partitions)]
     if not is_partial:
         await require_whole(log, layout, numbers, "a replay would miss turns. To replay the rest, give --partial")
-    return layout, numbers, replace(code, stranded=await find_stranded(log, layout, code.app, numbers))
+    # A behavior that is dropped whole may have no instance, as a stateless action has none, and still be sent events.
+    roots = (each for each in described_in(log.catalog).values() if not (each.vacant or each.root))
+    dropped = {each.key for each in roots if each.class_key not in code.app._pipelines}
+    return layout, numbers, replace(code, stranded=dropped | await find_stranded(log, layout, code.app, numbers))
 
 
 async def replay_partition(
@@ -59,11 +62,9 @@ async def replay_partition(
 
 
 async def find_stranded(log: KafkaLog, layout: Layout, app: App, partitions: list[int]) -> frozenset[tuple[str, int]]:
-    """The versions that the app lacks although they are in use. It reads no state if it lacks none."""
+    """The versions that the app lacks although instances are on them. It reads no state if it lacks none."""
     has = {(class_key, version) for class_key, pipeline in app._pipelines.items() for version in pipeline.engines}
-    # A behavior that is dropped whole may have no instance, as a stateless action has none, and still be sent events.
-    deployed = described_in(log.catalog).values()
-    found = {each.key for each in deployed if not (each.vacant or each.root or each.class_key in app._pipelines)}
+    found: set[tuple[str, int]] = set()
     for partition in partitions if log.catalog.definitions.keys() - has else ():
         async with restored_copy(log, layout, partition) as (cache, _):
             found.update((class_of(key), instance.version) for key, instance in pinned_in(cache))

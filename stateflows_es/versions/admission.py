@@ -46,8 +46,7 @@ async def admit(
 ) -> Admission:
     """Raises `DefinitionError` if not. `live` and `partitions` are used only if the app lacks a deployed version."""
     own, deployed = describe_app(app), described_in(catalog)
-    if changes := list(changes_to(deployed, own)):
-        raise _refusal(app, "it changes a deployed version incompatibly", changes, _HOW_TO_CHANGE)
+    _refuse_changes(app, deployed, own)
     for warning in (warning for each in own.values() for warning in idle_upcasters(each)):
         logger.warning("%s", warning)
     amendments = [entry for entry in _succeeding(deployed, own) if entry not in catalog]
@@ -79,6 +78,16 @@ async def admit(
             "this worker lacks %s, whose events need one that has it. %s", ", ".join(map(str, left)), _KEEP_ONE
         )
     return Admission(amendments, replace(offer, lacks=tuple(str(each) for each in left if each.data is not None)))
+
+
+def require_compatible(app: App, catalog: Catalog) -> None:
+    """The part of `admit` that needs only the catalog, so that most refusals come before the lifespan starts."""
+    _refuse_changes(app, described_in(catalog), describe_app(app))
+
+
+def _refuse_changes(app: App, deployed: Mapping[Version, Description], own: Mapping[Version, Description]) -> None:
+    if changes := list(changes_to(deployed, own)):
+        raise _refusal(app, "it changes a deployed version incompatibly", changes, _HOW_TO_CHANGE)
 
 
 def changes_to(deployed: Mapping[Version, Description], own: Mapping[Version, Description]) -> Iterator[str]:

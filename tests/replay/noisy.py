@@ -1,9 +1,14 @@
 """An app that prints wherever it can, and sends to a stateless action that a later release drops."""
 
+import logging
+import sys
+
 from stateflows_es import Action, App, StateMachine
 from tests.replay.tags import Shelf, Tag
 
 print("importing")
+logger = logging.Logger("noisy")
+logger.addHandler(logging.StreamHandler(sys.stdout))
 
 mail = Action("Mail", stateless=True)
 
@@ -18,6 +23,7 @@ def build(factor, *others):
     @shelf.state("Idle", initial=True).on(Tag)
     def tell(ctx, event):
         print("telling")
+        logger.warning("logging")
         ctx.data.total += factor * event.price
         ctx.send(mail["1"], event)
 

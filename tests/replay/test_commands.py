@@ -54,7 +54,7 @@ async def test_the_apps_prints_stay_out_of_the_results_and_a_dropped_action_is_a
     stage.use(noisy.app, "tests.replay.noisy:app")
     async with stage.client() as client:
         await client[A].post(Tag(name="x", price=1))
-    await stage.drain()
+    assert (await stage.run("worker", "--until-idle")).out.split() == ["importing", "telling", "logging"]
     command = "replay", "--json", "-A", "tests.replay.noisy:changed"
     *replays, rebuilt = await asyncio.gather(
         stage.run(*command, code=1),
@@ -62,10 +62,11 @@ async def test_the_apps_prints_stay_out_of_the_results_and_a_dropped_action_is_a
         stage.run("rebuild", "--to", successor(stage).prefix, "--json"),
     )
     assert [[line["key"] for line in each.lines] for each in replays] == [[A.key]] * 2 and rebuilt.lines[0]["finished"]
-    assert all("importing" in each.err and "telling" in each.err for each in (*replays, rebuilt))
+    assert all({"importing", "telling", "logging"} <= set(each.err.split()) for each in (*replays, rebuilt))
 
     [difference] = await everything(tools.replay(noisy.without_mail))
     assert difference.key == noisy.mail["1"].key and "the app has no behavior Action/Mail" in str(difference)
+    assert (await tools.rebuild(noisy.without_mail, successor(stage, "mailless").prefix)).instances == 1
     stage.use(noisy.without_mail, "tests.replay.noisy:without_mail")
     await stage.drain()
     assert await everything(tools.replay(noisy.without_mail)) == []

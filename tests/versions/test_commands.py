@@ -133,6 +133,18 @@ async def test_what_is_deployed_while_a_lifespan_starts_is_judged_too(stage):
         await Worker(with_a_field(lifespan)).__aenter__()
 
 
+async def test_an_instance_that_starts_while_a_lifespan_does_keeps_its_version_deployed(stage):
+    @asynccontextmanager
+    async def lifespan():
+        async with Worker(releases.pinned), stage.client() as client:
+            await client[v1["a"]].initialize()
+        yield []
+
+    await stage.drain()
+    with pytest.raises(DefinitionError, match="v1 has 1 instance"):
+        await Worker(shop(releases.v2, lifespan=lifespan)).__aenter__()
+
+
 async def test_repair_shows_the_change_asks_and_names_the_operator_in_the_journal(stage, monkeypatch):
     await fill(stage, a="fine")
     command = "repair", v1["a"], "--data", '{"notes": []}', "--state", "Shut", "--reason", "ticket 7"
