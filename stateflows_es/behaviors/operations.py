@@ -79,13 +79,9 @@ class Operations:
             return lifecycle.refuse(instance, Status.INVALID, *problems_of(error))
         if isinstance(command, Migrate) and instance.version in (0, command.to):
             return Outcome(Status.NOT_CONSUMED, instance.revision)
-        if isinstance(command, Migrate) and command.to not in self._stages and not self._lineage:
-            outcome = lifecycle.refuse(instance, Status.REJECTED, problem(f"this worker has no version {command.to}"))
-            outcome.imposed = True
-            return outcome
-        if isinstance(command, Migrate) and (cause := self._would_lose(instance, envelope.key, command.to, port)):
+        if isinstance(command, Migrate) and (cause := self._obstacle(instance, envelope.key, command.to, port)):
             outcome = lifecycle.refuse(instance, Status.REJECTED, problem(cause))
-            outcome.imposed = True  # A replay has no mailbox.
+            outcome.imposed = True  # A replay has neither this worker nor the mailbox.
             return outcome
         turn = begin_turn(instance, envelope, command, now, None, port, self._hooks)
         turn.lineage = self._lineage
@@ -101,9 +97,10 @@ class Operations:
         turn.ended, outcome.tape, outcome.answers = True, turn.tape, turn.answers
         return outcome
 
-    def _would_lose(self, instance: Instance, key: str, target: int, port: Port) -> str:
+    def _obstacle(self, instance: Instance, key: str, target: int, port: Port) -> str:
+        """What keeps a migration from being tried, or nothing."""
         if target not in self._stages:
-            return ""
+            return "" if self._lineage else f"this worker has no version {target}"
         old, new = self._stages[instance.version].engine, self._stages[target].engine
         if (lost := first_lost(port.overtaken(key), old, new, self._hooks)) is None:
             return ""

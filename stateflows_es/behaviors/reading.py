@@ -9,7 +9,7 @@ from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.hooks import Hooks
 from stateflows_es.model import envelope as flags
 from stateflows_es.model import events
-from stateflows_es.model.envelope import AVRO_FRAMES, Envelope
+from stateflows_es.model.envelope import AVRO_FRAMES, Envelope, is_avro
 from stateflows_es.model.events import BUILT_INS, Event, defined_as
 from stateflows_es.model.outcome import problem
 from stateflows_es.model.statuses import Status
@@ -51,7 +51,7 @@ def read_event(
             return upcasting.read(envelope.data, engine.event_types.get(envelope.type), chains)
         event: Event = codec_of(event_type).from_wire(envelope.data)
     except ValidationError as error:
-        if _is_avro(envelope):
+        if is_avro(envelope.attributes):
             cause = f"this worker lacks the Avro schema of its data, which may be that of a later {envelope.type}"
             raise Unfit(Status.UNDELIVERED, problem(cause)) from None
         if envelope.data.startswith(AVRO_FRAMES):
@@ -61,8 +61,8 @@ def read_event(
     return event
 
 
-def failed_event(envelope: Envelope, engine: Engine, app_hooks: Hooks | None = None) -> Event:
-    chains = app_hooks.upcasters.chains(envelope.type, engine.event_types) if app_hooks else ()
+def failed_event(envelope: Envelope, engine: Engine, app_hooks: Hooks) -> Event:
+    chains = app_hooks.upcasters.chains(envelope.type, engine.event_types)
     try:
         return read_event(envelope, type_of(envelope, engine, chains), envelope.is_own, engine, chains)
     except Exception:  # the event's own model is what failed
@@ -83,9 +83,5 @@ def _takes(engine: Engine, envelope: Envelope, app_hooks: Hooks) -> bool:
     try:
         read_event(envelope, event_type, envelope.is_own, engine, chains)
     except Exception:
-        return _is_avro(envelope)  # Its data is not read until it runs.
+        return is_avro(envelope.attributes)  # Its data is not read until it runs.
     return True
-
-
-def _is_avro(envelope: Envelope) -> bool:
-    return "avro" in envelope.attributes.get("datacontenttype", "").partition(";")[0].lower()

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from stateflows_es.contracts.successors import Successors
 from stateflows_es.contracts.writers import UnknownFingerprint, Writers
-from stateflows_es.model.envelope import AVRO_FRAMES, MAX_EVENT_BYTES, Envelope
+from stateflows_es.model.envelope import AVRO_FRAMES, MAX_EVENT_BYTES, Envelope, is_avro
 from stateflows_es.model.keys import class_of
 from stateflows_es.runtime.payloads import Payloads
 from stateflows_es.wire.avro_json import BadAvro, avro_to_json
 from stateflows_es.wire.avro_types import BadSchema, EventSchema
-from stateflows_es.wire.incoming import JSON_HEADER, Undecodable, is_avro, with_json
+from stateflows_es.wire.incoming import JSON_HEADER, Undecodable, with_json
 from stateflows_es.wire.records import size_of
 
 if TYPE_CHECKING:

@@ -130,3 +130,12 @@ def check_headers(headers: Mapping[str, str], *reserved: str) -> Mapping[str, st
         if re.search(r"[\ud800-\udfff]", text):
             raise UsageError(f"the header {name} is not UTF-8")
     return headers
+
+
+def media_type(attributes: Mapping[str, str]) -> str:
+    return attributes.get("datacontenttype", "").partition(";")[0].lower()
+
+
+def is_avro(attributes: Mapping[str, str]) -> bool:
+    """Whether the data is still in Avro. Its media type has many spellings, and nothing else has that word."""
+    return "avro" in media_type(attributes)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from stateflows_es.behaviors import embedding, occurrences
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.model import events
-from stateflows_es.model.envelope import OWN_TOPIC, Envelope
+from stateflows_es.model.envelope import OWN_TOPIC, Envelope, is_avro
 from stateflows_es.model.events import wire_name
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.notifications import is_delivery
@@ -32,7 +32,7 @@ from stateflows_es.runtime.releases import RELEASES, SUSPEND, Releases
 from stateflows_es.runtime.streams.streams import Streams
 from stateflows_es.runtime.timers import OverLimit
 from stateflows_es.runtime.waits import Waits
-from stateflows_es.wire.incoming import Undecodable, is_avro
+from stateflows_es.wire.incoming import Undecodable
 
 logger = logging.getLogger("stateflows")
 

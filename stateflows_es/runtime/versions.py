@@ -5,12 +5,11 @@ from typing import Protocol
 
 from stateflows_es.behaviors import embedding
 from stateflows_es.behaviors.pipeline import Pipeline, starts_afresh
-from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.envelope import Envelope, is_avro
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.offers import Offer, event_ability, version_ability
 from stateflows_es.model.outcome import Instance
 from stateflows_es.wire.catalog import Catalog
-from stateflows_es.wire.incoming import is_avro
 
 
 def offer_of(pipelines: Mapping[str, Pipeline], lacks: Sequence[str] = ()) -> Offer:

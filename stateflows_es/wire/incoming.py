@@ -8,7 +8,16 @@ import msgspec
 from msgspec.structs import replace
 
 from stateflows_es.model import times
-from stateflows_es.model.envelope import AVRO_FRAMES, OWN_TOPIC, TRACE_ATTRIBUTES, Arrival, Envelope, Origin
+from stateflows_es.model.envelope import (
+    AVRO_FRAMES,
+    OWN_TOPIC,
+    TRACE_ATTRIBUTES,
+    Arrival,
+    Envelope,
+    Origin,
+    is_avro,
+    media_type,
+)
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.events import BUILT_INS
 from stateflows_es.model.keys import canonical
@@ -22,6 +31,7 @@ _ECHOED = ("type", "id", "source", "replyto", *TRACE_ATTRIBUTES)
 _NO_FIELDS = b"{}"
 _MARK = "sf_"
 _JSON = "application/json"
+_AVRO_HINT = ". If it is Avro, add the headers ce_type and content-type: application/avro"
 
 # Raw values keep every digit of the data for the event's own model to read.
 _read_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -82,19 +92,10 @@ def decode_event(arrival: Arrival) -> Envelope:
         raise Undecodable(str(error), attributes) from None
 
 
-def is_avro(attributes: Mapping[str, str]) -> bool:
-    """Whether the data is still in Avro. Its media type has many spellings, and nothing else has that word."""
-    return "avro" in _media_type(attributes)
-
-
 def with_json(envelope: Envelope, data: bytes) -> Envelope:
     """An Avro event as `decode_event` will give it from now on."""
     arrival = replace(envelope.arrival, headers=[*envelope.arrival.headers, (JSON_HEADER, data)])
     return replace(envelope, arrival=arrival, data=data, attributes={**envelope.attributes, "datacontenttype": _JSON})
-
-
-def _media_type(attributes: Mapping[str, str]) -> str:
-    return attributes.get("datacontenttype", "").partition(";")[0].lower()
 
 
 def _read_headers(arrival: Arrival, attributes: dict[str, str]) -> bool:
@@ -138,9 +139,7 @@ def _read_structured(value: bytes | None, attributes: dict[str, str]) -> bytes |
     except RecursionError:
         raise UsageError("the value is nested too deeply") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        hint = ". If it is Avro, add the headers ce_type and content-type: application/avro" * value.startswith(
-            AVRO_FRAMES
-        )
+        hint = _AVRO_HINT if value.startswith(AVRO_FRAMES) else ""
         raise UsageError(f"the value is not a JSON object with a type: {error}{hint}") from None
     except binascii.Error as error:
         raise UsageError(f"data_base64 is not base64: {error}") from None
@@ -176,7 +175,7 @@ def _with_attributes(arrival: Arrival, key: str, data: bytes, attributes: dict[s
 
 def _read_avro(arrival: Arrival, data: bytes, attributes: dict[str, str]) -> bytes:
     """Its JSON, if it has any yet."""
-    if "json" in _media_type(attributes):
+    if "json" in media_type(attributes):
         given = excerpt(attributes["datacontenttype"])
         raise UsageError(f"{given} is Avro's JSON encoding; send its binary encoding, or plain JSON")
     if converted := data if data is _NO_FIELDS else dict(arrival.headers).get(JSON_HEADER):

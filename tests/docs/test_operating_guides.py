@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import pty
 import re
 import runpy
 import shlex
@@ -13,7 +11,7 @@ import pytest
 
 from stateflows_es import Worker
 from tests.docs.test_examples import REFERENCE, blocks
-from tests.support.stage import COMMAND
+from tests.support.stage import answering
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.acceptance
@@ -44,11 +42,7 @@ async def deploy(stage, page, name, more=""):
 
 def typed(line):
     """At a terminal, where each question is answered with yes."""
-    ours, theirs = pty.openpty()
-    with os.fdopen(ours, "wb", 0) as keyboard, os.fdopen(theirs) as terminal:
-        keyboard.write(b"y\n")
-        command = [*COMMAND, *shlex.split(line, comments=True)[1:]]
-        ended = subprocess.run(command, stdin=terminal, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    ended = answering(b"y\n", *shlex.split(line, comments=True)[1:], stderr=subprocess.STDOUT)
     assert ended.returncode == 0, ended.stdout
     return re.sub(r"\[y/N\]: *", "[y/N]: y\n", ended.stdout)
 

@@ -1,15 +1,12 @@
 """The commands, on Kafka."""
 
 import asyncio
-import os
-import pty
-import subprocess
 
 import pytest
 
 from tests.letters import till
 from tests.support.cluster import values_of
-from tests.support.stage import COMMAND, REPOSITORY
+from tests.support.stage import answering
 from tests.support.waiting import until
 
 A, B, C = (till.till[name].key for name in "abc")
@@ -29,13 +26,6 @@ def pay(key, cents, **attributes):
 
 async def payments(stage):
     return {name: line["data"]["paid"] for name, line in (await stage.export()).items()}
-
-
-def answering(answer, *arguments):
-    ours, theirs = pty.openpty()
-    with os.fdopen(ours, "wb", 0) as keyboard, os.fdopen(theirs) as terminal:
-        keyboard.write(answer)
-        return subprocess.run([*COMMAND, *arguments], cwd=REPOSITORY, stdin=terminal, capture_output=True, text=True)
 
 
 async def test_letters_are_listed_with_no_worker_and_then_redriven_or_discarded(shop):

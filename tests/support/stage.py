@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import pty
 import shutil
 import subprocess
 import sys
@@ -21,6 +23,15 @@ from tests.support.cluster import Cluster
 
 REPOSITORY = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-m", "stateflows_es")
+
+
+def answering(answer, *arguments, stderr=subprocess.PIPE):
+    """Runs a command at a terminal on which the answer has been typed."""
+    ours, theirs = pty.openpty()
+    with os.fdopen(ours, "wb", 0) as keyboard, os.fdopen(theirs) as terminal:
+        keyboard.write(answer)
+        command = [*COMMAND, *arguments]
+        return subprocess.run(command, cwd=REPOSITORY, stdin=terminal, stdout=subprocess.PIPE, stderr=stderr, text=True)
 
 
 def event(instance, type_name, data=None, **attributes):
