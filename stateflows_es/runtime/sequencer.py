@@ -179,6 +179,7 @@ class Sequencer:
         if self.fetches and self.congested_since is None:
             fetch = self.fetches.popleft()
             (self._read if self._may_read(fetch.source) else self.fetches.append)(fetch)
+            self._relieve_congestion()  # This may have filled the mailboxes, and no further slice need follow.
 
     def _ring(self) -> None:
         until = self._clock() + _SLICE_MS

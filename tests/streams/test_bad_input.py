@@ -243,12 +243,31 @@ async def test_a_producer_faster_than_the_graph_waits_outside_memory_and_nothing
             await handle.feed(items(n, size=10_000))
             await asyncio.sleep(0)
         await host.client[line.activity["2"]].status()
+        await until(lambda: partition._sequencer.congested_since is None)  # Full mailboxes get a moment to drain.
         assert stream_of(host, line.one).backlog.stored.total() == 4
         assert partition._mailboxes._bytes < 200_000
         line.release()
         await host.settle()
         assert (output(host), letters(host)) == (list(range(300)), [])
         assert max(held_bytes) < 200_000 and desks.stored(host) <= {"instance", "receipt", "expiry", "retained"}
+
+
+async def test_the_last_event_that_is_read_leaves_memory_too_if_it_overfills_the_mailboxes(monkeypatch):
+    monkeypatch.setattr(mailboxes, "MAX_BYTES", 200_000)
+    monkeypatch.setattr("stateflows_es.runtime.sequencer._CONGESTION", 0.001)
+    line = Line(max_queued_stream_events=4)
+    async with line.host() as host:
+        handle = await line.hold(host)
+        partition = partition_of(host)
+        for n in range(1, 7):
+            await handle.feed(items(n))
+        await host.client[line.activity["2"]].status()
+        await handle.feed(items(7, size=250_000))
+        await until(lambda: "parked" in desks.stored(host))
+        assert partition._mailboxes._bytes < 200_000
+        line.release()
+        await host.settle()
+        assert (output(host), letters(host)) == (list(range(8)), [])
 
 
 @pytest.mark.parametrize(("limit", "value"), [("_OUTPUTS", 20), ("_OUTPUT_BYTES", 20_000)])
