@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     prefix: str | None = None
     prefixes: Annotated[dict[str, str], NoDecode] = {}
     state_dir: Path = Field(default_factory=_default_state_dir)
+    database_url: SecretStr | None = None
     send_timeout: float = Field(30, gt=0, le=_TEN_YEARS)
     call_timeout: float = Field(30, gt=0, le=_TEN_YEARS)
     join_timeout: float = Field(30, gt=0, le=_TEN_YEARS)
@@ -74,6 +75,13 @@ class Settings(BaseSettings):
         if not (isinstance(given, dict) and all(map(is_prefix, (*given, *given.values())))):
             raise ValueError(f"it must be APP=PREFIX,APP=PREFIX, each name {PREFIX_RULE}")
         return given
+
+    @field_validator("database_url")
+    @classmethod
+    def _check_database(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None and not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+            raise ValueError("it must look like postgresql://user:password@host:5432/database")
+        return url
 
     @field_validator("schema_registry_url")
     @classmethod

@@ -49,6 +49,25 @@ def broker(tmp_path_factory):
         broker.stop(wipe=True)
 
 
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    from stateflows_es.local.postgres import Postgres
+
+    server = Postgres(tmp_path_factory.mktemp("postgres"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop(wipe=True)
+
+
+@pytest.fixture
+def database(postgres, monkeypatch):
+    """Sets the URL of the shared server. Each prefix has a schema of its own there."""
+    monkeypatch.setenv("STATEFLOWS_DATABASE_URL", postgres.url())
+    return postgres.url()
+
+
 @pytest.fixture
 async def bare_stage(broker, tmp_path, monkeypatch):
     """A prefix of its own, with no topics yet."""
