@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stateflows_es.local.broker import DEFAULT_PORT, default_broker
-from stateflows_es.local.errors import LocalKafkaError
+from stateflows_es.local.errors import LocalServiceError
 
 commands = typer.Typer(help="Run Apache Kafka on this machine, for development.", no_args_is_help=True)
 
@@ -33,7 +33,7 @@ def env(as_json: AsJson = False) -> None:
     """Print the setting that points other commands at this Kafka, for a shell to eval."""
     address = default_broker().address()
     if address is None:
-        raise LocalKafkaError("Local Kafka is not running. Start it with `stateflows local up`.")
+        raise LocalServiceError("Local Kafka is not running. Start it with `stateflows local up`.")
     if as_json:
         _print_json(address)
     else:

@@ -1,1 +1,1 @@
-"""Real Apache Kafka on this machine, for development and tests."""
+"""Real Apache Kafka and PostgreSQL on this machine, for development and tests."""

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,14 +19,13 @@ from stateflows_es.local.configuration import (
 )
 from stateflows_es.local.crash_recovery import CrashRecovery
 from stateflows_es.local.daemon import Daemon
-from stateflows_es.local.errors import LocalKafkaError, explaining_os_errors, failure
+from stateflows_es.local.errors import LocalServiceError, explaining_os_errors, failure
 from stateflows_es.local.jars import kafka_classpath
 from stateflows_es.local.java import java_home
 from stateflows_es.local.locks import exclusive
-from stateflows_es.local.ports import LOOPBACK, choose_ports
+from stateflows_es.local.ports import ATTEMPTS_TO_BIND, LOOPBACK, check_port, choose_ports
 from stateflows_es.local.progress import step
 from stateflows_es.local.readiness import is_ready
-from stateflows_es.model.errors import UsageError
 
 DEFAULT_PORT = 9092
 
@@ -36,9 +34,6 @@ _QUICK_TO_START = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 _FAST_ONCE_WARM = ("-Xmx1g", "-XX:+UseG1GC")
 # Options meant for the user's own programs could open a JMX or debugger port on every interface.
 _AMBIENT_JAVA_OPTIONS = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
-_ATTEMPTS_TO_BIND = 5
-_SECONDS_TO_START = 120.0
-_POLL_SECONDS = 0.05
 
 
 class Broker:
@@ -57,8 +52,7 @@ class Broker:
         properties: Mapping[str, str] = {},
         fast: bool = False,
     ) -> None:
-        if port is not None and not 0 < port < 65_536:
-            raise UsageError(f"A port is a number from 1 to 65535, not {port}.")
+        check_port(port)
         check_properties(properties)
         self.directory = directory.resolve()
         self.preferred_port = port
@@ -116,7 +110,7 @@ class Broker:
 
     def _launch(self, java: list[str], lock: int) -> None:
         preferred = [port for port in (self.preferred_port, configured_port(self._configuration)) if port]
-        for _ in range(_ATTEMPTS_TO_BIND):
+        for _ in range(ATTEMPTS_TO_BIND):
             write_configuration(self._configuration, choose_ports(preferred), self._properties)
             if not self._identity.exists():
                 self._format(java, lock)
@@ -154,26 +148,18 @@ class Broker:
             raise
 
     def _becomes_ready(self) -> bool:
-        """Wait until the broker is ready (True) or has ended (False)."""
         port, cluster_id = self._port(), self._cluster_id()
-        deadline = time.monotonic() + _SECONDS_TO_START
-        while self._daemon.is_running():
-            if is_ready(port, cluster_id):
-                return True
-            if time.monotonic() > deadline:
-                raise failure(f"Kafka was not ready after {_SECONDS_TO_START:.0f} s", self.log)
-            time.sleep(_POLL_SECONDS)
-        return False
+        return self._daemon.becomes_ready("Kafka", lambda: is_ready(port, cluster_id))
 
     def _port(self) -> int:
         if port := configured_port(self._configuration):
             return port
-        raise LocalKafkaError(f"Kafka is running, but {self._configuration} is damaged. Stop it and start again.")
+        raise LocalServiceError(f"Kafka is running, but {self._configuration} is damaged. Stop it and start again.")
 
     def _cluster_id(self) -> str:
         if match := re.search(r"^cluster\.id=(.+)", self._identity.read_text(), re.MULTILINE):
             return match[1]
-        raise LocalKafkaError(f"{self._identity} is damaged. Wipe the data and start again.")
+        raise LocalServiceError(f"{self._identity} is damaged. Wipe the data and start again.")
 
     def _delete_data(self) -> None:
         data, discarded = self.directory / DATA_DIRECTORY, self.directory / f"{DATA_DIRECTORY}.discarded"

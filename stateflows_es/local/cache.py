@@ -1,4 +1,4 @@
-"""The user cache, where each download is made once and shared by all brokers."""
+"""The user cache, where each download is made once and shared by all servers."""
 
 import os
 import re
@@ -11,6 +11,9 @@ from pathlib import Path
 from stateflows_es.local.errors import failure
 from stateflows_es.local.locks import exclusive
 from stateflows_es.local.progress import step
+
+# What root fetches, another user may have to run.
+_READABLE_BY_ALL = 0o022
 
 
 def cache_directory() -> Path:
@@ -43,6 +46,7 @@ class Download:
                 errors="replace",
                 # If we are killed, the next attempt must wait until this program stops writing.
                 pass_fds=[self.lock],
+                umask=_READABLE_BY_ALL,
             ) as program,
         ):
             assert program.stdout is not None
@@ -58,9 +62,9 @@ class Download:
                 raise failure(f"Could not fetch {self.what}", log_path)
 
 
-def fetch_once(name: str, what: str, fill: Callable[[Download], None]) -> Path:
+def fetch_once(name: str, what: str, fill: Callable[[Download], None], downloads: Path | None = None) -> Path:
     """Return a directory of the cache, having `fill` it unless an earlier call did so to the end."""
-    directory = cache_directory() / "downloads" / name
+    directory = (downloads or cache_directory() / "downloads") / name
     # A marker and not a rename, because conda packages cannot be moved once installed.
     complete = directory / ".complete"
     if complete.exists():
@@ -70,6 +74,7 @@ def fetch_once(name: str, what: str, fill: Callable[[Download], None]) -> Path:
             if directory.exists():
                 shutil.rmtree(directory)
             directory.mkdir()
+            directory.chmod(0o777 & ~_READABLE_BY_ALL)
             fill(Download(what, directory, lock))
             complete.touch()
     return directory

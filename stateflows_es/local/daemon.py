@@ -9,19 +9,22 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from stateflows_es.local.errors import LocalKafkaError
+from stateflows_es.local.account import Account
+from stateflows_es.local.errors import LocalServiceError, failure
 from stateflows_es.local.locks import exclusive, is_held
 
 # The shell ends at once: the caller has no child to reap, and the pid is recorded even if the caller dies.
-_DETACH = 'pid_file=$1; shift; "$@" & echo $! >"$pid_file"'
+_DETACH = '"$@" >&2 & echo $!'
+_SECONDS_TO_START = 120.0
 _SECONDS_TO_END = 30.0
 _SECONDS_UNNAMED = 1.0
 _POLL_SECONDS = 0.02
+_READINESS_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,23 +43,36 @@ class Daemon:
         # A container that shares the directory sees the lock, but has other processes under the same numbers.
         return int(recorded) if recorded.isdigit() and self.signature in _command_line(recorded) else None
 
-    def spawn(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+    def spawn(self, command: Sequence[str], env: Mapping[str, str], account: Account | None = None) -> None:
+        place: Account = account or {"cwd": str(self.pid_file.parent)}
         with exclusive(self.pid_file, waiting_for="the pid file") as lock, self.log.open("w") as log:
+            os.ftruncate(lock, 0)
             subprocess.run(
-                ["/bin/sh", "-c", _DETACH, "sh", self.pid_file, *command],
-                cwd=self.pid_file.parent,
+                ["/bin/sh", "-c", _DETACH, "sh", *command],
                 env=env,
                 stdin=subprocess.DEVNULL,
-                stdout=log,
+                stdout=lock,
                 stderr=log,
                 pass_fds=[lock],
                 start_new_session=True,
                 check=True,
+                **place,
             )
 
-    def stop(self) -> None:
+    def becomes_ready(self, name: str, is_ready: Callable[[], bool]) -> bool:
+        """Wait until the process is ready (True) or has ended (False)."""
+        deadline = time.monotonic() + _SECONDS_TO_START
+        while self.is_running():
+            if is_ready():
+                return True
+            if time.monotonic() > deadline:
+                raise failure(f"{name} was not ready after {_SECONDS_TO_START:.0f} s", self.log)
+            time.sleep(_READINESS_POLL_SECONDS)
+        return False
+
+    def stop(self, request: signal.Signals = signal.SIGTERM) -> None:
         """Ask the process to end, and kill it if it does not."""
-        self._end_with(signal.SIGTERM, signal.SIGKILL)
+        self._end_with(request, signal.SIGKILL)
 
     def kill(self) -> None:
         self._end_with(signal.SIGKILL)
@@ -69,7 +85,7 @@ class Daemon:
                     os.kill(pid, signal_number)
             if self._ends_within(_SECONDS_TO_END if pid else 0):
                 return
-        raise LocalKafkaError(
+        raise LocalServiceError(
             f"Could not stop the process that holds {self.pid_file}. Was it started in another container?"
         )
 

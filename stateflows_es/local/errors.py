@@ -1,4 +1,4 @@
-"""Failures of the local broker, worded for the user."""
+"""Failures of the local services, worded for the user."""
 
 import re
 from collections.abc import Iterator
@@ -7,22 +7,23 @@ from pathlib import Path
 
 from stateflows_es.model.errors import StateflowsError
 
-# From the most telling to the least: Maven's or pip's verdict, then a Java or Python exception.
+# From the most telling to the least: Maven's or pip's verdict, PostgreSQL's, then a Java or Python exception.
 _CAUSES = (
     re.compile(r"^\[ERROR\] (.*(?:[Ff]ailed to|could not be|Non-\w+able).*)", re.MULTILINE),
     re.compile(r"^ERROR: (.+)", re.MULTILINE),
+    re.compile(r"(?:\] FATAL: |\] PANIC: |^initdb: error:|^postgres:) (.+)", re.MULTILINE),
     re.compile(r'^(?:Caused by: |Exception in thread "\w+" )?[\w.$]*?(\w*(?:Exception|Error): .+)', re.MULTILINE),
     re.compile(r"^(Error\b.+(?:\n.+)?)", re.MULTILINE),
 )
 
 
-class LocalKafkaError(StateflowsError):
-    """Kafka, or something it needs, could not be fetched, started or stopped."""
+class LocalServiceError(StateflowsError):
+    """Kafka, PostgreSQL or something they need could not be fetched, started or stopped."""
 
 
-def failure(summary: str, log: Path) -> LocalKafkaError:
+def failure(summary: str, log: Path) -> LocalServiceError:
     """An error of one line that gives the cause found in a program's output."""
-    return LocalKafkaError(f"{summary}: {_cause(log.read_text(errors='replace'))} (see {log})")
+    return LocalServiceError(f"{summary}: {_cause(log.read_text(errors='replace'))} (see {log})")
 
 
 def _cause(output: str) -> str:
@@ -39,4 +40,4 @@ def explaining_os_errors(summary: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise LocalKafkaError(f"{summary}: {error}") from error
+        raise LocalServiceError(f"{summary}: {error}") from error

@@ -68,4 +68,5 @@ def _installed_maven(java_home: Path) -> Path | None:
 
 def _fetched_maven() -> Path:
     # Its one dependency is Java, which we have by now.
-    return fetch_from_conda_forge("maven", "Maven", "maven >=3.6,<4", with_dependencies=False) / "bin" / "mvn"
+    prefix = fetch_from_conda_forge("maven", "Maven", "maven >=3.6,<4", with_dependencies=False, instead="Maven")
+    return prefix / "bin" / "mvn"

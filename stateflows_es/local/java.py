@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from stateflows_es.local.conda import fetch_from_conda_forge
-from stateflows_es.local.errors import LocalKafkaError
+from stateflows_es.local.errors import LocalServiceError
 
 _OLDEST_VERSION = 17
 
@@ -26,10 +26,12 @@ def installed_java_home() -> Path | None:
 
 
 def _fetched_java_home() -> Path:
-    prefix = fetch_from_conda_forge("java", "Java", "openjdk >=17,<22", with_dependencies=True)
+    prefix = fetch_from_conda_forge(
+        "java", "Java", "openjdk >=17,<22", with_dependencies=True, instead=f"Java {_OLDEST_VERSION} or later and Maven"
+    )
     if home := _home_if_usable(prefix / "bin" / "java"):
         return home
-    raise LocalKafkaError(f"The Java in {prefix} does not run here. Install Java {_OLDEST_VERSION} or later.")
+    raise LocalServiceError(f"The Java in {prefix} does not run here. Install Java {_OLDEST_VERSION} or later.")
 
 
 def _home_if_usable(program: str | Path) -> Path | None:
