@@ -5,20 +5,14 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import aclosing
 from enum import StrEnum
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import typer
 import uvloop
 
-from stateflows_es.app import App
-from stateflows_es.behaviors.activities.activity import Activity
-from stateflows_es.behaviors.activities.engine import ActivityEngine
-from stateflows_es.behaviors.activities.graph import Graph
-from stateflows_es.behaviors.machines.blueprint import Blueprint
-from stateflows_es.behaviors.machines.engine import MachineEngine
-from stateflows_es.behaviors.machines.machine import StateMachine
 from stateflows_es.cli.options import AppOption, JsonOption, PrefixOption, ServersOption, app_from, settings_from
 from stateflows_es.cli.output import print_json
+from stateflows_es.diagrams.definitions import Name, definitions_of
 from stateflows_es.diagrams.mermaid import to_mermaid
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.diagrams.plantuml import to_plantuml
@@ -28,15 +22,6 @@ from stateflows_es.model.keys import Key, class_key
 from stateflows_es.replay.export import export_partition
 from stateflows_es.settings import Settings
 from stateflows_es.wire.records import home_of
-
-
-class Name(NamedTuple):
-    kind: str
-    name: str
-
-
-Definitions = dict[Name, dict[int, Blueprint | Graph]]
-"""By name and version."""
 
 
 class Format(StrEnum):
@@ -61,7 +46,8 @@ def diagram(
 ) -> None:
     """Print a state machine's or an activity's diagram. Given an instance's key, mark what is active."""
     loaded = app_from(app)
-    definitions = _definitions_of(loaded)
+    if not (definitions := definitions_of(loaded)):
+        raise UsageError(f"the app {loaded.name} has no state machine or activity to draw")
     chosen, key = _choose(definitions, subject)
     name, versions, instance = chosen.name, definitions[chosen], {}
     listed = ", ".join(map(str, sorted(versions)))
@@ -85,19 +71,6 @@ def diagram(
     else:
         sys.stdout.buffer.write(f"{text}\n".encode())
     sys.stdout.flush()  # a full disk must fail the command
-
-
-def _definitions_of(app: App) -> Definitions:
-    definitions: Definitions = {}
-    for pipeline in app._pipelines.values():
-        for version, engine in pipeline.engines.items():
-            if isinstance(engine, MachineEngine):
-                definitions.setdefault(Name(StateMachine.kind, engine._machine.name), {})[version] = engine._machine
-            elif isinstance(engine, ActivityEngine):
-                definitions.setdefault(Name(Activity.kind, engine.name), {})[version] = engine.graph
-    if not definitions:
-        raise UsageError(f"the app {app.name} has no state machine or activity to draw")
-    return definitions
 
 
 def _choose(names: Collection[Name], subject: str | None) -> tuple[Name, str | None]:

@@ -22,16 +22,16 @@ from stateflows_es.cli.options import (
     name_of_app,
     settings_from,
 )
-from stateflows_es.cli.orders import Spool, YesOption, confirm, for_each, open_spool, order, reasons_in
+from stateflows_es.cli.orders import Spool, YesOption, confirm, for_each, open_spool, order
 from stateflows_es.cli.output import print_json, print_text
 from stateflows_es.cli.selection import AllOption, BehaviorOption, KeyArgument, Selection, VersionOption
 from stateflows_es.client.channel import Channel, open_channel
-from stateflows_es.model import events
+from stateflows_es.client.letters import Fate, discard_event, redrive_event
 from stateflows_es.model.errors import StateflowsError, UsageError, excerpt
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
 from stateflows_es.replay.letters import OpenEvent, open_events
 from stateflows_es.replay.paused import is_known
-from stateflows_es.runtime.letters.commands import DiscardLetter, Redrive
+from stateflows_es.runtime.letters.commands import Redrive
 from stateflows_es.settings import Settings
 
 commands = typer.Typer(help="Events that could not be run.", no_args_is_help=True, rich_markup_mode=None)
@@ -153,9 +153,7 @@ def discard(
     _carry_out(search, "" if yes else "would never run", _discard, as_json)
 
 
-_Result = tuple[bool, str, str]
-"""Whether it has succeeded, what has become of the event, and any details."""
-_Action = Callable[[Channel, OpenEvent], Awaitable[_Result]]
+_Action = Callable[[Channel, OpenEvent], Awaitable[Fate]]
 
 
 def _carry_out(search: _Search, warning: str, action: _Action, as_json: bool) -> None:
@@ -183,27 +181,15 @@ def _carry_out(search: _Search, warning: str, action: _Action, as_json: bool) ->
             raise typer.Exit(1)
 
 
-async def _redrive(channel: Channel, event: OpenEvent, *, force: bool, out_of_order: bool) -> _Result:
+async def _redrive(channel: Channel, event: OpenEvent, *, force: bool, out_of_order: bool) -> Fate:
     if event.cannot_redrive:
-        return False, "refused", event.cannot_redrive
+        return Fate(False, "refused", event.cannot_redrive)
     command = Redrive(letter=event.letter, event_id=event.event_id, force=force, out_of_order=out_of_order)
-    reply = await order(channel, event.address, command)
-    if reply.status is Status.NOT_CONSUMED:
-        return True, "no longer open", ""
-    if reply.status not in (Status.CONSUMED, Status.FAILED):
-        return False, "refused", reasons_in(reply)
-    if event.letter is None:
-        return True, "resumed", ""
-    ended = msgspec.json.decode(reply.response)["status"]
-    if reply.status is Status.FAILED:
-        return False, "still open", f"{ended}: {reasons_in(reply)}"
-    return True, "redriven", ended
+    return await redrive_event(partial(order, channel, event.address), command)
 
 
-async def _discard(channel: Channel, event: OpenEvent) -> _Result:
-    command = events.Discard(event_id=event.event_id) if event.letter is None else DiscardLetter(letter=event.letter)
-    reply = await order(channel, event.address, command)
-    return (True, "discarded", "") if reply.status is Status.CONSUMED else (False, "no longer open", "")
+async def _discard(channel: Channel, event: OpenEvent) -> Fate:
+    return await discard_event(partial(order, channel, event.address), event.letter, event.event_id)
 
 
 def _print_open(event: OpenEvent) -> None:

@@ -30,7 +30,7 @@ class _Painter:
         for number, node in enumerate(root.walk(), 1):
             kind = node.kind
             box = Box(f"n{number}", "end" if kind == "final" else kind, _title(node), list(_lines(node)))
-            box.is_active = node.name in active
+            box.is_active, box.subject = node.name in active, node.name
             self.boxes[node] = box
             self.boxes[node.scope or root].boxes.append(box)
         self._named: set[Node] = set()

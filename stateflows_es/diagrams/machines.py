@@ -67,7 +67,7 @@ class _Painter:
         is_deep = vertex._kind == "history" and not vertex._is_shallow
         box = Box(self._ids[vertex], "deep history" if is_deep else vertex._kind, vertex.name)
         if isinstance(vertex, State):
-            box.lines, box.is_active = list(_lines(vertex)), vertex.name in self._active
+            box.lines, box.is_active, box.subject = list(_lines(vertex)), vertex.name in self._active, vertex.name
         for number, region in enumerate(vertex._regions, 1):
             if region._is_wrapper:
                 box.boxes += self._concurrent(region)

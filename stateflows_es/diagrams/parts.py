@@ -26,6 +26,8 @@ class Box:
     boxes: list["Box"] = field(default_factory=list)
     starts: list[Arrow] = field(default_factory=list)
     """From the box's initial dot."""
+    subject: str | None = None
+    """The state or node that it stands for, as an instance's active states name it."""
 
     def walk(self) -> Iterator["Box"]:
         for box in self.boxes:

@@ -1,0 +1,1 @@
+"""The web console: its JSON routes, and the static files that call them."""

@@ -1,0 +1,7 @@
+"""The console's routes."""
+
+from typing import Any
+
+
+def add_console(site: Any) -> None:
+    pass
