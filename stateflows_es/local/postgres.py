@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from stateflows_es.local.account import unprivileged_account
 from stateflows_es.local.cache import cache_directory
@@ -126,6 +127,11 @@ class Postgres:
 
     def _url(self) -> str:
         return f"postgresql://{SUPERUSER}:{self._data.password()}@{LOOPBACK}:{self._last_port()}/postgres"
+
+
+def address_in(url: str) -> str:
+    """The host and port of a local server's URL, which can be shown where its password should not be."""
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def default_postgres(port: int = DEFAULT_PORT) -> Postgres:

@@ -1,9 +1,11 @@
 """Progress on stderr: a live line on a terminal, plain lines elsewhere."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -11,6 +13,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 Report = Callable[[str], None]
 
 _SECONDS_BETWEEN_PLAIN_LINES = 2.0
+_board_lock = threading.Lock()
 
 
 @contextmanager
@@ -25,7 +28,24 @@ def step(title: str) -> Iterator[Report]:
 
 @contextmanager
 def _live_line(title: str) -> Iterator[Report]:
-    with Progress(
+    with _board_lock:
+        board = _board()
+        board.start()
+        task = board.add_task(title, detail="")
+    try:
+        yield lambda detail: board.update(task, detail=detail)
+    finally:
+        with _board_lock:
+            board.remove_task(task)
+            if not board.tasks:
+                board.stop()
+                _board.cache_clear()
+
+
+@cache
+def _board() -> Progress:
+    """Steps that run side by side share it, as two displays would draw over each other."""
+    return Progress(
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
         TimeElapsedColumn(),
@@ -33,9 +53,7 @@ def _live_line(title: str) -> Iterator[Report]:
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
-    ) as progress:
-        task = progress.add_task(title, detail="")
-        yield lambda detail: progress.update(task, detail=detail)
+    )
 
 
 @contextmanager
@@ -53,4 +71,4 @@ def _plain_lines(title: str) -> Iterator[Report]:
 
 
 def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+    print(f"{line}\n", end="", file=sys.stderr, flush=True)  # in one write, so that threads do not mix their lines

@@ -1,4 +1,4 @@
-"""What the tests of the local broker share."""
+"""What the tests of the local services share."""
 
 import asyncio
 import socket
@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import asyncpg
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
@@ -39,6 +40,14 @@ def listening_hosts(pid: int) -> list[str]:
     listening = "0A"
     hosts = [row[1].partition(":")[0] for row in rows if row[3] == listening and f"socket:[{row[9]}]" in owned]
     return ["127.0.0.1" if host == "0100007F" else host for host in hosts]
+
+
+async def ask(url: str, statement: str) -> object:
+    connection = await asyncpg.connect(url)
+    try:
+        return await connection.fetchval(statement)
+    finally:
+        await connection.close()
 
 
 async def topics(address: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""The first run of a user who is not root, and has no Java, Maven or py-rattler."""
+"""The first run of a user who is not root, and has no Java, Maven, PostgreSQL or py-rattler."""
 
 import json
 import os
@@ -14,11 +14,16 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from stateflows_es.local.broker import Broker
-from tests.local.support import commit_to_new_topic, listener, read_first_in_group, write_script
+from tests.local.support import ask, commit_to_new_topic, listener, read_first_in_group, write_script
 
 REPOSITORY = Path(__file__).parents[2]
-COMMANDS = "from stateflows_es.cli.local import commands; commands()"
+# Debian's PostgreSQL is found off PATH too, so it has to be hidden.
+COMMANDS = """
+from stateflows_es.cli.local import commands
+from stateflows_es.local import postgres_programs
+postgres_programs._DEBIAN /= "hidden"
+commands()
+"""
 TOOLS_OF_THE_MVN_SCRIPT = ["basename", "cat", "dirname", "expr", "ls", "sed", "sh", "tr", "uname"]
 PERSONAL_SETTINGS = ("JAVA_HOME", "M2_HOME", "MAVEN_HOME", "PYTHONPATH", "XDG_CACHE_HOME")
 
@@ -89,21 +94,26 @@ def machine() -> Iterator[BareMachine]:
     with TemporaryDirectory() as root:
         machine = BareMachine(Path(root))
         yield machine
-        Broker(machine.cache / "broker").stop(wipe=True)
+        machine.local("down", "--wipe")
 
 
 @pytest.mark.acceptance
 @pytest.mark.timeout(900)
 async def test_up_fetches_everything_once_and_needs_no_root(machine: BareMachine) -> None:
     with listener() as busy:
-        up = ["up", "--json", "--port", str(busy.getsockname()[1])]
+        port = str(busy.getsockname()[1])
+        up = ["up", "--json", "--port", port, "--database-port", port]
         first = machine.local(*up)
-        address = json.loads(first.stdout)["bootstrap_servers"]
-        for what in ("py-rattler", "Java", "Maven", "Kafka"):
+        address, url = json.loads(first.stdout).values()
+        for what in ("py-rattler", "Java", "Maven", "Kafka", "PostgreSQL"):
             assert f"Fetching {what}" in first.stderr
         assert (machine.cache / "broker" / "kafka.log").stat().st_uid == machine.user.pw_uid != 0
         assert {path.name for path in machine.home.iterdir()} == {".cache"}
         await commit_to_new_topic(address, "orders", b"first")
+        await ask(url, "CREATE EXTENSION pg_trgm")
+        assert await ask(url, "SELECT setting FROM pg_config WHERE name = 'BINDIR'") == str(
+            machine.cache.resolve() / "downloads" / "postgresql" / "bin"
+        )
 
         assert "is stopped" in machine.local("down").stdout
         second = machine.local(*up)
@@ -111,3 +121,4 @@ async def test_up_fetches_everything_once_and_needs_no_root(machine: BareMachine
     assert "Fetching" not in second.stderr
     assert second.stdout == first.stdout
     assert await read_first_in_group(address, "orders") == b"first"
+    assert await ask(url, "SELECT similarity('kept', 'kept')") == 1
