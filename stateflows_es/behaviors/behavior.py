@@ -78,6 +78,8 @@ class Behavior(Hooked, ABC, Generic[D_co]):
         self._seal = Seal()
         self._entities: list[Behavior] = []
         self._lineage: tuple[str, ...] = ()
+        self._bases: tuple[str, ...] = ()
+        """The class keys of what it extends."""
         self._migrations: list[Migration] = []
         if unknown := policy.keys() - PolicyOptions.__optional_keys__:
             raise DefinitionError(f"{self._site}: {self.kind} has no option {min(unknown)}=")
@@ -145,6 +147,7 @@ class Behavior(Hooked, ABC, Generic[D_co]):
     def _inherit(self, base: "Behavior") -> None:
         """Takes the base's hooks and entities as they are now, and its options where this one gives none."""
         self._policy = replace(base._policy, **self._options)
+        self._bases = (base._class_key, *base._bases)
         self._entities[:0] = base._entities
         self._hooks.interceptors[:0] = base._hooks.interceptors
         self._hooks.observers[:0] = base._hooks.observers

@@ -8,18 +8,18 @@ from msgspec.structs import replace
 
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.policy import Policy
-from stateflows_es.behaviors.publishing import answer_query
+from stateflows_es.behaviors.publishing import answer_query, listen
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import events
 from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION, Envelope
-from stateflows_es.model.errors import describe
+from stateflows_es.model.errors import UsageError, describe
 from stateflows_es.model.events import Event, Request, wire_name
 from stateflows_es.model.outcome import Deferred, Instance, Outcome, Problem, problem
 from stateflows_es.model.statuses import FINALIZED, INITIALIZED, NOT_INITIALIZED, ROLLS_BACK, Status
 from stateflows_es.model.times import from_timedelta
 
-_NEVER_INITIALIZE = frozenset(
-    {*events.READS, events.Reset, events.Unschedule, *events.MAILBOX_COMMANDS, events.ActivityCheckpoint}
+NEVER_INITIALIZE = frozenset(
+    {*events.READS, events.Reset, events.Unschedule, events.Listen, *events.MAILBOX_COMMANDS, events.ActivityCheckpoint}
 )
 _NOT_STARTED = "the instance is not initialized"
 CANCELLED_EVENT = "an immediate Finalize came while it ran; its changes stand"
@@ -28,7 +28,7 @@ _CANCELLED_WORK = "the activity is finalized, and the work that it was doing is 
 
 async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
     event_type = type(turn.trigger)
-    if event_type in _NEVER_INITIALIZE:
+    if event_type in NEVER_INITIALIZE:
         return _obey(engine, stored, turn)
     if turn.lifecycle is NOT_INITIALIZED:
         if event_type is events.Finalize:
@@ -128,7 +128,7 @@ def drop_deferred(turn: Turn, queue: Iterable[Deferred], fate: str) -> None:
 
 @cache
 def _may_be_read(event_type: type[Event]) -> bool:
-    return issubclass(event_type, Request) or event_type in _NEVER_INITIALIZE
+    return issubclass(event_type, Request) or event_type in NEVER_INITIALIZE
 
 
 def _same(stored: Instance, after: Instance) -> bool:
@@ -157,6 +157,13 @@ def _obey(engine: Engine, stored: Instance, turn: Turn) -> Status:
         if turn.port.scheduled(key, command.id) is None:
             return Status.NOT_CONSUMED
         turn.schedules[command.id] = None
+    elif isinstance(command, events.Listen):
+        if turn.lifecycle is NOT_INITIALIZED:
+            return _turn_away(turn, Status.REJECTED, _NOT_STARTED)
+        try:
+            listen(turn, command)
+        except UsageError as error:  # A failure could hold the instance.
+            return _turn_away(turn, Status.REJECTED, str(error))
     elif isinstance(command, events.ContextValuesRequest):
         of_states = stored.state_data if engine.state_names else {}  # An entity's is its own bookkeeping.
         state_data = {name: msgspec.Raw(data) for name, data in of_states.items()}

@@ -30,7 +30,7 @@ from stateflows_es.model.statuses import LEAVES_RECEIPT, Status
 from stateflows_es.model.times import to_text
 
 _FAILED_STEPS = "_stateflows_steps"
-_IGNORE_FORCED_RESET = (*events.READS, events.Reset, events.Unschedule, events.ActivityCheckpoint, *events.OPERATIONS)
+_IGNORE_FORCED_RESET = lifecycle.NEVER_INITIALIZE.union(events.OPERATIONS).difference(events.MAILBOX_COMMANDS)
 _OPERATIONS = frozenset(events.wire_name(event) for event in events.OPERATIONS)
 
 

@@ -13,7 +13,7 @@ from stateflows_es.behaviors.sending import resolve, stage
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.envelope import check_headers
 from stateflows_es.model.errors import UsageError
-from stateflows_es.model.events import BUILT_INS, Event, wire_name
+from stateflows_es.model.events import BUILT_INS, Event, Listen, wire_name
 from stateflows_es.model.keys import Target, class_of
 from stateflows_es.model.notifications import ROLE, SUBSCRIBE, TO_SUBSCRIBER, UNSUBSCRIBE, Interest
 from stateflows_es.model.outcome import Publication
@@ -77,14 +77,21 @@ def publish_written(
 
 def subscribe(turn: Turn, target: Target, types: Sequence[type[Event]], subscriber: str | None = None) -> None:
     """`subscriber` is the key of the parent or the root behavior, to subscribe that."""
-    target = resolve(turn, target)
-    if target.app is None and not turn.port.notices.has_class(class_of(target.key)):
-        raise UsageError(f"cannot subscribe to {target}: this app has no behavior {class_of(target.key)}")
-    _stage_interest(turn, SUBSCRIBE, target, names_of(types, "subscribe()"), subscriber)
+    _stage_interest(turn, SUBSCRIBE, _publisher(turn, target), names_of(types, "subscribe()"), subscriber)
 
 
 def unsubscribe(turn: Turn, target: Target, types: Sequence[type[Event]], subscriber: str | None = None) -> None:
     _stage_interest(turn, UNSUBSCRIBE, resolve(turn, target), names_of(types, "unsubscribe()"), subscriber)
+
+
+def listen(turn: Turn, command: Listen) -> None:
+    target, names = Target(command.publisher, command.app), tuple(dict.fromkeys(command.types))
+    if built_in := BUILT_INS.keys() & names:
+        raise UsageError(f"{min(built_in)} is a built-in event, and no notification")
+    if command.stop:
+        _stage_interest(turn, UNSUBSCRIBE, resolve(turn, target), names, None)
+    else:
+        _stage_interest(turn, SUBSCRIBE, _publisher(turn, target), names, None)
 
 
 def names_of(types: Sequence[type[Event]], caller: str) -> tuple[str, ...]:
@@ -103,6 +110,13 @@ def answer_query(turn: Turn, names: Sequence[str], since: datetime | None, after
     # Rounded down, as the time of a notification is.
     start = None if since is None else from_text(since.isoformat())
     return msgspec.json.encode(turn.port.notices.query(turn.envelope.key, names, start, after, turn.now))
+
+
+def _publisher(turn: Turn, target: Target) -> Target:
+    target = resolve(turn, target)
+    if target.app is None and not turn.port.notices.has_class(class_of(target.key)):
+        raise UsageError(f"cannot subscribe to {target}: this app has no behavior {class_of(target.key)}")
+    return target
 
 
 def _stage_interest(turn: Turn, command: str, target: Target, names: tuple[str, ...], subscriber: str | None) -> None:

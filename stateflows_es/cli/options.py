@@ -5,6 +5,7 @@ import importlib.util
 import os
 import sys
 import traceback
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
@@ -59,7 +60,7 @@ def app_from(reference: str | None) -> App:
     if not reference:
         raise UsageError("no app is given: pass -A module:attribute or -A file.py:attribute, or set STATEFLOWS_APP")
     source, _, attribute = reference.partition(":")
-    module = _import(source)
+    module = module_from(source)
     app = getattr(module, attribute or "app", None)
     if not isinstance(app, App):
         apps = [f"{source}:{name}" for name, value in vars(module).items() if isinstance(value, App)]
@@ -72,7 +73,8 @@ def reference_to(given: str | None) -> str | None:
     return given or given_before_command.get("app") or os.environ.get("STATEFLOWS_APP")
 
 
-def _import(source: str) -> ModuleType:
+@cache
+def module_from(source: str) -> ModuleType:
     path = Path(source)
     is_file = path.suffix == ".py"
     if is_file and not path.is_file():

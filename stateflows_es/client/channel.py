@@ -20,6 +20,7 @@ from stateflows_es.wire.outgoing import decode_reply
 from stateflows_es.wire.records import home_of, size_of
 
 _DIAGNOSIS_TIMEOUT = 2.0
+_LONGEST_ADDRESS = 52
 
 
 class Inlet(Protocol):
@@ -48,6 +49,10 @@ class Channel(ABC):
             await self._listen(key, deadline)
             await self._post(key, value, round(deadline - time(), 2))
             return decode_reply(await self._await_reply(key, reply, deadline))
+
+    def check_fit(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> None:
+        """Raises the `UsageError` that `send` would."""
+        self._encode(key, type_name, data, {**attributes, "replyto": "?" * _LONGEST_ADDRESS, **self._patience(key)})
 
     def _patience(self, key: str) -> dict[str, str]:
         """Lets the worker tell whether a failure still reaches this sender."""

@@ -257,6 +257,11 @@ class Handle:
         ttl: timedelta | None = None,
     ) -> tuple[str, bytes, dict[str, str]]:
         name, data = event_to_wire(event, "a client")
+        return name, data, await self._attributes(name, event, id, headers, ttl)
+
+    async def _attributes(
+        self, name: str, event: Event, id: str | None, headers: Mapping[str, str] | None, ttl: timedelta | None = None
+    ) -> dict[str, str]:
         attributes = dict(headers or {})
         for interceptor in self._client._interceptors:
             verdict = interceptor(Target(self.key, self._app), event, attributes)
@@ -268,7 +273,7 @@ class Handle:
             attributes["id"] = id
         if ttl is not None:
             attributes["ttl"] = to_seconds_text(ttl_in_ms(ttl))
-        return name, data, attributes
+        return attributes
 
 
 def _as_stream(options: Sending) -> Sending:

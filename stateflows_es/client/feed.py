@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from stateflows_es.client.cursors import Cursor
+from stateflows_es.client.tails import Tails
 from stateflows_es.model.errors import StateflowsError, UsageError
 from stateflows_es.model.events import NotificationsRequest
 from stateflows_es.model.notifications import INFO_SEQUENCE, Found, Page
@@ -67,8 +68,11 @@ async def query(ask: Ask, names: Sequence[str], since: int | None, after: int = 
 
 
 class Feed:
-    def __init__(self, log: Log, layout: Layout, selection: Selection, ask: Ask) -> None:
+    """With `tails`, one instance's live notifications come from a reader that many feeds share."""
+
+    def __init__(self, log: Log, layout: Layout, selection: Selection, ask: Ask, tails: Tails | None = None) -> None:
         self._log = log
+        self._tails = tails
         self._layout = layout
         self._selection = selection
         self._ask = ask
@@ -97,6 +101,10 @@ class Feed:
             for reader in readers:
                 reader.cancel()
             await asyncio.wait(readers)
+
+    async def now(self) -> Cursor:
+        """Leads to what is published from here on, with no query."""
+        return replace(await self._beginning(), after=None, since=None)
 
     async def _beginning(self) -> Cursor:
         from_start = self._selection.from_start
@@ -149,7 +157,11 @@ class Feed:
 
     async def _pass_on(self, partition: int, offset: int, to: asyncio.Queue[tuple[int, Fetched] | Exception]) -> None:
         try:
-            async with aclosing(self._follow(partition, offset)) as fetches:
+            if self._tails is None or self._key is None:
+                live = self._follow(partition, offset)
+            else:
+                live = self._tails.follow(partition, self._key, offset, self._follow)
+            async with aclosing(live) as fetches:
                 async for fetched in fetches:
                     await to.put((partition, fetched))
         except Exception as error:

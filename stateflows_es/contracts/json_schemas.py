@@ -1,11 +1,13 @@
 """pydantic's JSON Schemas: those that are exported, and those that Avro schemas are derived from."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 JsonSchema: TypeAlias = dict[str, Any]
+Mode: TypeAlias = Literal["validation", "serialization"]
 
 UNKNOWN = "x-unknown"
 """Stands for a schema in `for_avro`, and says why there is none."""
@@ -13,13 +15,22 @@ UNKNOWN = "x-unknown"
 _DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
-def for_export(annotation: Any, mode: Literal["validation", "serialization"]) -> JsonSchema:
+def for_export(annotation: Any, mode: Mode) -> JsonSchema:
     """Of what a worker reads, or writes. A type that pydantic cannot describe allows anything."""
     try:
         schema = TypeAdapter(annotation).json_schema(mode=mode, schema_generator=_Exported)
     except PydanticUserError:
         schema = {}
     return {"$schema": GenerateJsonSchema.schema_dialect, **schema}
+
+
+def for_document(uses: Iterable[tuple[Any, Mode]], references: str) -> tuple[dict[Any, JsonSchema], JsonSchema]:
+    """The schema of each use, and the definitions that they share by name, under the address `references`."""
+    adapters = [(annotation, mode, TypeAdapter(annotation)) for annotation, mode in uses]
+    schemas, shared = TypeAdapter.json_schemas(
+        adapters, ref_template=references + "{model}", schema_generator=_Exported
+    )
+    return schemas, shared.get("$defs", {})
 
 
 def for_avro(model: Any) -> JsonSchema:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, StringConstraints
 
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.times import from_timedelta
@@ -157,6 +157,15 @@ class Unschedule(Event, name="stateflows.Unschedule"):
     id: str
 
 
+class Listen(Event, name="stateflows.Listen"):
+    """Has an instance subscribe to these notifications of another or, with `stop`, unsubscribe."""
+
+    publisher: str
+    types: Annotated[tuple[_Words, ...], Field(min_length=1)]
+    app: str | None = None
+    stop: bool = False
+
+
 class Resume(Event, name="stateflows.Resume"):
     """Runs the event at the head of a paused mailbox again. With `event_id`, only if it is that one."""
 
@@ -228,7 +237,7 @@ READS = (*_INFO_REQUESTS, ContextValuesRequest, NotificationsRequest, TokensOutp
 MAILBOX_COMMANDS = (Suspend, Resume, Discard)
 RAISED_WITHIN = (Completion, TimeEvent, ExceptionEvent, ChildFinalized, Checkpoint, Settle)
 OPERATIONS = (Migrate, Repair)
-_COMMANDS = (Initialize, Finalize, Reset, Unschedule, ActivityCheckpoint, *MAILBOX_COMMANDS, *OPERATIONS)
+_COMMANDS = (Initialize, Finalize, Reset, Unschedule, Listen, ActivityCheckpoint, *MAILBOX_COMMANDS, *OPERATIONS)
 BUILT_INS: dict[str, type[Event]] = {event.__markers__.name: event for event in (*_COMMANDS, *READS, *RAISED_WITHIN)}
 
 

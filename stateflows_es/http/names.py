@@ -1,0 +1,57 @@
+"""The types that a caller can name or be shown, by their names on the wire and in camelCase."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from stateflows_es.app import App
+from stateflows_es.contracts import publications
+from stateflows_es.http.casing import Casing, camel, casing_of
+from stateflows_es.http.offerings import Offering
+from stateflows_es.model.errors import UsageError, excerpt
+from stateflows_es.model.events import BUILT_INS, Event, wire_name
+from stateflows_es.model.results import Info
+from stateflows_es.model.values import subclasses_of
+
+_INFO_CASING = Casing(msgspec.json.schema(Info), outward=True)
+
+
+class Names:
+    """Nothing declares what a handler publishes, so any event class of the program may be a notification."""
+
+    def __init__(self, app: App, offerings: Iterable[Offering]) -> None:
+        known: list[tuple[str, type]] = [
+            pair
+            for pipeline in app._pipelines.values()
+            for version in sorted(pipeline.engines, reverse=True)
+            for pair in publications.declared_by(pipeline.engines[version])
+        ]
+        known += publications.found_in_source(app)
+        for offering in offerings:
+            known += [(name, model) for name, models in offering.events.items() for model in models]
+            known += [*offering.inputs.items(), *((name, each.type) for name, each in offering.projections.items())]
+        known += [(wire_name(event), event) for event in subclasses_of(Event) if wire_name(event) not in BUILT_INS]
+        self._types: dict[str, list[type]] = {}
+        for name, kind in dict.fromkeys(known):
+            self._types.setdefault(name, []).append(kind)
+        self._by_camel = {camel(name): name for name in reversed(self._types)}
+
+    def types(self, name: str) -> list[type]:
+        """All that have this name on the wire, the likeliest first. The status of an instance is an `Info`."""
+        return self._types.get(name, [])
+
+    def on_the_wire(self, name: str) -> str:
+        if name not in self._types and name not in self._by_camel:
+            raise UsageError(f"the app has no notification {excerpt(name)}")
+        return name if name in self._types else self._by_camel[name]
+
+    def recased(self, name: str, data: bytes) -> bytes:
+        kind: Any = next(iter(self.types(name)), Any)
+        return recase_info(data) if kind is Info else casing_of(kind, "serialization")(data)
+
+
+def recase_info(data: bytes) -> bytes:
+    """Its events go by the names of their routes."""
+    info = msgspec.json.decode(_INFO_CASING(data))
+    return msgspec.json.encode(info | {"expectedEvents": [camel(name) for name in info.get("expectedEvents", ())]})

@@ -1,0 +1,127 @@
+"""The handlers that read an instance."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from fastapi import HTTPException, Response
+from msgspec import Raw
+from msgspec.structs import replace
+
+from stateflows_es.client.cursors import Cursor
+from stateflows_es.client.feed import Sighting, query
+from stateflows_es.http import sse
+from stateflows_es.http.casing import camel, casing_of
+from stateflows_es.http.exchanges import Sending, ask, prepare, read_status, with_status
+from stateflows_es.http.names import recase_info
+from stateflows_es.http.offerings import Projection
+from stateflows_es.http.queries import NotificationsQuery, OutputQuery, Reads, ViewQuery
+from stateflows_es.http.replies import CODES, about, body_of, local_reply
+from stateflows_es.http.visits import Visit, json_response
+from stateflows_es.http.watching import Watcher, envelope_of, resumed_from, wanted_by
+from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION
+from stateflows_es.model.events import Event
+from stateflows_es.model.fields import FieldStateRequest, ProjectionRequest, WrittenField
+from stateflows_es.model.outcome import problem
+from stateflows_es.model.results import Info, Reply
+from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.times import to_text
+from stateflows_es.model.values import event_to_wire
+
+
+async def get_status(visit: Visit) -> Response:
+    if visit.query(ViewQuery).stream:
+        if (name := visit.offering.info_name) is None:
+            raise HTTPException(409, f"{visit.offering.name} publishes no status, so ask for it without stream=true")
+        return _stream_of(visit, await Watcher.of(visit, (name,)), resumed_from(visit))
+    reply, info = await read_status(visit)
+    reply = replace(reply, response=Raw(recase_info(bytes(reply.response))))
+    return json_response(body_of(reply) | await about(visit, info))
+
+
+async def get_notifications(visit: Visit) -> Response:
+    asked = visit.query(NotificationsQuery)
+    names, since = await wanted_by(visit, asked.names), max(_now() - asked.period_ms(), 0)
+    if asked.stream:
+        return _stream_of(visit, await Watcher.of(visit, names, since), resumed_from(visit))
+    found = await query(partial(ask, visit), names, since)
+    seen = [envelope_of(visit, Sighting("", each.type, each.id, each.time, bytes(each.data))) for each in found]
+    _, info = await read_status(visit)
+    return json_response(body_of(local_reply(Status.CONSUMED), seen) | await about(visit, info))
+
+
+async def get_projection(visit: Visit, name: str, projection: Projection) -> Response:
+    asked, request = visit.query(ViewQuery), ProjectionRequest(type=name)
+    if not (asked.stream and projection.streams):
+        return await _answer(visit, *await _read(visit, asked, request, casing_of(projection.type, "serialization")))
+    watcher = await Watcher.of(visit, (name,))
+    if cursor := resumed_from(visit):
+        return _stream_of(visit, watcher, cursor)
+    cursor = await watcher.now()
+    reply, info = await _read(visit, asked, request, bytes)
+    if reply.status is not Status.CONSUMED:
+        return await _answer(visit, reply, info)
+    current = Sighting("", name, f"{visit.key}@{reply.revision}", to_text(_now()), bytes(reply.response))
+
+    async def messages() -> AsyncGenerator[bytes, None]:
+        yield b"".join(watcher.messages_of([(current, cursor)]))
+        async with aclosing(watcher.messages(cursor)) as changes:
+            async for text in changes:
+                yield text
+
+    return sse.EventStream(messages(), visit.site.streams)
+
+
+async def get_field(visit: Visit, name: str, annotation: Any) -> Response:
+    def respond(response: bytes) -> bytes:
+        value = casing_of(annotation, "serialization")(bytes(msgspec.json.decode(response, type=WrittenField).value))
+        return msgspec.json.encode(WrittenField(camel(name), Raw(value)))
+
+    return await _answer(visit, *await _read(visit, visit.query(Reads), FieldStateRequest(name=name), respond))
+
+
+async def get_output(visit: Visit, name: str) -> Response:
+    asked, watcher = visit.query(OutputQuery), await Watcher.of(visit, (name,))
+    cursor = resumed_from(visit) or await watcher.now()
+    if asked.stream:
+        return _stream_of(visit, watcher, cursor)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(asked.timeout), aclosing(watcher.steps(cursor)) as batches:
+            async for steps in batches:
+                for seen, cursor in steps:
+                    if seen is not None:
+                        return json_response(envelope_of(visit, seen)["payload"], headers=_resume_with(cursor))
+    return Response(status_code=204, headers=_resume_with(cursor))
+
+
+async def _read(
+    visit: Visit, asked: Reads, request: Event, respond: Callable[[bytes], bytes]
+) -> tuple[Reply, Info | None]:
+    """An entity that has not started is not asked, since its refusal would be a turn and a dead letter."""
+    name, data = event_to_wire(request, "a read")
+    if asked.implicit_initialization:
+        return await with_status(visit, await prepare(visit, Sending(name, data, request, "", respond)))
+    _, info = await read_status(visit)
+    if info.status is Lifecycle.NOT_INITIALIZED:
+        return local_reply(Status.NOT_INITIALIZED, problem("the instance is not initialized")), info
+    return await (await prepare(visit, Sending(name, data, request, NO_IMPLICIT_INITIALIZATION, respond)))(), info
+
+
+async def _answer(visit: Visit, reply: Reply, info: Info | None) -> Response:
+    return json_response(body_of(reply) | await about(visit, info), CODES[reply.status])
+
+
+def _stream_of(visit: Visit, watcher: Watcher, cursor: Cursor | None) -> Response:
+    return sse.EventStream(watcher.messages(cursor), visit.site.streams)
+
+
+def _resume_with(cursor: Cursor) -> dict[str, str]:
+    return {"Last-Event-ID": str(cursor)}
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
