@@ -14,7 +14,7 @@ MAVEN := MAVEN_OPTS="$$MAVEN_OPTS -XX:TieredStopAtLevel=1" mvn --batch-mode --qu
 	org.apache.maven.plugins:maven-dependency-plugin:3.6.1
 
 .PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls bench-streams \
-	bench-replay fixtures clean test-on-kafka test-others acceptance-seeds acceptance-tools
+	bench-replay bench-readmodel bench-gateway fixtures clean test-on-kafka test-others acceptance-seeds acceptance-tools
 # A benchmark needs the machine to itself.
 ifneq ($(filter bench%,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
@@ -39,13 +39,13 @@ acceptance: .venv/tools bytecode
 
 # Each of these groups takes one core and kills no worker, so the two run side by side.
 SEEDED := tests/barriers tests/behaviors tests/activities tests/model tests/scxml tests/streams/test_random_lives.py \
-	tests/calls/test_random_plays.py tests/replay/test_streams.py
-WITH_TOOLS := tests/install tests/diagrams tests/local tests/schemas
+	tests/calls/test_random_plays.py tests/replay/test_streams.py tests/http tests/console
+WITH_TOOLS := tests/install tests/diagrams tests/local tests/schemas tests/faust
 
 acceptance-seeds: .venv/tools
 	$(BIN)/pytest -m acceptance $(SEEDED)
 
-acceptance-tools: .venv/tools .venv-peers/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed
+acceptance-tools: .venv/tools .venv-peers/installed .venv-faust/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed
 	$(BIN)/pytest -m acceptance $(WITH_TOOLS)
 
 # The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile the package again.
@@ -58,26 +58,26 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-fines bench-engine bench-timers bench-calls bench-streams bench-replay
+bench: bench-fines bench-engine bench-timers bench-calls bench-streams bench-replay bench-readmodel bench-gateway
 
 bench-fines bench-engine: bench-%: .venv/product .venv-peers/installed
 	$(BIN)/python benchmarks/$*.py --peer-python .venv-peers/bin/python $(LOG_OPTION)
 
-bench-timers bench-calls: bench-%: .venv/product
+bench-timers bench-calls bench-gateway: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py
 
-bench-streams bench-replay: bench-%: .venv/product
+bench-streams bench-replay bench-readmodel: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py $(LOG_OPTION)
 
 fixtures: .venv/tools
 	$(BIN)/python -m tests.formats.make
 
 clean:
-	rm -rf .venv .venv-peers build dist *.egg-info
+	rm -rf .venv .venv-peers .venv-faust build dist *.egg-info
 
 .venv/product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python $(INSTALL) -c constraints.txt -e .
+	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[http]'
 	touch $@
 
 .venv/tools: .venv/product
@@ -87,6 +87,12 @@ clean:
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python $(INSTALL) -r $<
+	touch $@
+
+# Faust needs an older aiokafka. There are no constraints, so that the tests judge what a user's pip would pick.
+.venv-faust/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-faust
+	.venv-faust/bin/python $(INSTALL) -e '.[faust]'
 	touch $@
 
 $(RENDERERS)/installed: Makefile | .venv/product

@@ -1,0 +1,142 @@
+"""Real Faust workers, on a topic with commits, aborts and their markers."""
+
+import asyncio
+import subprocess
+
+import pytest
+
+from tests.faust.support import BIN, published, transact
+from tests.support.cluster import headers_of, values_of
+from tests.support.compaction import compact, has_empty_control_batch, leave_aborted
+from tests.support.stage import REPOSITORY
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.acceptance
+
+ABORTED = 666
+CLIENT = """
+import asyncio, aiokafka, sys
+from stateflows_es import Client, Worker
+from tests.support import bank
+
+async def main():
+    async with Worker(bank.app), Client(bank.app) as client:
+        for cents in sys.argv[1:]:
+            await client[bank.account["Zoë/1"]].send(bank.Deposit(cents=int(cents)))
+
+assert aiokafka.__version__.startswith("0.14.")
+asyncio.run(main())
+"""
+
+
+def deposited(cents):
+    return published("Deposited", {"cents": cents, "balance": 0})
+
+
+async def deposit_beside_faust(*cents):
+    """Our worker and client, on the older aiokafka."""
+    await asyncio.to_thread(
+        subprocess.run, [BIN / "python", "-c", CLIENT, *map(str, cents)], cwd=REPOSITORY, check=True
+    )
+
+
+async def committed(stage, kind):
+    async with stage.admin() as admin:
+        offsets = await admin.list_consumer_group_offsets(f"{stage.prefix}-{kind}")
+    return sum(max(each.offset, 0) for each in offsets.values())
+
+
+async def commits(stage, kind, offset):
+    async def is_there():
+        return await committed(stage, kind) >= offset
+
+    await until(is_there)
+    assert await committed(stage, kind) == offset
+
+
+async def test_each_committed_notification_comes_and_no_aborted_one(stage, faust_worker):
+    ours, plain = faust_worker(KIND="ours"), faust_worker(KIND="plain")
+    await deposit_beside_faust(1, 2)
+    await transact(stage, deposited(ABORTED), deposited(ABORTED), commit=False)
+    await transact(
+        stage,
+        published("Unasked", {"cents": 0}),
+        published("Deposited", {"cents": "many"}),
+        published("Rate", '{"value": 0.10000000000000000000000001}'),
+        ("key", {"cents": -1}, [("ce_type", b"Deposited")]),
+    )
+    await deposit_beside_faust(3)
+    await transact(stage, *map(deposited, range(1000, 1200)))  # more than an agent's buffer holds
+
+    wanted = [1, 2, 3, *range(1000, 1200)]
+    await ours.sees("deposits", "cents", wanted[-1])
+    assert ours.seen("deposits", "cents") == wanted
+
+    everything = values_of(await stage.read("notifications", "read_uncommitted"))
+    assert [value.get("cents") for value in everything].count(ABORTED) == 2
+    await plain.sees("plain", "cents", ABORTED)
+
+    records = await stage.read("notifications")
+    headers = headers_of(records[1])
+    assert {field: ours.seen("deposits", field)[1] for field in ("key", "instance", "id", "time", "revision")} == {
+        "key": "host/StateMachine/Account/Zo%C3%AB%2F1",
+        "instance": "Zoë/1",
+        "id": headers["ce_id"],
+        "time": headers["ce_time"].replace("Z", "+00:00"),
+        "revision": 2,
+    }
+    assert "does not fit Deposited: cents" in ours.log and "so no worker has published it" in ours.log
+    await ours.sees("others", "event", "LooseDeposited(cents=1199)")
+    assert ours.seen("others", "event")[2:4] == [
+        "LooseDeposited(cents='many')",
+        "Rate(value=Decimal('0.10000000000000000000000001'))",
+    ]
+    await commits(stage, "ours", records[-1].offset + 1)
+
+
+async def test_a_restart_neither_skips_nor_repeats_although_fausts_own_commits_would_stall(stage, faust_worker):
+    await transact(stage, deposited(1))
+    ours, stock = faust_worker(KIND="ours", STUCK_AT="3"), faust_worker(KIND="with-fausts-commits")
+    await commits(stage, "ours", 1)
+    await commits(stage, "with-fausts-commits", 1)
+    for cents in 2, 3:
+        await transact(stage, deposited(ABORTED), commit=False)
+        await transact(stage, deposited(cents))
+    await transact(stage, published("Unasked", {}), published("Rate", {"value": "1"}))
+    second = (await stage.read("notifications"))[1]
+
+    await stock.sees("others", "event", "Rate(value=Decimal('1'))")
+    stock.terminate()
+
+    await ours.sees("others", "event", "Rate(value=Decimal('1'))")
+    await ours.sees("deposits", "cents", 3)
+    await commits(stage, "ours", second.offset + 1)
+    ours.kill()
+    await transact(stage, deposited(ABORTED), commit=False)
+    await transact(stage, deposited(4))
+
+    again = faust_worker(KIND="ours")
+    await again.sees("deposits", "cents", 4)
+    assert again.seen("deposits", "cents") == [3, 4]
+    await commits(stage, "ours", (await stage.read("notifications"))[-1].offset + 1)
+
+    await stock.finish()
+    assert await committed(stage, "with-fausts-commits") == 1
+
+
+async def test_a_control_batch_that_compaction_emptied_stops_nothing(stage, faust_worker):
+    await stage.configure("notifications", cleanup_policy="compact")
+    await leave_aborted(stage, "notifications", b"key", b"aborted")
+    filler = published("Unasked", {})
+    await compact(stage, "notifications", has_empty_control_batch, lambda: stage.produce(filler, topic="notifications"))
+    await transact(stage, deposited(1))
+    await faust_worker(KIND="ours").sees("deposits", "cents", 1)
+
+
+async def test_a_missing_topic_ends_the_worker_and_is_not_created(bare_stage, faust_worker):
+    worker = faust_worker(KIND="ours")
+    await until(lambda: worker.poll() is not None)
+    assert worker.returncode != 0
+    assert f"the topic {bare_stage.name('notifications')} does not exist" in worker.log
+    async with bare_stage.admin() as admin:
+        assert bare_stage.name("notifications") not in await admin.list_topics()
