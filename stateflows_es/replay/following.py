@@ -33,6 +33,13 @@ class Release(NamedTuple):
     fields: dict[str, Any]
 
 
+class Memory(dict[str, bytes | None]):
+    """A store for a few records."""
+
+    def put(self, name: str, value: bytes | None) -> None:
+        self[name] = value
+
+
 class Portion(NamedTuple):
     records: Iterator[Record]
     position: int

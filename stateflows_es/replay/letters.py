@@ -42,14 +42,14 @@ def open_events(cache: Cache, now: int, key: str | None = None) -> Iterator[Open
         stored, tally = cache.get(instances.TABLE + address), cache.get(TALLIES + address)
         standing = decode_instance(stored).revision if stored else 0, Tally.decode(tally) if tally else Tally()
         for name, value in records:
-            yield _of_letter(address, int(name.rpartition("/")[2]), Letter.decode(value), *standing, now)
+            yield event_of_letter(address, int(name.rpartition("/")[2]), Letter.decode(value), *standing, now)
         yield from _at_head(cache, address)
     for address in (name.removeprefix(PAUSES) for name, _ in cache.scan(PAUSES)) if key is None else [key]:
         if next(cache.scan(f"{TABLE}{address}/"), None) is None:
             yield from _at_head(cache, address)
 
 
-def _of_letter(address: str, number: int, letter: Letter, revision: int, tally: Tally, now: int) -> OpenEvent:
+def event_of_letter(address: str, number: int, letter: Letter, revision: int, tally: Tally, now: int) -> OpenEvent:
     return OpenEvent(
         key=letter.key or None,
         state="dead",
@@ -67,16 +67,23 @@ def _of_letter(address: str, number: int, letter: Letter, revision: int, tally: 
     )
 
 
+def event_at_head(key: str, stored_pause: bytes) -> OpenEvent | None:
+    """None if it only waits for a retry."""
+    if not ((pause := decode_pause(stored_pause)).held or pause.waiting):
+        return None
+    return OpenEvent(
+        key=key,
+        state="held" if pause.held else "waiting",
+        type=pause.type,
+        event_id=pause.event_id,
+        status=pause.status,
+        error=pause.error,
+        time=to_text(pause.since),
+        version=pause.version,
+        address=key,
+    )
+
+
 def _at_head(cache: Cache, key: str) -> Iterator[OpenEvent]:
-    if (value := cache.get(PAUSES + key)) and ((pause := decode_pause(value)).held or pause.waiting):
-        yield OpenEvent(
-            key=key,
-            state="held" if pause.held else "waiting",
-            type=pause.type,
-            event_id=pause.event_id,
-            status=pause.status,
-            error=pause.error,
-            time=to_text(pause.since),
-            version=pause.version,
-            address=key,
-        )
+    if (value := cache.get(PAUSES + key)) and (event := event_at_head(key, value)):
+        yield event

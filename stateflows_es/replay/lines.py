@@ -42,10 +42,8 @@ def line_of(recorded: Recorded, amendment: Amendment | None) -> dict[str, Any]:
         "version": turn["version"],
         "transitions": turn["transitions"],
         "states": turn["states"],
-        "published": [
-            item | {"data": read_json(item["data"])} for item in turn["published"] if item["type"] != SECOND_INFO
-        ],
-        "sent": [_send(**item) for item in turn["sent"]],
+        "published": published_in(recorded),
+        "sent": sent_in(recorded),
         "scheduled": _schedules(recorded.schedules),
         "answers": [_answer(**item) for item in turn["answers"]],
         "response": read_json(turn["response"] or b"null"),
@@ -53,6 +51,15 @@ def line_of(recorded: Recorded, amendment: Amendment | None) -> dict[str, Any]:
         "after": _state(recorded.after),
         "recording": recording,
     }
+
+
+def published_in(turn: Recorded) -> list[dict[str, Any]]:
+    published = turn.fields["published"]
+    return [item | {"data": read_json(item["data"])} for item in published if item["type"] != SECOND_INFO]
+
+
+def sent_in(turn: Recorded) -> list[dict[str, Any]]:
+    return [_send(**item) for item in turn.fields["sent"]]
 
 
 def export_line(key: str, instance: Instance) -> dict[str, Any]:

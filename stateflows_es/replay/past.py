@@ -37,7 +37,7 @@ async def read_history(
                 yield entry
             else:
                 line, amendment = line_of(entry, amendment), None
-                yield line | {"cause": origins.cause_of(entry), "changed": _changed(entry)}
+                yield line | {"cause": origins.cause_of(entry), "changed": changed_in(entry)}
     if not is_known:
         raise await unknown_key(log, layout, key)
 
@@ -96,7 +96,7 @@ async def _follow(
                 on_progress(position, end)
 
 
-def _changed(turn: Recorded) -> list[dict[str, Any]]:
+def changed_in(turn: Recorded) -> list[dict[str, Any]]:
     if turn.after is None or not turn.is_whole:
         return []
     before, after = (instance_in(side).data for side in (turn.before, turn.after))
