@@ -11,6 +11,7 @@ from stateflows_es.behaviors.hooks import Step, per_event
 from stateflows_es.behaviors.machines.machine import StateMachine
 from stateflows_es.behaviors.machines.vertices import State
 from stateflows_es.behaviors.policy import Retry
+from stateflows_es.behaviors.projections import Transaction, Turn
 from stateflows_es.behaviors.sources import Record
 from stateflows_es.client.client import Client
 from stateflows_es.model.calls import Aborted
@@ -52,6 +53,8 @@ __all__ = [
     "Step",
     "Target",
     "TokensInput",
+    "Transaction",
+    "Turn",
     "Worker",
     "per_event",
 ]

@@ -13,6 +13,7 @@ from stateflows_es.behaviors.hooks import Hooked, PublishHook, RespondHook, Verd
 from stateflows_es.behaviors.migrations import Classes, mistakes_in_declarations, mistakes_in_steps, steps_of
 from stateflows_es.behaviors.operations import Operations, Stage
 from stateflows_es.behaviors.pipeline import Definition, Pipeline
+from stateflows_es.behaviors.projections import Project, Projection, mistakes_in_projection
 from stateflows_es.behaviors.sources import Route, Source, Start, mistakes_in_source
 from stateflows_es.behaviors.upcasting import Upcaster
 from stateflows_es.model.errors import DefinitionError, UsageError
@@ -24,6 +25,7 @@ D = TypeVar("D")
 E = TypeVar("E", bound=Event)
 M = TypeVar("M", bound=BaseModel)
 PublishHookT = TypeVar("PublishHookT", bound=PublishHook)
+ProjectT = TypeVar("ProjectT", bound=Project)
 RouteT = TypeVar("RouteT", bound=Route)
 RespondHookT = TypeVar("RespondHookT", bound=RespondHook)
 
@@ -63,6 +65,7 @@ class App(Hooked):
         self._behaviors = behaviors
         self._lifespan = lifespan
         self._sources: dict[str, Source] = {}
+        self._projections: dict[str, Projection] = {}
         self._default_instances = list(_default_instances(behaviors, tenants))
 
     def __getitem__(self, target: Target[D]) -> Target[D]:
@@ -89,6 +92,28 @@ class App(Hooked):
             if topic in self._sources:
                 raise DefinitionError(f"{site}: {self._sources[topic]} already reads {topic}; a topic has only one")
             self._sources[topic] = Source(checked(function, "a source", "record"), start)
+            return function
+
+        return register
+
+    def projection(self, name: str, *, setup: str = "", partial: bool = False) -> Callable[[ProjectT], ProjectT]:
+        """Has `stateflows projector` keep tables of your own, as `async def f(sql, turns)`. Each turn counts once.
+
+        `setup` is the SQL that creates them. With `partial`, it goes on past turns that retention has removed.
+        """
+        caller = sys._getframe(1)
+        site = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        if mistakes := list(mistakes_in_projection(name, setup)):
+            raise DefinitionError(f"{site}: {'; '.join(mistakes)}")
+
+        def register(function: ProjectT) -> ProjectT:
+            if name in self._projections:
+                raise DefinitionError(f"{site}: the app already has a projection named {name}")
+            if mistake := "a projection must be an `async def`" * (not iscoroutinefunction(function)):
+                raise DefinitionError(f"{site}: {mistake}")
+            self._projections[name] = Projection(
+                name, checked(function, "a projection", "sql", "turns"), setup, partial
+            )
             return function
 
         return register

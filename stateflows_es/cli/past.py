@@ -1,12 +1,15 @@
-"""`stateflows history` and `stateflows state`, which read one partition of the journal and need no worker."""
+"""`stateflows history` and `stateflows state`, which read one partition of the journal, or its index in PostgreSQL."""
 
 import sys
-from contextlib import aclosing
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 import uvloop
 
+from stateflows_es.cli.extras import has_extra
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
@@ -18,13 +21,14 @@ from stateflows_es.cli.options import (
 )
 from stateflows_es.cli.output import print_json, print_text, progress_bar
 from stateflows_es.cli.timeline import timeline_of
-from stateflows_es.kafka.log import open_log
+from stateflows_es.kafka.log import KafkaLog, open_log
 from stateflows_es.model import times
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.keys import canonical
+from stateflows_es.model.topics import Layout
 from stateflows_es.replay.causes import trace_causes
 from stateflows_es.replay.following import Release, describe_cut
-from stateflows_es.replay.past import read_history, read_state
+from stateflows_es.replay.past import Index, read_history, read_state
 from stateflows_es.wire.records import home_of
 
 _LONGEST_REVISION = 18
@@ -55,7 +59,10 @@ def history(
             layout = await log.layout()
             kept: list[dict[str, Any] | Release] = []
             with progress_bar("Reading the journal", beside_results=True) as on_progress:
-                async with aclosing(read_history(log, layout, key, on_progress)) as entries:
+                async with (
+                    _open_index(log, layout) as index,
+                    aclosing(read_history(log, layout, key, on_progress, index)) as entries,
+                ):
                     async for entry in entries:
                         (kept.append if causes else show)(entry)
             await trace_causes(log, layout, [entry["cause"] for entry in kept if isinstance(entry, dict)])
@@ -83,10 +90,24 @@ def state(
 
     async def run() -> dict[str, Any]:
         async with open_log(settings, app_name_from(app, settings)) as log:
-            with progress_bar("Reading the journal") as on_progress:
-                return await read_state(log, await log.layout(), key, *when, on_progress)
+            layout = await log.layout()
+            async with _open_index(log, layout) as index:
+                with progress_bar("Reading the journal") as on_progress:
+                    return await read_state(log, layout, key, *when, on_progress, index)
 
     print_json(uvloop.run(run()))
+
+
+@asynccontextmanager
+async def _open_index(log: KafkaLog, layout: Layout) -> AsyncIterator[Index | None]:
+    if log.settings.database_url is None or not has_extra("postgres"):
+        yield None
+        return
+    from stateflows_es.readmodel.index import read_indexed
+    from stateflows_es.readmodel.queries import open_read_model
+
+    async with open_read_model(log.settings, log, layout) as model:
+        yield partial(read_indexed, model)
 
 
 def _read_moment(text: str | None) -> tuple[int | None, int | None]:

@@ -14,6 +14,8 @@ from stateflows_es.readmodel.columns import NUMBER
 
 OPERATORS = ("=", "!=", "<", "<=", ">", ">=")
 MAX_CONDITIONS = 20
+MAX_LIMIT = 1000
+"""Of any page."""
 
 _MS_IN = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _LONGEST_AGE = 1000 * 365 * _MS_IN["d"]

@@ -16,7 +16,8 @@ from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.readmodel import past, schema
 from stateflows_es.readmodel.columns import key_part, short_key
 from stateflows_es.readmodel.database import BY_INDEX, Connection, Database, Unavailable, Unreachable, too_slow
-from stateflows_es.readmodel.filters import Condition, Filter, parse_age
+from stateflows_es.readmodel.filters import MAX_LIMIT, Condition, Filter, parse_age
+from stateflows_es.readmodel.members import ALIVE
 from stateflows_es.readmodel.open_letters import fetch_letters, open_to
 from stateflows_es.readmodel.paging import COLUMNS, Arguments, fields_of, select_page
 from stateflows_es.readmodel.records import Name
@@ -61,9 +62,6 @@ __all__ = [
 ]
 
 T = TypeVar("T")
-
-MAX_LIMIT = 1000
-"""Of any page."""
 
 _STATEMENT_SECONDS, _GRACE_SECONDS = 10, 5
 _CONNECTIONS = 8
@@ -160,7 +158,7 @@ class ReadModel:
             return (
                 await connection.fetch("SELECT partition, position, time, error FROM positions ORDER BY partition"),
                 await connection.fetch("SELECT name, positions, error FROM projections ORDER BY name"),
-                await connection.fetchval("SELECT count(*) FROM projectors WHERE expires > now()"),
+                await connection.fetchval(f"SELECT count(*) FROM ({ALIVE}) alive"),
             )
 
         positions, projections, projectors = await self.ask(fetch)

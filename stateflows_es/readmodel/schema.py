@@ -61,6 +61,14 @@ async def drop_projection(database: Database, name: str) -> None:
             await connection.execute(f"DROP {relation} CASCADE")
 
 
+def describe_foreign(database: Database) -> str:
+    return (
+        f"the read model {database.schema} is of another {Topic.JOURNAL.under(database.prefix)}: the topics were made "
+        "anew, or another cluster uses this database. Use another database, or rebuild it after "
+        "`stateflows projector drop`"
+    )
+
+
 async def relations_in(connection: Connection, database: Database) -> set[str]:
     """Each as `DROP` takes it."""
     rows = await connection.fetch(
@@ -99,9 +107,5 @@ async def _format_of(connection: Connection, database: Database, layout: Layout)
             f"{len(MIGRATIONS)}. Upgrade, or rebuild it after `stateflows projector drop`"
         )
     if row["journal_id"] != layout.id_of(Topic.JOURNAL):
-        raise Unsuitable(
-            f"the read model {database.schema} is of another {Topic.JOURNAL.under(layout.prefix)}: the topics were "
-            "made anew, or another cluster uses this database. Use another database, or rebuild it after "
-            "`stateflows projector drop`"
-        )
+        raise Unsuitable(describe_foreign(database))
     return int(row["format"])

@@ -68,9 +68,12 @@ async def require_whole(log: Log, layout: Layout, partitions: Iterable[int], con
             raise JournalCut(f"{cut}, so {consequence}")
 
 
-async def read_journal(log: Log, layout: Layout, partition: int) -> AsyncGenerator[Portion, None]:
-    """All that it still has, up to a commit that is no older than this call."""
-    start, end = await log.bounds(place := (Topic.JOURNAL, partition))
+async def read_journal(
+    log: Log, layout: Layout, partition: int, offset: int | None = None
+) -> AsyncGenerator[Portion, None]:
+    """From `offset`, or all that it still has, up to a commit that is no older than this call."""
+    first, end = await log.bounds(place := (Topic.JOURNAL, partition))
+    start = first if offset is None else offset
     try:
         async with aclosing(read_through(log, layout, place, start, end)) as fetches:
             async for records, position, _ in fetches:
@@ -93,6 +96,16 @@ def apply(store: Store, change: Change) -> tuple[bytes | None, bytes | None, boo
     if new is not None or change["was"] or store.get(name) is not None:
         store.put(name, new)
     return old, new, is_whole
+
+
+def keys_concerned(value: bytes, changes: list[Change]) -> Iterable[str]:
+    """The instances for which a `Follower` makes anything of this record, which is no turn."""
+    released = {RELEASE.decode(value)["key"]: None} if RELEASE.wrote(value) else {}
+    return released | _keys_in(change for change in changes if change["record"].startswith(_FOLLOWED))
+
+
+def _keys_in(changes: Iterable[Change]) -> dict[str, None]:
+    return dict.fromkeys("/".join(change["record"].split("/")[1:5]) for change in changes)
 
 
 class Follower:
@@ -127,7 +140,7 @@ class Follower:
         if RELEASE.wrote(value) and self._key in (None, (release := Release(RELEASE.decode(value))).fields["key"]):
             yield release
         changes = self._followed(changes_in(value))
-        for key in dict.fromkeys("/".join(change["record"].split("/")[1:5]) for change in changes):
+        for key in _keys_in(changes):
             if self._key in (None, key):
                 yield Amendment(key, *self._change(key, changes))
 

@@ -60,11 +60,15 @@ def event_of_letter(address: str, number: int, letter: Letter, revision: int, ta
         error=letter.error,
         time=to_text(letter.time),
         version=letter.version,
-        origin=letter.origin if letter.offset < 0 else f"{letter.origin}@{letter.offset}",
+        origin=origin_of(letter),
         cannot_redrive=letter.obstacle_at(now) or None,
         moved_on=class_of(address) != UNADDRESSED and letter.is_outrun(revision, tally),
         address=address,
     )
+
+
+def origin_of(letter: Letter) -> str:
+    return letter.origin if letter.offset < 0 else f"{letter.origin}@{letter.offset}"
 
 
 def event_at_head(key: str, stored_pause: bytes) -> OpenEvent | None:

@@ -10,8 +10,8 @@ from stateflows_es.model.times import to_text
 from stateflows_es.model.topics import Layout
 from stateflows_es.replay.causes import Origins
 from stateflows_es.replay.comparison import changed_fields
-from stateflows_es.replay.following import Follower, JournalCut, Release, describe_cut, read_journal
-from stateflows_es.replay.lines import export_line, line_of
+from stateflows_es.replay.following import Follower, JournalCut, Portion, Release, describe_cut, read_journal
+from stateflows_es.replay.lines import export_line, line_of, read_json
 from stateflows_es.replay.recorded import Amendment, Recorded, instance_in
 from stateflows_es.replay.scratch import open_scratch
 from stateflows_es.runtime.ports import Log
@@ -19,15 +19,17 @@ from stateflows_es.wire.records import home_of
 
 OnProgress = Callable[[int, int], None]
 """Gets the offset that has been reached, and the last."""
+Index = Callable[[Log, Layout, int, str], AsyncGenerator[Portion, None]]
+"""Reads a partition as `read_journal` does, but may leave out what does not concern the key."""
 
 
 async def read_history(
-    log: Log, layout: Layout, key: str, on_progress: OnProgress = lambda *_: None
+    log: Log, layout: Layout, key: str, on_progress: OnProgress = lambda *_: None, index: Index | None = None
 ) -> AsyncGenerator[dict[str, Any] | Release, None]:
     """Its turns as lines, and between them the commands of operators. Raises if there is neither."""
     origins, is_known = Origins(), False
     amendment: Amendment | None = None
-    async with aclosing(_follow(log, layout, key, on_progress)) as entries:
+    async with aclosing(_follow(log, layout, key, on_progress, index)) as entries:
         async for entry in entries:
             is_known = True
             if isinstance(entry, Amendment):
@@ -49,10 +51,11 @@ async def read_state(
     revision: int | None,
     time: int | None,
     on_progress: OnProgress = lambda *_: None,
+    index: Index | None = None,
 ) -> dict[str, Any]:
     """As of a revision, a time, or with neither its last turn. Of several lives, the last with that revision counts."""
     first = last = found = None
-    async with aclosing(_follow(log, layout, key, on_progress)) as entries:
+    async with aclosing(_follow(log, layout, key, on_progress, index)) as entries:
         async for entry in entries:
             if isinstance(entry, Recorded):
                 first, last = first or entry, entry
@@ -84,12 +87,13 @@ async def unknown_key(log: Log, layout: Layout, key: str) -> StateflowsError:
 
 
 async def _follow(
-    log: Log, layout: Layout, key: str, on_progress: OnProgress
+    log: Log, layout: Layout, key: str, on_progress: OnProgress, index: Index | None
 ) -> AsyncGenerator[Recorded | Amendment | Release, None]:
     partition = home_of(key.encode(), layout.partitions)
     with open_scratch() as scratch:
         follower = Follower(layout, partition, scratch, key)
-        async with aclosing(read_journal(log, layout, partition)) as portions:
+        reading = read_journal(log, layout, partition) if index is None else index(log, layout, partition, key)
+        async with aclosing(reading) as portions:
             async for records, position, end in portions:
                 for entry in follower.follow(records):
                     yield entry
@@ -100,5 +104,8 @@ def changed_in(turn: Recorded) -> list[dict[str, Any]]:
     if turn.after is None or not turn.is_whole:
         return []
     before, after = (instance_in(side).data for side in (turn.before, turn.after))
-    changes = changed_fields("data", *(b"{}" if data == b"null" else data for data in (before, after)))
-    return [change._line("before", "after") for change in changes]
+    try:
+        changes = changed_fields("data", *(b"{}" if data == b"null" else data for data in (before, after)))
+        return [change._line("before", "after") for change in changes]
+    except (ValueError, ArithmeticError, RecursionError):  # A model may write NaN, or a number of any size.
+        return [{"what": "data", "before": read_json(before), "after": read_json(after)}]

@@ -1,0 +1,164 @@
+"""Runs a user's projection. It reads the table `journal`, so it neither holds the projector up nor needs Kafka."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from traceback import format_tb
+
+import asyncpg
+
+from stateflows_es.behaviors.projections import Projection, Turn
+from stateflows_es.model.errors import StateflowsError, describe
+from stateflows_es.model.statuses import Status
+from stateflows_es.model.times import to_datetime
+from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.readmodel import past, schema
+from stateflows_es.readmodel.database import Connection, Database, is_lost_connection
+from stateflows_es.replay.comparison import SECOND_INFO
+from stateflows_es.replay.following import Memory
+from stateflows_es.replay.recorded import Recorded, instance_in
+from stateflows_es.runtime import instances
+from stateflows_es.wire.avro import member_of
+
+_MOST_TURNS, _PATCHES_AT_ONCE = 5000, 32
+# Setups take turns, so that each can tell which tables it has made.
+_BEGIN_SETUP = (
+    f"{schema.BEGIN_WRITING}; SELECT pg_advisory_xact_lock(hashtextextended(current_setting('search_path'), 1))"
+)
+_BEHIND = """
+    SELECT setup, array(SELECT partition FROM positions WHERE position > positions[partition + 1] ORDER BY 1)
+    FROM projections WHERE name = $1
+"""
+_LOCK = """
+    SELECT positions[$2 + 1], position, history_from FROM projections, positions
+    WHERE name = $1 AND partition = $2 AND setup = $3 FOR UPDATE OF projections SKIP LOCKED
+"""
+_NEXT_ROWS = f"""
+    SELECT * FROM (
+        SELECT {past.ROW}, is_anchor, octet_length(record) AS size,
+            sum(octet_length(record)) OVER (ORDER BY position RANGE UNBOUNDED PRECEDING EXCLUDE GROUP) AS bytes_before
+        FROM (
+            SELECT * FROM journal WHERE partition = $1 AND position >= $2 AND position < $3
+            ORDER BY position FETCH FIRST {_MOST_TURNS} ROWS WITH TIES
+        ) j
+    ) j WHERE coalesce(bytes_before, 0) < {past.MOST_BYTES} ORDER BY position
+"""
+
+
+class ProjectionFailed(StateflowsError):
+    """Nothing of the attempt has been committed."""
+
+    frames = ""
+
+
+class ProjectionRunner:
+    def __init__(self, database: Database, layout: Layout, projection: Projection) -> None:
+        self._database = database
+        self._layout = layout
+        self._projection = projection
+        self._name = projection.name
+
+    async def step(self) -> bool:
+        """Takes a batch of each partition that is ahead, and tells whether there was any."""
+        async with self._database.transaction() as connection:
+            await schema.check(connection, self._database, self._layout)
+            row = await connection.fetchrow(_BEHIND, self._name)
+        if row is None:
+            await self._set_up()
+            return True
+        if row["setup"] != self._projection.setup:
+            raise ProjectionFailed(
+                f"the projection {self._name} was built with another setup=. To rebuild it, stop the projectors that "
+                f"have the old one and run `stateflows projector drop --projection {self._name}`"
+            )
+        return any([await self._advance(partition) for partition in row[1]])
+
+    async def _set_up(self) -> None:
+        async with self._database.transaction(_BEGIN_SETUP) as connection:
+            if await connection.fetchrow(_BEHIND, self._name):
+                return
+            before = await schema.relations_in(connection, self._database)
+            if self._projection.setup.strip():
+                with self._blaming("in its setup="):
+                    await connection.execute(self._projection.setup)
+            made = sorted(await schema.relations_in(connection, self._database) - before)
+            values = self._name, self._projection.setup, made, [0] * self._layout.partitions
+            await connection.execute("INSERT INTO projections VALUES ($1, $2, $3, $4)", *values)
+
+    async def _advance(self, partition: int) -> bool:
+        """The lock on its row keeps a projection to one batch at a time, in all projectors together."""
+        async with self._database.transaction(schema.BEGIN_WRITING) as connection:
+            if (locked := await connection.fetchrow(_LOCK, self._name, partition, self._projection.setup)) is None:
+                return False
+            start, end, history_from = locked
+            journal = self._layout.describe((Topic.JOURNAL, partition))
+            if start < history_from and not self._projection.partial:
+                raise ProjectionFailed(
+                    f"the projection {self._name} needs {journal} from offset {start}, but retention has removed "
+                    f"records before {history_from}. Give it partial=True to go on without them"
+                )
+            turns, end = await _read_turns(connection, partition, start, end)
+            query = "UPDATE projections SET positions[$2 + 1] = $3, error = NULL WHERE name = $1"
+            await connection.execute(query, self._name, partition, end)
+            if turns:
+                with self._blaming(f"on offsets {start} to {end - 1} of {journal}"):
+                    await self._projection.function(connection, turns)
+                    # After an error that the function has swallowed, a commit would roll back in silence.
+                    await connection.execute("SELECT")
+        return True
+
+    @contextmanager
+    def _blaming(self, where: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if is_lost_connection(error):
+                raise
+            failure = ProjectionFailed(f"the projection {self._name} has failed {where}: {describe(error)}")
+            failure.frames = "".join(format_tb(error.__traceback__)[2:])
+            raise failure from None
+
+
+async def _read_turns(connection: Connection, partition: int, start: int, end: int) -> tuple[list[Turn], int]:
+    """The next turns, and the position after them."""
+    rows, states = await connection.fetch(_NEXT_ROWS, partition, start, end), Memory()
+    if len(rows) >= _MOST_TURNS or sum(row["size"] for row in rows) >= past.MOST_BYTES:
+        end = rows[-1]["position"] + 1
+    turns: list[Turn] = []
+    size = 0
+    for some in _in_runs(rows):
+        unknown = {row["whole_key"]: row for row in reversed(some) if instances.TABLE + row["whole_key"] not in states}
+        if spans := [(key, it["position"], it["position"] - 1) for key, it in unknown.items() if not it["is_anchor"]]:
+            for _ in past.follow(await past.fetch_from_anchors(connection, spans), states):
+                pass
+        for position, recorded in past.follow(some, states):
+            turns.append(_turn_of(recorded))
+            if (size := size + len(recorded.after or b"")) >= past.MOST_BYTES:
+                return turns, position + 1
+    return turns, end
+
+
+def _in_runs(rows: Sequence[asyncpg.Record]) -> Iterator[Sequence[asyncpg.Record]]:
+    """Few of each are patches, as the instance that one rests on may be large."""
+    start = patches = 0
+    for end, row in enumerate(rows, 1):
+        patches += not row["is_anchor"]
+        if patches >= _PATCHES_AT_ONCE or end == len(rows):
+            yield rows[start:end]
+            start, patches = end, 0
+
+
+def _turn_of(recorded: Recorded) -> Turn:
+    fields, after = recorded.fields, instance_in(recorded.after) if recorded.after else None
+    return Turn(
+        key=recorded.key,
+        revision=fields["revision"],
+        time=to_datetime(fields["time"]),
+        type=fields["type"],
+        status=member_of(Status, fields["status"]),
+        version=fields["version"],
+        states=tuple(fields["states"]),
+        lifecycle=None if after is None else after.lifecycle,
+        event_json=fields["data"],
+        data_json=None if after is None else after.data,
+        published_json=[(it["type"], it["data"]) for it in fields["published"] if it["type"] != SECOND_INFO],
+    )

@@ -1,0 +1,205 @@
+"""The projector: keeps its share of the partitions and the app's projections running, through any outage."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from stateflows_es.behaviors.projections import Projection
+from stateflows_es.kafka.log import KafkaLog
+from stateflows_es.model.errors import StateflowsError
+from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.readmodel import schema
+from stateflows_es.readmodel.columns import as_text
+from stateflows_es.readmodel.database import BY_INDEX, Database, NotProjected, Unavailable, Unreachable
+from stateflows_es.readmodel.members import Member
+from stateflows_es.readmodel.partition import PartitionProjector
+from stateflows_es.readmodel.projections import ProjectionFailed, ProjectionRunner
+from stateflows_es.runtime.ports import LogError
+
+logger = logging.getLogger("stateflows")
+
+_WRITERS = 4
+_BEATS_PER_LEASE = 10
+_POLL, _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 0.25, 30.0
+_ATTEMPTS_UNTIL_IDLE = 3
+_NOTE_ERROR = {
+    int: "UPDATE positions SET error = $2 WHERE partition = $1",
+    str: "UPDATE projections SET error = $2 WHERE name = $1",
+}
+
+_Job = int | str
+"""A partition's number, or a projection's name."""
+
+
+class _Idle(Exception):
+    """Nothing more can be projected."""
+
+
+class Projector:
+    def __init__(
+        self,
+        log: KafkaLog,
+        layout: Layout,
+        member: Member,
+        pools: Sequence[Database],
+        projections: Sequence[Projection],
+    ) -> None:
+        self._log = log
+        self._layout = layout
+        self._member = member
+        self._control, self._writers, self._users = pools
+        self._projections = projections
+        self._partitions: dict[int, asyncio.Task[None]] = {}
+        self._failures: Counter[_Job] = Counter()
+        self._errors: dict[_Job, str] = {}
+        self._trouble = ""
+
+    async def run(self, *, until_idle: bool = False) -> None:
+        """Runs until it is cancelled. Raises if PostgreSQL is unusable at the start, or the schema is unsuitable.
+
+        With `until_idle` it returns once all partitions and its projections have reached the journal's end, or
+        raises if some cannot.
+        """
+        await schema.migrate(self._control, self._layout)
+        logger.info("%s writes %s.* to the schema %s", self._member.name, self._layout.prefix, self._control.schema)
+        while True:
+            try:
+                await self._serve(until_idle)
+            except _Idle as idle:
+                if idle.args:
+                    raise StateflowsError("; ".join(idle.args)) from None
+                return
+            except schema.Unsuitable:
+                raise
+            except Unavailable as error:
+                self._warn_of_outage(error)
+                await asyncio.sleep(_FIRST_BACKOFF)
+
+    async def _serve(self, until_idle: bool) -> None:
+        """Whatever the heartbeat meets, all starts again from the stored positions: they may have gone back."""
+        await schema.migrate(self._control, self._layout)
+        self._partitions = {}
+        self._failures.clear()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._beat(tasks))
+                for projection in self._projections:
+                    step = partial(self._step, ProjectionRunner(self._users, self._layout, projection), projection.name)
+                    tasks.create_task(self._persist(projection.name, step))
+                if until_idle:
+                    tasks.create_task(self._await_idle())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _beat(self, tasks: asyncio.TaskGroup) -> None:
+        lease, tables = self._log.settings.session_timeout, None
+        while True:
+            try:
+                async with asyncio.timeout(lease), self._control.transaction() as connection:
+                    await schema.check(connection, self._control, self._layout)
+                    share = await self._member.beat(connection, self._layout.partitions)
+                    found = await connection.fetchval("SELECT 'positions'::text::regclass::oid")
+            except TimeoutError:
+                raise Unreachable(f"PostgreSQL has not answered a heartbeat in {lease:g} s") from None
+            if (tables := tables or found) != found:
+                raise Unavailable("the read model was dropped and made again")
+            if self._trouble:
+                logger.info("the read model can be written again")
+                self._trouble = ""
+            self._take(share, tasks)
+            await asyncio.sleep(lease / _BEATS_PER_LEASE)
+
+    def _take(self, share: range, tasks: asyncio.TaskGroup) -> None:
+        if self._partitions.keys() != set(share):
+            logger.info("this projector has the partitions %s", list(share))
+        for number in self._partitions.keys() - share:
+            self._partitions.pop(number).cancel()
+            del self._failures[number]
+        for number in share - self._partitions.keys():
+            partition = PartitionProjector(self._writers, self._log, self._layout, number, self._note_progress)
+            self._partitions[number] = tasks.create_task(self._persist(number, partition.run))
+
+    async def _step(self, runner: ProjectionRunner, name: str) -> None:
+        has_moved = await runner.step()
+        self._note_progress(name)
+        await asyncio.sleep(0 if has_moved else _POLL)
+
+    def _note_progress(self, job: _Job) -> None:
+        del self._failures[job]
+
+    async def _persist(self, job: _Job, attempt: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await attempt()
+            except schema.Unsuitable:
+                raise
+            except (Unreachable, NotProjected, LogError) as error:
+                self._warn_of_outage(error)
+                await asyncio.sleep(_FIRST_BACKOFF)
+            except StateflowsError as error:
+                await self._report(job, error)
+                await asyncio.sleep(min(_FIRST_BACKOFF * 2 ** min(self._failures[job] - 1, 10), _LONGEST_BACKOFF))
+
+    def _warn_of_outage(self, error: StateflowsError) -> None:
+        if not self._trouble:
+            cause = "the read model is gone, so it is built again" if isinstance(error, NotProjected) else error
+            logger.warning("the projector waits and tries again: %s", cause)
+        self._trouble = str(error)
+
+    async def _report(self, job: _Job, error: StateflowsError) -> None:
+        message = f"partition {job} has stopped: {error}" if isinstance(job, int) else str(error)
+        frames = error.frames if isinstance(error, ProjectionFailed) and not self._failures[job] else ""
+        logger.error("%s. It will be tried again%s", message, f"\n{frames}".rstrip())
+        with suppress(Unavailable):
+            async with self._writers.transaction() as connection:
+                await connection.execute(_NOTE_ERROR[type(job)], job, as_text(message))
+        self._failures[job] += 1
+        self._errors[job] = message
+
+    async def _await_idle(self) -> None:
+        ends: list[int] = []
+        while True:
+            if (errors := await self._errors_once_at(ends)) is not None:
+                with suppress(LogError):
+                    numbers = range(self._layout.partitions)
+                    earlier, ends = ends, [(await self._log.bounds((Topic.JOURNAL, number)))[1] for number in numbers]
+                    if ends == earlier or errors:
+                        raise _Idle(*errors)
+            await asyncio.sleep(_POLL)
+
+    async def _errors_once_at(self, ends: list[int]) -> list[str] | None:
+        """None while anything is on its way there. Otherwise, why some have stopped short."""
+        async with self._control.transaction() as connection:
+            positions = await connection.fetch("SELECT position, error FROM positions ORDER BY partition")
+            stored = {row["name"]: row for row in await connection.fetch("SELECT * FROM projections")}
+        errors = []
+        for number, ((position, error), end) in enumerate(zip(positions, ends, strict=False)):
+            if position != end:
+                is_anothers = self._partitions and number not in self._partitions
+                if position > end and not error:
+                    continue
+                if not (reason := error if is_anothers else self._lasting_error(number)):
+                    return None
+                errors.append(reason)
+        for projection in self._projections if ends else ():
+            row = stored.get(projection.name)
+            if reason := self._lasting_error(projection.name):
+                errors.append(reason)
+            elif not row or (row["setup"], row["positions"]) != (projection.setup, [at for at, _ in positions]):
+                return None
+        return errors
+
+    def _lasting_error(self, job: _Job) -> str | None:
+        return self._errors[job] if self._failures[job] >= _ATTEMPTS_UNTIL_IDLE else None
+
+
+@asynccontextmanager
+async def open_projector(log: KafkaLog, projections: Sequence[Projection] = ()) -> AsyncIterator[Projector]:
+    layout, settings = await log.layout(), log.settings
+    member = Member(settings.session_timeout)
+    pool = partial(Database, settings, layout.prefix, member.name)
+    async with pool(1, jit="off") as control, pool(_WRITERS, **BY_INDEX) as writers, pool(len(projections) or 1) as own:
+        yield Projector(log, layout, member, (control, writers, own), projections)
