@@ -1,7 +1,36 @@
-"""The console's routes."""
+"""Where the console's page and JSON lie."""
 
-from typing import Any
+from stateflows_es.http.console import access, classes, instances, lag, letters, listing, relay, sending, timeline
+from stateflows_es.http.console.access import DASHBOARD
+from stateflows_es.http.console.files import add_files
+from stateflows_es.http.routes import Route
+from stateflows_es.http.site import Handler, Site
+
+_API: dict[tuple[str, str], Handler] = {
+    ("GET", "app"): classes.describe_app,
+    ("GET", "counts"): classes.count_instances,
+    ("GET", "diagram"): classes.draw_class,
+    ("GET", "instances"): listing.list_instances,
+    ("GET", "about"): sending.describe_routes,
+    ("GET", "instance"): instances.show_instance,
+    ("GET", "history"): timeline.list_turns,
+    ("GET", "letters"): letters.list_letters,
+    ("POST", "redrive"): letters.redrive,
+    ("POST", "discard"): letters.discard,
+    ("GET", "lag"): lag.measure_lag,
+    ("GET", "relay"): relay.relay,
+    ("POST", "relay"): relay.relay,
+}
+_NAMED = ("history", "letters", "redrive", "discard", "lag")
+"""A rule can name these one by one."""
 
 
-def add_console(site: Any) -> None:
-    pass
+def add_console(site: Site) -> None:
+    for offering in site.offerings.values():  # A rule that hides one of these must count as used.
+        site.hides(access.listing(offering))
+        site.hides(Route.data_of(offering))
+    page = Route.of("GET", DASHBOARD)
+    home = site.paths.tail(page, f"/{DASHBOARD}")
+    add_files(site, page, home)
+    for (method, name), handler in _API.items():
+        site.add(Route.of(method, DASHBOARD, *[name] * (name in _NAMED)), f"{home}/api/{name}", handler)
