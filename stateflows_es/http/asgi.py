@@ -36,7 +36,7 @@ _EXPOSED = ["Link", LAG_HEADER, KEY_HEADER, RESUME_HEADER]
 
 
 def build_api(site: Site) -> FastAPI:
-    api = FastAPI(openapi_url=None, redirect_slashes=False, max_body_size=MAX_BODY_BYTES)
+    api = FastAPI(openapi_url=None, redirect_slashes=False)
     # A path that names its instance goes before a default instance's, and a fixed one before both.
     for entry in sorted(site.entries, key=lambda entry: (entry.instance, "{instance}" not in entry.path)):
         if isinstance(entry.handler, Endpoint):
@@ -85,7 +85,7 @@ class _Door:
         except HTTPException as error:
             await (await _explain(Request(scope), error))(scope, receive, send_with_headers)
         else:
-            await self._app(scope, receive, send_with_headers)
+            await self._app(scope, _limited(Request(scope), receive), send_with_headers)
 
     async def _not_found(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -131,6 +131,21 @@ async def _never_called(visit: Visit) -> Response:
     raise AssertionError
 
 
+def _limited(request: Request, receive: Receive) -> Receive:
+    """FastAPI's own limit answers in plain text, and does not say what it is."""
+    declared, seen = request.headers.get("content-length", ""), 0
+
+    async def receive_within_limit() -> Message:
+        nonlocal seen
+        if not (declared.isdecimal() and int(declared) > MAX_BODY_BYTES):
+            message = await receive()
+            if (seen := seen + len(message.get("body", b""))) <= MAX_BODY_BYTES:
+                return message
+        raise HTTPException(413, f"the body is too large: the limit is {MAX_BODY_BYTES:,} bytes")
+
+    return receive_within_limit
+
+
 def _canonical_path(scope: Scope) -> str:
     root: str = scope.get("root_path", "")
     path: str = scope["path"]
@@ -164,8 +179,6 @@ async def _explain(request: Request, error: Exception) -> Response:
             routes = [route for route in request.app.routes if route.matches(request.scope)[0] is not Match.NONE]
             allowed = ", ".join(sorted({method for route in routes for method in route.methods}))
             return _problem(405, f"this path takes {allowed}, not {excerpt(request.method)}", {"Allow": allowed})
-        case AnyHTTPException(status_code=413, detail="Content Too Large" | "Request Entity Too Large"):
-            return _problem(413, f"the body is too large: the limit is {MAX_BODY_BYTES:,} bytes")
         case AnyHTTPException():
             return _problem(error.status_code, error.detail, dict(error.headers or {}))
         case RequestValidationError():

@@ -1,4 +1,4 @@
-"""A gateway's connections. Each is opened at its first use, since a mounted app gets no lifespan."""
+"""A gateway's connections. They are opened at their first use, since a server may give it no lifespan."""
 
 import asyncio
 from contextlib import AsyncExitStack

@@ -1,12 +1,16 @@
 """A gateway, as a user sets it up."""
 
 import inspect
+import re
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 from fastapi import FastAPI
+from starlette.applications import Starlette
+from starlette.routing import Mount
 from starlette.types import Receive, Scope, Send
 
 from stateflows_es.app import App
@@ -41,7 +45,7 @@ class Place(Protocol):
 
 
 class Gateway:
-    """An app's behaviors as an ASGI app, for `stateflows gateway` or `FastAPI.mount`. `async with` connects it.
+    """An app's behaviors as an ASGI app, for `stateflows gateway` or `mount`. It connects at its first use.
 
     With `authentication`, a scheme or several by name, every route needs a caller whom `policy` allows. With
     `public`, only the routes that a rule guards do. With neither, it serves its own machine alone.
@@ -131,6 +135,19 @@ class Gateway:
             return function
 
         return register
+
+    def mount(self, api: Starlette, path: str = "/stateflows") -> None:
+        """Serves it within your own FastAPI app, whose lifespan then connects and closes it."""
+        mount, outer = Mount(path, self), api.router.lifespan_context
+        mount.path_regex = re.compile(mount.path_regex.pattern, re.DOTALL)  # A name may have a line break.
+        api.router.routes.append(mount)
+
+        @asynccontextmanager
+        async def lifespan(app: Starlette) -> AsyncIterator[Any]:
+            async with outer(app) as state, self:
+                yield state
+
+        api.router.lifespan_context = lifespan
 
     def openapi(self) -> dict[str, Any]:
         """The OpenAPI document. It needs no Kafka."""

@@ -27,11 +27,12 @@ class Names:
             for version in sorted(pipeline.engines, reverse=True)
             for pair in publications.declared_by(pipeline.engines[version])
         ]
-        known += publications.found_in_source(app)
         for offering in offerings:
             known += [(name, model) for name, models in offering.events.items() for model in models]
             known += [*offering.inputs.items(), *((name, each.type) for name, each in offering.projections.items())]
-        known += [(wire_name(event), event) for event in subclasses_of(Event) if wire_name(event) not in BUILT_INS]
+        own_modules = {kind.__module__ for _, kind in known}
+        others = sorted(subclasses_of(Event), key=lambda event: event.__module__ not in own_modules)
+        known += [(wire_name(event), event) for event in others if wire_name(event) not in BUILT_INS]
         self._types: dict[str, list[type]] = {}
         for name, kind in dict.fromkeys(known):
             self._types.setdefault(name, []).append(kind)

@@ -78,6 +78,7 @@ async def post_event(visit: Visit, name: str, models: Sequence[type], always: tu
 
 async def command(visit: Visit, event: Event) -> Response:
     visit.query(Query)
+    await visit.body(object)
     return await answer(visit, Sending(*event_to_wire(event, "a command"), event))
 
 
