@@ -9,10 +9,20 @@ from datetime import timedelta
 
 import faust
 
-from examples.bank.app import Declined, Transferred
-from examples.bank.app import app as bank
+from stateflows_es import Event
 from stateflows_es.faust import Notification, notifications
 
+
+# The bank's own classes would do, but another service needs only the names and the fields that it reads.
+class Transferred(Event):
+    cents: int
+
+
+class Declined(Event):
+    cents: int
+
+
+bank = os.environ.get("STATEFLOWS_PREFIX", "bank")
 servers = os.environ.get("STATEFLOWS_BOOTSTRAP_SERVERS", "127.0.0.1:9092").split(",")
 app = faust.App(
     "turnover",

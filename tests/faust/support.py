@@ -57,9 +57,11 @@ def published(type_name, data, time="2030-01-31T12:00:00.000Z", key="host/StateM
     return key, data, [(f"ce_{name}", text.encode()) for name, text in attributes.items()]
 
 
-async def transact(stage, *records, commit=True):
+async def transact(stage, *records, commit=True, partition=0):
     async with stage.producer(transactional_id=stage.name("publisher")) as producer:
         await producer.begin_transaction()
-        for sent in [await stage.send(producer, *record, topic="notifications", partition=0) for record in records]:
+        for sent in [
+            await stage.send(producer, *record, topic="notifications", partition=partition) for record in records
+        ]:
             await sent
         await (producer.commit_transaction() if commit else producer.abort_transaction())

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
+from stateflows_es.local.broker import Broker
 from tests.faust.support import BIN, published, transact
+from tests.local.support import topics
 from tests.support.cluster import headers_of, values_of
 from tests.support.compaction import compact, has_empty_control_batch, leave_aborted
 from tests.support.stage import REPOSITORY
@@ -133,10 +135,33 @@ async def test_a_control_batch_that_compaction_emptied_stops_nothing(stage, faus
     await faust_worker(KIND="ours").sees("deposits", "cents", 1)
 
 
-async def test_a_missing_topic_ends_the_worker_and_is_not_created(bare_stage, faust_worker):
-    worker = faust_worker(KIND="ours")
+async def test_nothing_is_skipped_while_workers_come_and_go(wide_stage, faust_worker):
+    sent, workers = [], [faust_worker(KIND="ours")]
+
+    async def publish_until(condition):
+        async def publish():
+            sent.append(cents := 1000 + len(sent))
+            await transact(wide_stage, deposited(ABORTED), commit=False, partition=cents % 4)
+            await transact(wide_stage, deposited(cents), partition=cents % 4)
+            return condition()
+
+        await until(publish)
+
+    await publish_until(lambda: len(workers[0].seen("deposits", "cents")) > 4)
+    workers.append(faust_worker(KIND="ours"))
+    await publish_until(lambda: len(workers[1].seen("deposits", "cents")) > 4)
+    workers[0].terminate()
+    await publish_until(lambda: workers[0].poll() is not None)
+
+    ends = {record.partition: record.offset + 1 for record in await wide_stage.read("notifications")}
+    await commits(wide_stage, "ours", sum(ends.values()))
+    assert {cents for worker in workers for cents in worker.seen("deposits", "cents")} == set(sent)
+
+
+async def test_a_missing_topic_ends_the_worker_even_where_asking_would_create_it(own_broker, bare_stage, faust_worker):
+    address = Broker(own_broker.directory, properties={"auto.create.topics.enable": "true"}).start()
+    worker = faust_worker(KIND="ours", STATEFLOWS_BOOTSTRAP_SERVERS=address)
     await until(lambda: worker.poll() is not None)
     assert worker.returncode != 0
     assert f"the topic {bare_stage.name('notifications')} does not exist" in worker.log
-    async with bare_stage.admin() as admin:
-        assert bare_stage.name("notifications") not in await admin.list_topics()
+    assert bare_stage.name("notifications") not in await topics(address)

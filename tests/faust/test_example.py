@@ -13,11 +13,11 @@ from tests.support.waiting import until
 EXAMPLE = REPOSITORY / "examples" / "turnover" / "app.py"
 TYPES = """
 from typing import assert_type
-from examples.bank.app import Balance
+from examples.bank.app import Balance, app as the_bank
 
 assert_type(notifications(app, "bank", Declined), faust.ChannelT[Notification[Declined]])
 assert_type(
-    notifications(app, bank, Declined, Transferred, Balance),
+    notifications(app, the_bank, Declined, Transferred, Balance),
     faust.ChannelT[Notification[Declined | Transferred | Balance]],
 )
 """
