@@ -14,6 +14,7 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 from faust.types import TP, AppT, Message
 
+from stateflows_es.faust.recovery import RecoveringConsumer
 from stateflows_es.faust.topic import NotificationTopic
 from stateflows_es.model.errors import StateflowsError, UsageError
 
@@ -57,11 +58,11 @@ class _CommittedThread(AIOKafkaConsumerThread):  # type: ignore[misc]
         await super().subscribe(topics)
 
 
-class _CommittedConsumer(Consumer):  # type: ignore[misc]
+class _CommittedConsumer(RecoveringConsumer):
     """Commits up to the first record that is still in an agent's hands.
 
     Faust commits runs of consecutive offsets, and guesses at the holes that markers and aborted records leave.
-    At some it stops committing for good, and at others it counts the record behind the hole as done.
+    At some it stops committing for good.
     """
 
     def __init__(self, transport: Any, callback: Any, **options: Any) -> None:

@@ -12,6 +12,7 @@ from faust.transport.consumer import Consumer
 from stateflows_es import Event
 from stateflows_es.faust import consumer, notifications
 from tests.support import bank
+from tests.support.waiting import until
 
 KIND, PREFIX = os.environ["KIND"], os.environ["STATEFLOWS_PREFIX"]
 
@@ -46,6 +47,25 @@ if KIND == "plain":
     async def plain(values):
         async for value in values:
             show("plain", **value)
+
+elif KIND == "with-a-table":
+    seen = app.Table("seen", partitions=1)
+    seek = consumer._CommittedConsumer.seek_to_committed
+
+    async def seek_and_linger(self):
+        """As on a busy machine, where the fetcher gets to run before recovery has ended."""
+        offsets = await seek(self)
+        await asyncio.sleep(1.5)
+        return offsets
+
+    consumer._CommittedConsumer.seek_to_committed = seek_and_linger
+
+    @app.agent(notifications(app, bank.app, bank.Deposited))
+    async def slow(stream):
+        async for each in stream:
+            await until(lambda: not app.rebalancing)
+            seen[each.id] = each.event.cents
+            show("slow", cents=each.event.cents)
 
 else:
 

@@ -126,6 +126,20 @@ async def test_a_restart_neither_skips_nor_repeats_although_fausts_own_commits_w
     assert await committed(stage, "with-fausts-commits") == 1
 
 
+async def test_what_waits_while_a_table_recovers_is_not_dropped(stage, faust_worker):
+    await transact(stage, deposited(1))
+    first = faust_worker(KIND="with-a-table")
+    await first.sees("slow", "cents", 1)
+    await first.finish()
+    await transact(stage, *map(deposited, (2, 3, 4)))
+
+    again = faust_worker(KIND="with-a-table")
+    await again.sees("slow", "cents", 2)
+    await transact(stage, deposited(5))
+    await again.sees("slow", "cents", 5)
+    assert again.seen("slow", "cents") == [2, 3, 4, 5]
+
+
 async def test_a_control_batch_that_compaction_emptied_stops_nothing(stage, faust_worker):
     await stage.configure("notifications", cleanup_policy="compact")
     await leave_aborted(stage, "notifications", b"key", b"aborted")
