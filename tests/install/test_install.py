@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
@@ -37,15 +38,26 @@ def demo_of(requirement, directory, *options):
     return run(directory / "venv/bin/stateflows", "demo", *options, cwd=directory)
 
 
-def test_a_wheel_has_every_module_and_runs_the_demo(clone, tmp_path):
+def test_a_wheel_has_every_file_and_without_extras_runs_the_demo_and_names_them(clone, tmp_path):
     run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=clone)
     [wheel] = tmp_path.glob("*.whl")
-    modules = {str(path.relative_to(clone)) for path in clone.glob("stateflows_es/**/*.py")}
-    assert modules | {"stateflows_es/py.typed"} <= set(ZipFile(wheel).namelist())
+    files = {str(path.relative_to(clone)) for path in clone.glob("stateflows_es/**/*") if path.is_file()}
+    assert {".py", ".typed", ".xml", ".sql", ".html", ".js", ".css"} <= {Path(name).suffix for name in files}
+    assert files - set(ZipFile(wheel).namelist()) == set()
 
     output = demo_of(wheel, tmp_path)
     assert "Exact: all 25,000 fines match" in output
     assert "and 0 to go" not in output
+
+    stateflows = tmp_path / "venv/bin/stateflows"
+    usage = run(stateflows, "--help", cwd=tmp_path)
+    for command, extra in {"gateway": "http", "dev": "http", "projector": "postgres", "list": "postgres"}.items():
+        assert f"\n  {command} " in usage
+        finished = subprocess.run(
+            [stateflows, command, "--prefix", "shop"], cwd=tmp_path, capture_output=True, text=True
+        )
+        assert finished.returncode == 1
+        assert finished.stderr.startswith(f"error: this needs the {extra} extra"), finished.stderr
 
 
 def test_a_git_url_runs_the_demo(clone, tmp_path):
