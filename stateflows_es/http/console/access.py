@@ -107,13 +107,17 @@ class Access:
         groups = ["notifications"]
         groups += ["output", camel(name)] * (name in self.offering.outputs)
         groups += ["projections", camel(name)] * (name in self.offering.projections)
-        route = self.visit.showing(self.offering, [name], *groups)
+        # A token of an unknown type may be of any output's subclass.
+        names = [name] if self.visit.site.names.types(name) else self.offering.outputs
+        route = self.visit.showing(self.offering, names, *groups)
         return await self.passes([route]) and await self.sees_event(name, data)
 
     def routes_to_see(self, name: str | None, data: Raw | str | None) -> list[Route]:
         names = [name] if name else []
         if name == wire_name(TokensInput):
-            names = _token_names(data) or list(self.offering.inputs)
+            names = _token_names(data)
+            if not (names and all(map(self.visit.site.names.types, names))):  # It may be of any input's subclass.
+                names += self.offering.inputs
         elif name in (None, wire_name(ExceptionEvent)):  # It may quote any event.
             names = [*self.offering.events, *self.offering.inputs]
         # A rule on the name of an event's route guards it as one on its type does.

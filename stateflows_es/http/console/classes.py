@@ -1,11 +1,13 @@
 """The app's classes, with their counts and their diagrams."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from fastapi import HTTPException, Response
 from pydantic import BaseModel, Field
 
 from stateflows_es.diagrams.definitions import Name, definitions_of
+from stateflows_es.diagrams.parts import Box
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.http.console.access import Access, listable_classes
 from stateflows_es.http.console.parameters import Nothing
@@ -38,20 +40,23 @@ async def describe_app(visit: Visit) -> Response:
     classes = []
     for offering in await listable_classes(visit):
         versions = definitions.get(Name(offering.kind, offering.name), {})
-        boxes = (
-            box for version in sorted(versions, reverse=True) for box in picture_of("", versions[version]).root.walk()
-        )
-        holds_others = {box.subject: bool(box.boxes) for box in boxes if box.subject is not None}
+        depths: dict[str, int] = {}
+        for version in sorted(versions, reverse=True):
+            depths |= _depths_in(picture_of("", versions[version]).root)
+        states = [{"name": name, "depth": depth} for name, depth in depths.items()]
         classes.append(
-            summary_of(offering)
-            | {
-                "states": list(holds_others),
-                "composites": [name for name, is_composite in holds_others.items() if is_composite],
-                "shows_data": await Access(visit, offering).sees_data(),
-            }
+            summary_of(offering) | {"states": states, "shows_data": await Access(visit, offering).sees_data()}
         )
     session = {"caller": visit.caller and visit.caller.name, "may_sign_in": bool(visit.site.rules.schemes)}
     return json_response(session | {"name": visit.site.app.name, "tenant": visit.tenant, "classes": classes})
+
+
+def _depths_in(box: Box, depth: int = 0) -> Iterator[tuple[str, int]]:
+    """Each state or node, with the number of those around it."""
+    for inner in box.boxes:
+        if inner.subject is not None:
+            yield inner.subject, depth
+        yield from _depths_in(inner, depth + (inner.subject is not None))
 
 
 async def count_instances(visit: Visit) -> Response:

@@ -21,7 +21,9 @@ export function draw(picture) {
     { viewBox: `${-MARGIN} ${-MARGIN} ${width} ${height}`, role: "img" },
     svg("marker", marker, svg("path.head", { d: "M0 0.5L8 4L0 7.5z" })),
     root.children.map((node) => drawNode(node, subjects)),
-    edges.map(({ path, arrow }) => svg(`path.edge${arrow.is_dashed ? ".dashed" : ""}`, { d: path, "marker-end": `url(#${head})` })),
+    edges.map(({ path, arrow }) =>
+      svg(`path.edge${arrow.is_dashed ? ".dashed" : ""}`, { d: path, "marker-end": `url(#${head})` }),
+    ),
     edges.filter((edge) => edge.label.rows.length).map((edge) => drawLabel(edge.label)),
   );
   return { element, width, height, subjects };

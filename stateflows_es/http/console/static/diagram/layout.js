@@ -52,7 +52,13 @@ function connect(arrow, nodes) {
     edge.pieces = depth < 0 ? piecesDown(inner) : piecesUp(inner);
     edge.pieces.at(depth < 0 ? 0 : -1).label = edge.label;
   } else {
-    out[depth].parent.links.push({ edge, from: out[depth], to: into[depth], out: out.slice(depth), into: into.slice(depth) });
+    out[depth].parent.links.push({
+      edge,
+      from: out[depth],
+      to: into[depth],
+      out: out.slice(depth),
+      into: into.slice(depth),
+    });
   }
   return edge;
 }
@@ -90,7 +96,10 @@ function nodeCell(node, number) {
   const cell = cellOf(node.width, node.height, { node, fixed: node.box.kind === "region" ? number : null });
   if (node.loops.length) {
     cell.right += LOOP_REACH + 6 + Math.max(...node.loops.map((loop) => loop.label.width));
-    cell.height = Math.max(node.height, node.loops.reduce((sum, loop) => sum + loop.label.height, 0));
+    cell.height = Math.max(
+      node.height,
+      node.loops.reduce((sum, loop) => sum + loop.label.height, 0),
+    );
   }
   return (node.cell = cell);
 }
@@ -110,7 +119,11 @@ function arrange(container) {
   }
   order(rows);
   space(rows);
-  for (const { cells } of [...container.pieces, ...container.pieces]) straighten(cells.filter((cell) => !cell.node), rows);
+  for (const { cells } of [...container.pieces, ...container.pieces])
+    straighten(
+      cells.filter((cell) => !cell.node),
+      rows,
+    );
   const cells = rows.flat();
   const margin = container.parent ? INSET + 2 : 0;
   const left = Math.min(...cells.map((cell) => cell.x - cell.left + (cell.isHeading ? margin : 0))) - margin;
@@ -160,7 +173,8 @@ function stack(rows, headingHeight, margin) {
 }
 
 function sidestep({ upper, lower }) {
-  const leeway = ({ cell }) => (cell.node && !isSymbol(cell.node.box) && !cell.node.children.length ? cell.width / 3 : 0);
+  const leeway = ({ cell }) =>
+    cell.node && !isSymbol(cell.node.box) && !cell.node.children.length ? cell.width / 3 : 0;
   return Math.abs(upper.cell.x + upper.offset - lower.cell.x - lower.offset) - leeway(upper) - leeway(lower);
 }
 

@@ -59,7 +59,10 @@ function moor(docks) {
 }
 
 function lineThrough(stops, isReversed) {
-  const points = stops.flatMap(({ x, top, bottom }) => [[x, top], [x, bottom]]);
+  const points = stops.flatMap(({ x, top, bottom }) => [
+    [x, top],
+    [x, bottom],
+  ]);
   // An arrowhead needs a straight shaft, or it would sit askew on the curve.
   const [tip, shaft] = isReversed ? [points[0], points[1]] : [points.at(-1), points.at(-2)];
   if (Math.abs(tip[1] - shaft[1]) < 6) shaft[1] = tip[1] + (isReversed ? 6 : -6);

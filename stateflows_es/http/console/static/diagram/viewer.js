@@ -4,7 +4,10 @@ import { h } from "../lib/dom.js";
 import { iconButton } from "../parts/icons.js";
 import { draw } from "./drawing.js";
 
-const SMALLEST_READABLE = 0.68;
+// A diagram starts no smaller than these, and scrolls instead. Scrolling sideways is the greater nuisance.
+const LEAST_FOR_WIDTH = 0.7;
+const LEAST_FOR_HEIGHT = 0.82;
+const SCROLL_BAR = 12;
 const ZOOM_STEP = 1.25;
 
 /** `mark(names, isPast)` shows those states or nodes as active. */
@@ -13,9 +16,10 @@ export function diagramViewer(picture) {
   const element = h("div.viewport", { tabindex: 0, role: "group", "aria-label": "Diagram" }, drawing);
   let [scale, isZoomed, marked] = [1, false, null];
 
-  const fitting = () => {
+  const fitting = (leastForWidth = 0, leastForHeight = 0) => {
     const tallest = parseFloat(getComputedStyle(element).maxHeight);
-    return Math.min(1, (element.offsetWidth - 1) / width, (tallest - 1) / height);
+    const [across, down] = [(element.offsetWidth - SCROLL_BAR) / width, (tallest - 1) / height];
+    return Math.min(1, Math.max(leastForWidth, across), Math.max(leastForHeight, down));
   };
   const zoomTo = (next) => {
     scale = Math.max(0.1, Math.min(3, next));
@@ -50,7 +54,8 @@ export function diagramViewer(picture) {
   let lastWidth;
   new ResizeObserver(() => {
     if (isZoomed || lastWidth === (lastWidth = element.offsetWidth)) return;
-    requestAnimationFrame(() => zoomTo(Math.max(SMALLEST_READABLE, fitting())));
+    // Zooming here would resize what is being observed. By the next frame the page may have been left.
+    requestAnimationFrame(() => element.isConnected && zoomTo(fitting(LEAST_FOR_WIDTH, LEAST_FOR_HEIGHT)));
   }).observe(element);
   element.addEventListener("pointermove", (event) => {
     if (event.pointerType === "mouse" && event.buttons === 1) element.scrollBy(-event.movementX, -event.movementY);
@@ -60,8 +65,16 @@ export function diagramViewer(picture) {
 
   const controls = h(
     "div.row.tight",
-    iconButton("minus", "Zoom out", byHand(() => scale / ZOOM_STEP)),
-    iconButton("plus", "Zoom in", byHand(() => scale * ZOOM_STEP)),
+    iconButton(
+      "minus",
+      "Zoom out",
+      byHand(() => scale / ZOOM_STEP),
+    ),
+    iconButton(
+      "plus",
+      "Zoom in",
+      byHand(() => scale * ZOOM_STEP),
+    ),
     iconButton("fit", "Show the whole diagram", byHand(fitting)),
   );
   return { element, controls, mark };

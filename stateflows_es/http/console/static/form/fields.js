@@ -61,7 +61,8 @@ function group(kind, { schema, root, name, isRequired, fault, about, caption }) 
   const tick = mayLack && h("input", { type: "checkbox", onchange: () => include(tick.checked) });
   include(!mayLack);
   return {
-    element: name == null ? h("div", body, fault) : h("fieldset", h("legend", h("label", tick, caption)), about, body, fault),
+    element:
+      name == null ? h("div", body, fault) : h("fieldset", h("legend", h("label", tick, caption)), about, body, fault),
     child: (part) => inner?.child(part),
     blame: (message) => fill(fault, message),
     read: (mistakes) => (inner ? inner.read(mistakes) : isRequired ? null : undefined),
@@ -93,7 +94,11 @@ function tuple(schema, root) {
 function rowsOf(what, least, make) {
   const rows = new Set();
   const holder = h("div.stack.tight");
-  const more = h("button.quiet.slim", { type: "button", onclick: () => addRow().querySelector("input, select, textarea")?.focus() }, `Add ${what}`);
+  const more = h(
+    "button.quiet.slim",
+    { type: "button", onclick: () => addRow().querySelector("input, select, textarea")?.focus() },
+    `Add ${what}`,
+  );
   function addRow() {
     const fields = make();
     const remove = () => {
@@ -101,7 +106,11 @@ function rowsOf(what, least, make) {
       element.remove();
       more.focus();
     };
-    const element = h("div.item", fields.map((field) => field.element), iconButton("close", `Remove ${what}`, remove));
+    const element = h(
+      "div.item",
+      fields.map((field) => field.element),
+      iconButton("close", `Remove ${what}`, remove),
+    );
     rows.add(fields);
     add(holder, element);
     return element;

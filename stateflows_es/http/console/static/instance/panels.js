@@ -20,28 +20,45 @@ export function dataOf(source) {
 }
 
 export function pendingOf(stored) {
-  const timers = (stored?.timers ?? []).map(({ name, state, due }) => ({ due, title: name.replace("->", "→"), about: `Timer of ${state}` }));
+  const timers = (stored?.timers ?? []).map(({ name, state, due }) => ({
+    due,
+    title: name.replace(`${state}.`, "").replace("->", "→"),
+    about: `Timer of ${state}`,
+  }));
   const schedules = (stored?.schedules ?? []).map((each) => ({
     due: each.due,
     title: each.is_withheld ? withheld("this event") : each.type,
-    about: ["Schedule", each.id, each.every && `every ${count(each.every / 1000)} s`, each.cron && `${each.cron} ${each.zone}`].filter(Boolean).join(" · "),
+    about: ["Schedule", each.every && `every ${count(each.every / 1000)} s`, each.cron && `${each.cron} ${each.zone}`]
+      .filter(Boolean)
+      .join(" · "),
     data: each.data,
+    id: each.id,
   }));
   const all = [...timers, ...schedules].sort((a, b) => new Date(a.due) - new Date(b.due));
-  const row = ({ due, title, about, data }) =>
+  const row = ({ due, title, about, data, id }) =>
     h(
       "li",
       icon("clock"),
-      h("div", h("div.title", title), h("p.muted.small", about), data != null && JSON.stringify(data) !== "{}" && tree(data, 2)),
+      h(
+        "div",
+        h("div.title", title),
+        h("p.muted.small", { title: id }, about),
+        data != null && JSON.stringify(data) !== "{}" && tree(data, 2),
+      ),
       h("span.small.due", moment(due)),
     );
   if (!all.length) return none("Nothing is pending.");
-  return [h("ul.pending", all.slice(0, MOST_PENDING).map(row)), all.length > MOST_PENDING && none("Later ones are not shown.")];
+  return [
+    h("ul.pending", all.slice(0, MOST_PENDING).map(row)),
+    all.length > MOST_PENDING && none("Later ones are not shown."),
+  ];
 }
 
 export function factsOf(about, stored, status, states) {
   const custom = Object.entries(status?.metadata ?? {}).filter(([name]) => !OWN_METADATA.includes(name));
-  const expected = status?.metadata.expectedEvents?.map((name) => about.events.find((event) => event.expected_as === name)?.name ?? name);
+  const expected = status?.metadata.expectedEvents?.map(
+    (name) => about.events.find((event) => event.expected_as === name)?.name ?? name,
+  );
   const [version, revision] = [status?.response.version ?? stored?.version, status?.revision ?? stored?.revision];
   return facts([
     ["Key", h("code", about.key)],

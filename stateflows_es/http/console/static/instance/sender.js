@@ -18,14 +18,18 @@ const RETRY = {
 };
 
 // crypto.randomUUID exists only on https and on localhost.
-const newKey = () => [...crypto.getRandomValues(new Uint32Array(4))].map((word) => word.toString(16).padStart(8, "0")).join("");
+const newKey = () =>
+  [...crypto.getRandomValues(new Uint32Array(4))].map((word) => word.toString(16).padStart(8, "0")).join("");
 
 /** `expect(names)` sorts the events by a status's expected ones, or by nothing if it gets null. */
 export function senderOf(about, onSent) {
   const [choices, slot] = [h("div.stack.tight"), h("div.stack")];
   const forms = new Map();
   const buttons = new Map(
-    about.events.map((event) => [event, h("button.slim", { type: "button", "aria-pressed": "false", onclick: () => choose(event) }, event.name)]),
+    about.events.map((event) => [
+      event,
+      h("button.slim", { type: "button", "aria-pressed": "false", onclick: () => choose(event) }, event.name),
+    ]),
   );
 
   function choose(event) {
@@ -39,10 +43,24 @@ export function senderOf(about, onSent) {
   function expect(names) {
     const focused = document.activeElement;
     const isExpected = (event) => !event.expected_as || names?.includes(event.expected_as);
-    const groups = names ? Object.groupBy(about.events, (event) => (isExpected(event) ? "Expected" : "Others")) : { Events: about.events };
+    const groups = names
+      ? Object.groupBy(about.events, (event) => (isExpected(event) ? "Expected" : "Others"))
+      : { Events: about.events };
     const group = (title) =>
-      groups[title] && [h("h3", title), h("div.row.tight", { role: "group", "aria-label": title }, groups[title].map((event) => buttons.get(event)))];
-    fill(choices, about.events.length ? ["Events", "Expected", "Others"].map(group) : h("p.muted", "There is no event that you may send."));
+      groups[title] && [
+        h("h3", title),
+        h(
+          "div.row.tight",
+          { role: "group", "aria-label": title },
+          groups[title].map((event) => buttons.get(event)),
+        ),
+      ];
+    fill(
+      choices,
+      about.events.length
+        ? ["Events", "Expected", "Others"].map(group)
+        : h("p.muted", "There is no event that you may send."),
+    );
     if (choices.contains(focused)) focused.focus();
   }
   return { element: card("Send an event", h("div.padded.stack.sender", choices, slot)), expect };
@@ -69,10 +87,19 @@ function formOf(event, onSent) {
     unanswered = isUnknown ? attempt : null;
     submit.ariaDisabled = null;
     fill(submit, `${isUnknown ? "Retry" : "Send"} ${event.name}`);
-    fill(outcome, isUnknown ? unknown(reply, event) : reply instanceof Refusal ? failure(reply) : describe(reply, editor));
+    fill(
+      outcome,
+      isUnknown ? unknown(reply, event) : reply instanceof Refusal ? failure(reply) : describe(reply, editor),
+    );
     onSent();
   }
-  return h("form.stack", { onsubmit, novalidate: true, "aria-label": event.name }, editor?.element, h("div.row", submit, editor?.switcher), outcome);
+  return h(
+    "form.stack",
+    { onsubmit, novalidate: true, "aria-label": event.name },
+    editor?.element,
+    h("div.row", submit, editor?.switcher),
+    outcome,
+  );
 }
 
 /** An event that was turned away has an error's code, but an ordinary reply. */
@@ -82,7 +109,9 @@ function replyIn(error) {
 }
 
 function unknown(refusal, event) {
-  const cause = refusal.message.replace(/^the outcome is unknown: /, "").replace(/ (To retry safely|Sent again),.*/s, "");
+  const cause = refusal.message
+    .replace(/^the outcome is unknown: /, "")
+    .replace(/ (To retry safely|Sent again),.*/s, "");
   return notice("warn", "The outcome is unknown", h("p", sentence(cause)), h("p", RETRY[event.is_once]));
 }
 

@@ -15,7 +15,10 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 export function watchStatus(about, signal, show) {
   let isStreaming = false;
   const ask = poll(signal, PERIOD.polling, async () => {
-    const slow = setTimeout(() => show(null, "no worker has answered yet. Check that `stateflows worker` is running"), PATIENCE);
+    const slow = setTimeout(
+      () => show(null, "no worker has answered yet. Check that `stateflows worker` is running"),
+      PATIENCE,
+    );
     try {
       show(await api(about.status, {}, { signal }));
     } catch (error) {
@@ -39,7 +42,9 @@ export function watchStatus(about, signal, show) {
     poll(signal, RECONNECT, async () => {
       const hiding = new AbortController();
       document.addEventListener("visibilitychange", () => hiding.abort(), { once: true, signal: hiding.signal });
-      const refusal = await listen(about.stream, AbortSignal.any([signal, hiding.signal]), onNews).catch((error) => error);
+      const refusal = await listen(about.stream, AbortSignal.any([signal, hiding.signal]), onNews).catch(
+        (error) => error,
+      );
       hiding.abort();
       if (isStreaming) ask();
       isStreaming = false;

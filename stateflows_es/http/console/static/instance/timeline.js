@@ -19,6 +19,7 @@ export function timelineOf(place, at, signal, onChoice) {
   const problem = trouble(() => fill(footer));
   let [turns, older, chosen, queue] = [[], null, null, Promise.resolve()];
   let wanted = /^\d{1,15}$/.test(at ?? "") ? Number(at) : null;
+  let hasGap = false;
   const rows = new Map();
 
   // One after another, so that two answers cannot be joined in the wrong order.
@@ -40,8 +41,10 @@ export function timelineOf(place, at, signal, onChoice) {
   /** If a whole page has come since, the turns between are unknown. Those shown stay only while one of them is chosen. */
   function join({ items, next }) {
     const newer = items.filter((turn) => !turns.length || turn.position > turns[0].position);
-    if (newer.length < items.length || (turns.length && next === null)) turns = [...newer, ...turns];
-    else if (!chosen) [turns, older] = [items, next];
+    const isJoined = newer.length < items.length || (turns.length > 0 && next === null);
+    hasGap = !isJoined && chosen !== null;
+    if (isJoined) turns = [...newer, ...turns];
+    else if (!hasGap) [turns, older] = [items, next];
   }
 
   async function fetchOlder() {
@@ -56,7 +59,7 @@ export function timelineOf(place, at, signal, onChoice) {
     inTurn(async () => {
       const from = chosen ? turns.indexOf(chosen) : 0;
       if (from + by >= turns.length) await fetchOlder();
-      if (by < 0 && from <= 1) choose(null);
+      if (by < 0 && from <= (hasGap ? 0 : 1)) choose(null);
       else if (turns[from + by]) choose(turns[from + by]);
     });
 
@@ -68,7 +71,11 @@ export function timelineOf(place, at, signal, onChoice) {
     render();
     const row = rows.get((turn ?? turns[0])?.position);
     if (row && hadFocus) row.firstChild.focus({ preventScroll: true });
-    if (row && (row.offsetTop < scroller.scrollTop || row.offsetTop + row.offsetHeight > scroller.scrollTop + scroller.clientHeight)) {
+    if (
+      row &&
+      (row.offsetTop < scroller.scrollTop ||
+        row.offsetTop + row.offsetHeight > scroller.scrollTop + scroller.clientHeight)
+    ) {
       scroller.scrollTop = row.offsetTop - 60;
     }
     if (!turn) refresh();
@@ -77,7 +84,11 @@ export function timelineOf(place, at, signal, onChoice) {
   function rowOf(turn) {
     const button = h(
       "button.turn",
-      { type: "button", onclick: () => choose(turn === chosen ? null : turns.find((each) => each.position === turn.position)) },
+      {
+        type: "button",
+        onclick: () =>
+          choose(turn.position === chosen?.position ? null : turns.find((each) => each.position === turn.position)),
+      },
       h(`span.revision.${toneOf(turn.status)}`, turn.revision),
       h("span.type", turn.event.is_withheld ? h("span.muted", "Withheld") : turn.event.type),
       turn.status !== "Consumed" && badge(turn.status),
@@ -91,7 +102,8 @@ export function timelineOf(place, at, signal, onChoice) {
     const positions = new Set(turns.map((turn) => turn.position));
     for (const [position, row] of rows) if (!positions.has(position) && rows.delete(position)) row.remove();
     turns.forEach((turn, index) => {
-      if (!rows.has(turn.position)) list.insertBefore(rows.set(turn.position, rowOf(turn)).get(turn.position), list.children[index] ?? null);
+      if (!rows.has(turn.position))
+        list.insertBefore(rows.set(turn.position, rowOf(turn)).get(turn.position), list.children[index] ?? null);
       const row = rows.get(turn.position);
       const isOpen = turn === (chosen ?? turns[0]);
       row.firstChild.ariaCurrent = turn === chosen ? "step" : null;
@@ -106,7 +118,9 @@ export function timelineOf(place, at, signal, onChoice) {
   addEventListener(
     "keydown",
     (event) => {
-      const by = { ArrowLeft: 1, ArrowRight: -1, ...(list.contains(event.target) && { ArrowDown: 1, ArrowUp: -1 }) }[event.key];
+      const by = { ArrowLeft: 1, ArrowRight: -1, ...(list.contains(event.target) && { ArrowDown: 1, ArrowUp: -1 }) }[
+        event.key
+      ];
       const isPlain = !(event.altKey || event.ctrlKey || event.metaKey || event.shiftKey);
       if (!by || !isPlain || event.target.closest("input, textarea, select, dialog, .viewport")) return;
       event.preventDefault();

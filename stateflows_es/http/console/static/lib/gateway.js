@@ -37,7 +37,10 @@ async function open(url, { body, headers, signal, isAside }) {
     signal,
   }).catch(unreachable);
   if (response.ok) return response;
-  const answer = await response.text().then(parse).catch(() => null);
+  const answer = await response
+    .text()
+    .then(parse)
+    .catch(() => null);
   const refusal = new Refusal(response.status, answer?.detail ?? `the gateway answered ${response.status}`, answer);
   if (response.status === 401 && !isAside) dispatchEvent(new CustomEvent("unauthorized", { detail: refusal }));
   throw refusal;
@@ -62,7 +65,7 @@ export async function listen(route, signal, onNews) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   onNews();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const messages = (rest + chunk.value).split("\n\n");
     rest = messages.pop();
     if (messages.some((message) => /^data:/m.test(message))) onNews();

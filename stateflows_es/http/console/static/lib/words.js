@@ -2,7 +2,14 @@
 
 import { h } from "./dom.js";
 
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
+// So that a rounded number never reads 60 minutes or 24 hours.
+const NEARLY = 0.97;
 const RELATIVE = new Intl.RelativeTimeFormat("en");
 const CLOCK = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 
@@ -20,7 +27,7 @@ export const instanceName = (name) => (name === "" ? "(default)" : name);
 function distance(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;
   if (Math.abs(seconds) < 2) return "now";
-  const [unit, size] = UNITS.find(([, each]) => Math.abs(seconds) >= each);
+  const [unit, size] = UNITS.find(([, each]) => Math.abs(seconds) >= each * NEARLY);
   return RELATIVE.format(Math.round(seconds / size), unit);
 }
 
@@ -40,5 +47,7 @@ export function keepTimesFresh() {
 /** A message of the gateway, with its `commands` set as code. */
 export function sentence(message) {
   const text = message.replace(/^[a-z]+\b(?![_./])/, (word) => word[0].toUpperCase() + word.slice(1));
-  return (/[.!?]$/.test(text) ? text : `${text}.`).split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+  return (/[.!?]$/.test(text) ? text : `${text}.`)
+    .split("`")
+    .map((part, index) => (index % 2 ? h("code", part) : part));
 }

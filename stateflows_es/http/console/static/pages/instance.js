@@ -17,7 +17,7 @@ import { badge, card, heading, loading, notice, trouble } from "../parts/widgets
 const PERIOD = 2000;
 const CATCHING_UP = 300;
 const MOST_QUICK_LOOKS = 10;
-const MOST_LETTERS = 5;
+const MOST_LETTERS = 3;
 
 export async function instancePage({ app, query, signal }) {
   const place = { class: query.get("class"), instance: query.get("instance") };
@@ -31,7 +31,10 @@ export async function instancePage({ app, query, signal }) {
   const sender = senderOf(about, refresh);
   const timeline = timelineOf(place, query.get("at"), signal, (past) => learn({ past }));
   const letters = letterList({ ...place, limit: MOST_LETTERS }, signal, {
-    frame: (page, cards) => [cards, page.next && h("a", { href: linkTo("letters", place) }, "All letters of this instance")],
+    frame: (page, cards) => [
+      cards,
+      page.next && h("a", { href: linkTo("letters", place) }, "All letters of this instance"),
+    ],
     onResult: refresh,
   });
   const askWorker = watchStatus(about, signal, (status, silence) => {
@@ -48,6 +51,7 @@ export async function instancePage({ app, query, signal }) {
       const hasMoved = stored?.revision !== before?.revision || stored?.updated !== before?.updated;
       // One that is not stored may still have turns: a stateless action, or one that was deleted.
       if (hasMoved || !stored) timeline.refresh();
+      if (hasMoved && before !== undefined) letters.refresh();
       if (hasMoved && before !== undefined && (stored?.revision ?? 0) !== (known.status?.revision ?? 0)) askWorker();
     });
     quickLooks = isBehind() ? quickLooks + 1 : 0;
@@ -65,13 +69,24 @@ export async function instancePage({ app, query, signal }) {
   }
 
   const showBadges = onChange((lifecycle, halts, isLive) =>
-    fill(badges, lifecycle && badge(lifecycle), halts.map((halt) => badge(halt)), isLive && h("span.live", "Live")),
+    fill(
+      badges,
+      lifecycle && badge(lifecycle),
+      halts.map((halt) => badge(halt)),
+      isLive && h("span.live", "Live"),
+    ),
   );
   const showNotices = onChange((silence, paused) =>
     fill(
       notices,
       silence && notice("warn", "The status is not live", h("p", sentence(silence))),
-      paused && notice("warn", ["Paused ", moment(paused.since), ` by ${paused.by}`], paused.reason && h("p", paused.reason), h("p", sentence("Its events wait for `stateflows resume`"))),
+      paused &&
+        notice(
+          "warn",
+          ["Paused ", moment(paused.since), ` by ${paused.by}`],
+          paused.reason && h("p", paused.reason),
+          h("p", sentence("Its events wait for `stateflows resume`")),
+        ),
     ),
   );
   const showData = onChange((source, revision) => {
@@ -86,30 +101,46 @@ export async function instancePage({ app, query, signal }) {
     const { stored, status, silence, past } = Object.assign(known, news);
     const present = status?.response ?? stored;
     const states = present?.states ?? [];
-    showBadges(present?.status, ["held", "waiting", "paused"].filter((halt) => (status ? present[halt] : stored?.halts.includes(halt))), Boolean(status));
+    showBadges(
+      present?.status,
+      ["held", "waiting", "paused"].filter((halt) => (status ? present[halt] : stored?.halts.includes(halt))),
+      Boolean(status),
+    );
     showNotices(silence, present?.paused);
     showExpected(status?.metadata.expectedEvents ?? null);
     if (stored !== undefined) {
       const source = past ?? stored;
-      showData(source && ("data" in source ? { data: source.data, state_data: source.state_data } : {}), past?.revision);
+      showData(
+        source && ("data" in source ? { data: source.data, state_data: source.state_data } : {}),
+        past?.revision,
+      );
       showPending(stored?.timers, stored?.schedules);
       showFacts(stored, status, states);
     }
-    if (stored !== undefined || status) diagram?.show((past ?? present)?.version || about.versions[0], past?.states ?? states, past?.revision);
+    if (stored !== undefined || status)
+      diagram?.show((past ?? present)?.version || about.versions[0], past?.states ?? states, past?.revision);
   }
   learn({});
 
   const isListed = app.classes.some((each) => each.id === about.id);
-  const crumbs = [["Overview", linkTo("")], [about.name, isListed ? linkTo("class", { class: about.id }) : null]];
-  const dataCard = card(["Data", dataMoment], data);
-  const rest = [diagram && dataCard, card("Timers and schedules", pending), card("Details", details)];
+  const crumbs = [
+    ["Overview", linkTo("")],
+    [about.name, isListed ? linkTo("class", { class: about.id }) : null],
+  ];
+  const cards = [card(["Data", dataMoment], data), card("Timers and schedules", pending), card("Details", details)];
+  const [middle, side] = diagram ? [diagram.element, cards] : [cards.slice(0, 2), cards[2]];
   return [
     heading(instanceName(place.instance), { crumbs, beside: badges }),
     freshness(signal),
     problem.element,
     notices,
     letters.elements,
-    h("div.instance", h("div.middle", diagram?.element ?? dataCard), h("div.history", timeline.element), h("div.side.stack", sender.element, rest)),
+    h(
+      "div.instance",
+      h("div.middle.stack", middle),
+      h("div.history", timeline.element),
+      h("div.side.stack", sender.element, side),
+    ),
   ];
 }
 
@@ -125,7 +156,8 @@ function diagramCard(place, signal) {
   let latest;
   const show = onChange(async (version, states, revision) => {
     const turn = (latest = Symbol());
-    if (!viewers.has(version)) viewers.set(version, api("diagram", { ...place, version }, { signal }).then(diagramViewer));
+    if (!viewers.has(version))
+      viewers.set(version, api("diagram", { ...place, version }, { signal }).then(diagramViewer));
     const viewer = await problem.attempt(() => viewers.get(version));
     if (!viewer) viewers.delete(version);
     if (!viewer || turn !== latest) return;

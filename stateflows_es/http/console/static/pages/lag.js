@@ -12,7 +12,9 @@ const NO_WORKER = ["No worker is running", "Events wait in Kafka until you start
 
 export function lagPage({ signal }) {
   return [
-    heading("Lag", { below: "In Kafka offsets, for all tenants together. A commit takes an offset or two of its own." }),
+    heading("Lag", {
+      below: "In Kafka offsets, for all tenants together. A commit takes an offset or two of its own.",
+    }),
     h("div.lags", panel("Workers", "workers", ofWorkers, signal), panel("Projector", "projector", ofProjector, signal)),
   ];
 }
@@ -45,12 +47,19 @@ function ofWorkers({ workers, partitions }) {
     warning: !workers && NO_WORKER,
     behind: partitions.flatMap(Object.values).reduce((a, b) => a + b, 0),
     what: `the inputs of ${counted(partitions.length, "partition")}`,
-    tables: table([partitionColumn, ...columns], partitions.map((row, partition) => ({ ...row, partition }))),
+    tables: table(
+      [partitionColumn, ...columns],
+      partitions.map((row, partition) => ({ ...row, partition })),
+    ),
   };
 }
 
 function ofProjector(lag) {
-  const behind = { name: "Behind", isNumber: true, cell: (row) => [figure(row.behind), row.error && h("p.fault", `Stopped: ${row.error}`)] };
+  const behind = {
+    name: "Behind",
+    isNumber: true,
+    cell: (row) => [figure(row.behind), row.error && h("p.fault", `Stopped: ${row.error}`)],
+  };
   const offsets = [
     { name: "Position", isNumber: true, cell: (row) => count(row.position) },
     { name: "End", isNumber: true, cell: (row) => count(row.end) },

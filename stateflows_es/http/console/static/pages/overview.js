@@ -21,17 +21,29 @@ export function overviewPage({ app, signal }) {
       h(
         "section.stack.tight",
         h("h2.eyebrow.row", icon(kind), KINDS[kind][1]),
-        h("div.classes", byKind[kind].map((each) => classCard(each, counts && (counts[each.id] ?? NO_COUNTS)))),
+        h(
+          "div.classes",
+          byKind[kind].map((each) => classCard(each, counts && (counts[each.id] ?? NO_COUNTS))),
+        ),
       );
-    fill(groups, Object.keys(KINDS).filter((kind) => byKind[kind]).map(section));
+    fill(
+      groups,
+      Object.keys(KINDS)
+        .filter((kind) => byKind[kind])
+        .map(section),
+    );
   });
   show(null);
   poll(signal, 3000, () => problem.attempt(async () => show(await api("counts", {}, { signal }))));
   return [
-    heading("Overview", { below: `${counted(app.classes.length, "class", "classes")} of ${app.name}, in the tenant ${app.tenant}` }),
+    heading("Overview", {
+      below: `${counted(app.classes.length, "class", "classes")} of ${app.name}, in the tenant ${app.tenant}`,
+    }),
     freshness(signal),
     problem.element,
-    app.classes.length ? groups : empty("There is no class that you may list", "A link to an instance that you may read still works."),
+    app.classes.length
+      ? groups
+      : empty("There is no class that you may list", "A link to an instance that you may read still works."),
   ];
 }
 
@@ -44,7 +56,13 @@ function classCard(about, counts) {
     h(
       "div.row",
       h("a.name", { href: linkTo("class", { class: about.id }) }, about.name),
-      h("span.muted.small", about.versions.toReversed().map((version) => `v${version}`).join(", ")),
+      h(
+        "span.muted.small",
+        about.versions
+          .toReversed()
+          .map((version) => `v${version}`)
+          .join(", "),
+      ),
       letters && h("a.badge.bad.push", { href: letters }, counted(counts.letters, "letter")),
     ),
     about.is_stateless
@@ -57,14 +75,15 @@ function classCard(about, counts) {
 /** By state, in the order of the definition, or by status for a class that has no states. */
 function bars(about, counts, total) {
   const states = new Map(Object.entries(counts.states));
-  const names = [...new Set([...about.states, ...states.keys()])].filter((name) => states.get(name));
+  const depths = new Map(about.states.map(({ name, depth }) => [name, Math.min(depth, 3)]));
+  const names = [...new Set([...depths.keys(), ...states.keys()])].filter((name) => states.get(name));
   const rows = names.length
     ? names.map((state) => [state, states.get(state), { state }])
     : Object.entries(counts.statuses).map(([status, number]) => [status, number, { status }]);
   const row = ([name, number, filter]) =>
     h(
-      `a${about.composites.includes(name) ? ".composite" : ""}`,
-      { href: linkTo("class", { class: about.id, ...filter }), title: name },
+      "a",
+      { href: linkTo("class", { class: about.id, ...filter }), title: name, "data-depth": depths.get(filter.state) },
       h("span", name),
       h("progress", { value: number, max: total, "aria-hidden": "true" }),
       h("span.figure", count(number)),

@@ -11,7 +11,10 @@ const FAR_BEHIND = 5000;
 export function warningOf({ projectors, partitions, behind }) {
   const stopped = partitions.find((partition) => partition.error);
   if (!projectors) {
-    return ["No projector is running", "Counts, lists and timelines stand still until you start `stateflows projector`"];
+    return [
+      "No projector is running",
+      "Counts, lists and timelines stand still until you start `stateflows projector`",
+    ];
   }
   if (stopped) return [`The projection of partition ${stopped.partition} has stopped`, stopped.error];
   if (behind > FAR_BEHIND) return ["The projector is catching up", `It is ${counted(behind, "record")} behind`];

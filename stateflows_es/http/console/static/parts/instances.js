@@ -14,10 +14,24 @@ export function instanceList(parameters, signal, nothing) {
   const problem = trouble(() => (list.hidden = true));
   const show = onChange((page) => {
     const columns = [
-      { name: "Instance", cell: (row) => h("a", { href: linkToInstance(row.class, row.instance) }, instanceName(row.instance)) },
+      {
+        name: "Instance",
+        cell: (row) => h("a", { href: linkToInstance(row.class, row.instance) }, instanceName(row.instance)),
+      },
       parameters.class == null && { name: "Class", cell: (row) => row.name },
-      { name: "Status", cell: (row) => h("span.row.tight", badge(row.status), row.halts.map((halt) => badge(halt))) },
-      page.items.some((row) => row.states.length) && { name: "States", cell: (row) => row.states.length > 0 && chips(row.states) },
+      {
+        name: "Status",
+        cell: (row) =>
+          h(
+            "span.row.tight",
+            badge(row.status),
+            row.halts.map((halt) => badge(halt)),
+          ),
+      },
+      page.items.some((row) => row.states.length) && {
+        name: "States",
+        cell: (row) => row.states.length > 0 && chips(row.states),
+      },
       { name: "Revision", isNumber: true, cell: (row) => count(row.revision) },
       { name: "Updated", isNumber: true, cell: (row) => row.updated && moment(row.updated) },
     ];

@@ -8,10 +8,16 @@ import { instanceName, moment, sentence } from "../lib/words.js";
 import { tree, withheld } from "./values.js";
 import { badge, confirm, notice, trouble } from "./widgets.js";
 
+const PERIOD = 2000;
+const CATCHING_UP = 250;
 const RISK = "An event that runs out of order can corrupt the instance, and no error will show it.";
 const OVERRULINGS = {
   force: ["The instance has moved on", `It has had a turn since this event failed. ${RISK}`, "Force the redrive"],
-  out_of_order: ["An earlier letter is open", `It is safer to redrive or discard that one first. ${RISK}`, "Redrive out of order"],
+  out_of_order: [
+    "An earlier letter is open",
+    `It is safer to redrive or discard that one first. ${RISK}`,
+    "Redrive out of order",
+  ],
 };
 const RESULTS = {
   redriven: ["good", ({ detail }) => `It ran, and ended ${detail}`],
@@ -24,12 +30,31 @@ const RESULTS = {
 
 /** `frame(page, cards)` gives what surrounds the cards. `onResult` follows each redrive or discard. */
 export function letterList(parameters, signal, { frame, onResult = () => {}, onFailure }) {
-  const [list, outcome] = [h("div.stack"), h("div.stack")];
-  const [loadProblem, orderProblem] = [trouble(onFailure), trouble(() => orderProblem.element.scrollIntoView({ block: "nearest" }))];
-  const show = onChange((page) => fill(list, frame(page, page.items.map((letter) => letterCard(letter, act)))));
-  const refresh = poll(signal, 2000, () =>
-    loadProblem.attempt(async () => show(await api("letters", parameters, { signal }))),
+  const [list, outcome] = [h("div.stack"), h("div.stack", { tabindex: -1 })];
+  const [loadProblem, orderProblem] = [
+    trouble(onFailure),
+    trouble(() => orderProblem.element.scrollIntoView({ block: "nearest" })),
+  ];
+  const show = onChange((page) =>
+    fill(
+      list,
+      frame(
+        page,
+        page.items.map((letter) => letterCard(letter, act)),
+      ),
+    ),
   );
+  let hurriedUntil = 0;
+  const load = poll(signal, PERIOD, async () => {
+    await loadProblem.attempt(async () => show(await api("letters", parameters, { signal })));
+    return Date.now() < hurriedUntil ? CATCHING_UP : PERIOD;
+  });
+
+  /** The projector is a moment behind the worker that has just answered. */
+  function refresh() {
+    hurriedUntil = Date.now() + PERIOD / 2;
+    load();
+  }
 
   async function act(deed, letter, button) {
     if (button.ariaDisabled) return;
@@ -40,7 +65,7 @@ export function letterList(parameters, signal, { frame, onResult = () => {}, onF
     if (!answer) return;
     const [tone, words] = RESULTS[answer.result];
     fill(outcome, notice(tone, `${letter.type ?? "The record"}: ${answer.result}`, h("p", sentence(words(answer)))));
-    outcome.scrollIntoView({ block: "nearest" });
+    outcome.focus(); // The button is about to go.
     refresh();
     onResult();
   }
@@ -64,8 +89,10 @@ async function redrive(letter, consents = {}) {
 }
 
 async function discard(letter) {
-  const text = letter.state === "dead" ? "It will never run." : "It will never run, and the events behind it will go on.";
-  if (await confirm(`Discard ${letter.type ?? "this record"}?`, text, "Discard")) return api("discard", {}, { body: choiceOf(letter) });
+  const text =
+    letter.state === "dead" ? "It will never run." : "It will never run, and the events behind it will go on.";
+  if (await confirm(`Discard ${letter.type ?? "this record"}?`, text, "Discard"))
+    return api("discard", {}, { body: choiceOf(letter) });
 }
 
 function letterCard(letter, act) {
@@ -83,7 +110,9 @@ function letterCard(letter, act) {
         "div.row",
         h("strong", letter.is_withheld ? "An event" : (letter.type ?? "A record")),
         h("span.muted", "for"),
-        to ? h("a", { href: linkToInstance(to.class, to.instance) }, `${to.name} ${instanceName(to.instance)}`) : h("code", letter.key ?? "no instance"),
+        to
+          ? h("a", { href: linkToInstance(to.class, to.instance) }, `${to.name} ${instanceName(to.instance)}`)
+          : h("code", letter.key ?? "no instance"),
         letter.state !== "waiting" && badge(letter.status),
         letter.state !== "dead" && badge(letter.state),
         h("span.muted.small", moment(letter.time)),
@@ -91,16 +120,22 @@ function letterCard(letter, act) {
       letter.is_withheld ? withheld("this event") : letter.error == null ? withheld("its cause") : cause(letter.error),
       letter.data != null && JSON.stringify(letter.data) !== "{}" && tree(letter.data),
       remark && h("p.small.remark", remark),
-      !letter.is_withheld && h("p.muted.mono", [letter.event_id && `id ${letter.event_id}`, letter.origin].filter(Boolean).join(" · ")),
+      !letter.is_withheld &&
+        h("p.muted.mono", [letter.event_id && `id ${letter.event_id}`, letter.origin].filter(Boolean).join(" · ")),
     ),
     h(
       "div.row",
-      letter.may.includes("redrive") && !letter.cannot_redrive && button(letter.state === "dead" ? "Redrive" : "Resume", redrive),
+      letter.may.includes("redrive") &&
+        !letter.cannot_redrive &&
+        button(letter.state === "dead" ? "Redrive" : "Resume", redrive),
       letter.may.includes("discard") && button("Discard", discard),
     ),
   );
 }
 
 export function cause(text) {
-  return h("div.cause", text.split("\n").map((line) => h("p.mono", line)));
+  return h(
+    "div.cause",
+    text.split("\n").map((line) => h("p.mono", line)),
+  );
 }

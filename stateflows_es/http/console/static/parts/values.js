@@ -13,7 +13,8 @@ export function withheld(what) {
 }
 
 export function inline(value) {
-  const kind = typeof value === "string" ? "string" : value === null ? "null" : isContainer(value) ? "nested" : "number";
+  const kind =
+    typeof value === "string" ? "string" : value === null ? "null" : isContainer(value) ? "nested" : "number";
   return h(`code.value.${kind}`, JSON.stringify(value));
 }
 
@@ -26,7 +27,10 @@ export function tree(value, depth = 0) {
   let shown = 0;
   function extend() {
     more.remove();
-    add(list, entries.slice(shown, (shown += PORTION)).map(([key, each]) => branch(key, each, depth)));
+    add(
+      list,
+      entries.slice(shown, (shown += PORTION)).map(([key, each]) => branch(key, each, depth)),
+    );
     if (shown < entries.length) add(list, more);
   }
   extend();
@@ -46,12 +50,14 @@ function branch(key, value, depth) {
 
 /** What a turn has changed. A change has a path, and the value `before`, `after`, or both. */
 export function diff(changes) {
-  const side = (change, name, tag, sign) =>
-    name in change && h(tag, h("span.sign", { "aria-label": name }, sign), h("code", JSON.stringify(change[name])));
-  return h(
-    "ul.diff",
-    changes.map((change) =>
-      h("li", h("code.key", change.what.replace(/^data\./, "")), side(change, "before", "del", "−"), side(change, "after", "ins", "+")),
-    ),
-  );
+  const side = (tag, value) => h(tag, tree(value, 1));
+  const row = (change) =>
+    h(
+      "li",
+      h("code.key", change.what.replace(/^data\./, "")),
+      "before" in change && side("del", change.before),
+      "before" in change && h("span.muted", "after" in change ? "→" : "removed"),
+      "after" in change && side("ins", change.after),
+    );
+  return h("ul.diff", changes.map(row));
 }

@@ -18,7 +18,10 @@ export function badge(status, text = status) {
 }
 
 export function chips(names) {
-  return h("span.row.tight", names.map((name) => h("span.chip", name)));
+  return h(
+    "span.row.tight",
+    names.map((name) => h("span.chip", name)),
+  );
 }
 
 export function card(title, ...content) {
@@ -38,7 +41,10 @@ export function heading(title, { crumbs = [], beside = [], below = null } = {}) 
 }
 
 export function facts(pairs) {
-  return h("dl.facts", pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 export function notice(tone, title, ...content) {
@@ -85,8 +91,22 @@ export function table(columns, rows) {
   const look = (tag, column) => (column.isNumber ? `${tag}.number` : tag);
   return h(
     "table",
-    h("thead", h("tr", columns.map((column) => h(look("th", column), { scope: "col" }, column.name)))),
-    h("tbody", rows.map((row) => h("tr", columns.map((column) => h(look("td", column), { "data-column": column.name }, column.cell(row)))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map((column) => h(look("th", column), { scope: "col" }, column.name)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          columns.map((column) => h(look("td", column), { "data-column": column.name }, column.cell(row))),
+        ),
+      ),
+    ),
   );
 }
 
