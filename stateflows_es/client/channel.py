@@ -41,13 +41,18 @@ class Channel(ABC):
     async def post(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> None:
         await self._post(key, self._encode(key, type_name, data, attributes), self._timeout)
 
-    async def send(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> Reply:
+    async def send(
+        self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str], sent: asyncio.Event | None = None
+    ) -> Reply:
+        """`sent` is set once Kafka has the event."""
         time = asyncio.get_running_loop().time
         deadline = time() + self._timeout
         async with self._replies.expect() as (address, reply):
             value = self._encode(key, type_name, data, {**attributes, "replyto": address, **self._patience(key)})
             await self._listen(key, deadline)
             await self._post(key, value, round(deadline - time(), 2))
+            if sent is not None:
+                sent.set()
             return decode_reply(await self._await_reply(key, reply, deadline))
 
     def check_fit(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> None:

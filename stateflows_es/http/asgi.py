@@ -17,13 +17,13 @@ from stateflows_es.http import browsers
 from stateflows_es.http.endpoints import as_fastapi_handler
 from stateflows_es.http.exchanges import KEY_HEADER
 from stateflows_es.http.listings import LAG_HEADER
+from stateflows_es.http.payloads import Invalid
 from stateflows_es.http.replies import CODES, body_of, local_reply
 from stateflows_es.http.routes import Route, segment
 from stateflows_es.http.rules import Endpoint
 from stateflows_es.http.site import Entry, Handler, Site
 from stateflows_es.http.visits import Visit, json_response
 from stateflows_es.http.watching import RESUME_HEADER
-from stateflows_es.http.writes import Invalid
 from stateflows_es.model.errors import OutcomeUnknown, StateflowsError, UsageError, excerpt
 from stateflows_es.model.results import Refused
 from stateflows_es.model.statuses import Status

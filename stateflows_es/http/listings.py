@@ -40,8 +40,11 @@ def _add_list(site: Site, route: Route, path: str, whose: str, offerings: list[O
 
 
 def _list_route(offering: Offering) -> Route:
-    """A list shows each instance's states."""
-    return Route.of("GET", "list", "status", offering=offering)
+    return Route.of("GET", "list", offering=offering)
+
+
+def _status_route(offering: Offering) -> Route:
+    return Route.of("GET", "status", offering=offering)
 
 
 async def _get_classes(visit: Visit, offerings: list[Offering]) -> Response:
@@ -55,6 +58,8 @@ async def _get_classes(visit: Visit, offerings: list[Offering]) -> Response:
 async def _get_instances(visit: Visit, offerings: list[Offering]) -> Response:
     asked = visit.query(ListQuery)
     offerings = await _allowed(visit, offerings, _list_route)
+    # A list shows each instance's states.
+    offerings = await _allowed(visit, offerings, _status_route, even_hidden=True)
     if asked.data:  # A condition would tell the data, guess by guess.
         offerings = await _allowed(visit, offerings, Route.data_of)
     model = await visit.site.backend.read_model()
@@ -78,11 +83,15 @@ async def _get_instances(visit: Visit, offerings: list[Offering]) -> Response:
     return json_response([_item(by_name, each) for each in page.instances], headers=headers)
 
 
-async def _allowed(visit: Visit, offerings: list[Offering], route_of: Callable[[Offering], Route]) -> list[Offering]:
+async def _allowed(
+    visit: Visit, offerings: list[Offering], route_of: Callable[[Offering], Route], *, even_hidden: bool = False
+) -> list[Offering]:
     """If there is none, the caller is told why."""
-    routes = {offering: route for offering in offerings if not visit.site.hides(route := route_of(offering))}
+    routes = {each: route_of(each) for each in offerings if even_hidden or not visit.site.hides(route_of(each))}
+    if not routes:
+        raise HTTPException(404, "the gateway's rules hide all that this would show")
     allowed = [offering for offering, route in routes.items() if await visit.may(route)]
-    if routes and not allowed:
+    if not allowed:
         await visit.require(next(iter(routes.values())))
     return allowed
 

@@ -10,7 +10,7 @@ from stateflows_es.contracts import publications
 from stateflows_es.http.casing import Casing, camel, casing_of
 from stateflows_es.http.offerings import Offering
 from stateflows_es.model.errors import UsageError, excerpt
-from stateflows_es.model.events import BUILT_INS, Event, wire_name
+from stateflows_es.model.events import Event, wire_name
 from stateflows_es.model.results import Info
 from stateflows_es.model.values import subclasses_of
 
@@ -32,7 +32,7 @@ class Names:
             known += [*offering.inputs.items(), *((name, each.type) for name, each in offering.projections.items())]
         own_modules = {kind.__module__ for _, kind in known}
         others = sorted(subclasses_of(Event), key=lambda event: event.__module__ not in own_modules)
-        known += [(wire_name(event), event) for event in others if wire_name(event) not in BUILT_INS]
+        known += [(wire_name(event), event) for event in others if _may_be_published(event)]
         self._types: dict[str, list[type]] = {}
         for name, kind in dict.fromkeys(known):
             self._types.setdefault(name, []).append(kind)
@@ -42,6 +42,10 @@ class Names:
         """All that have this name on the wire, the likeliest first. The status of an instance is an `Info`."""
         return self._types.get(name, [])
 
+    @property
+    def in_camel_case(self) -> list[str]:
+        return sorted(self._by_camel)
+
     def on_the_wire(self, name: str) -> str:
         if name not in self._types and name not in self._by_camel:
             raise UsageError(f"the app has no notification {excerpt(name)}")
@@ -50,6 +54,10 @@ class Names:
     def recased(self, name: str, data: bytes) -> bytes:
         kind: Any = next(iter(self.types(name)), Any)
         return recase_info(data) if kind is Info else casing_of(kind, "serialization")(data)
+
+
+def _may_be_published(event: type[Event]) -> bool:
+    return not (event.__module__.startswith("stateflows_es.model.") or event.__pydantic_generic_metadata__["origin"])
 
 
 def recase_info(data: bytes) -> bytes:

@@ -53,6 +53,7 @@ def document_of(site: Site, api: FastAPI) -> dict[str, Any]:
     schemas = custom.get("components", {}).get("schemas", {}) | shared["schemas"] | describer.definitions
     components = custom.get("components", {}) | {"parameters": shared["parameters"]}
     components["schemas"] = schemas | {"EventStatus": {"enum": [status.value for status in Status]}}
+    components["schemas"]["NotificationNames"] = {"type": "array", "items": {"enum": site.names.in_camel_case}}
     if site.rules.schemes:
         components["securitySchemes"] = components.get("securitySchemes", {}) | _security_schemes(site)
     document = {"paths": paths, "components": components}
@@ -134,7 +135,7 @@ class _Describer:
             return _object({"tokens": {"type": "array", "items": taken}}, ["tokens"])
         if contract.body == "field":
             return _object({"event": taken}, ["event"])
-        names = {"anyOf": [_to("Names"), {"type": "null"}]}
+        names = {"anyOf": [_to("NotificationNames"), {"type": "null"}]}
         if all(model.model_fields for model in contract.takes):
             return _object({"event": taken, "requestedNotifications": names}, ["event"])
         return _object({"event": {"anyOf": [taken, {"type": "null"}]}, "requestedNotifications": names}, [])
@@ -149,6 +150,8 @@ def _query_parameters(contract: Contract) -> Iterator[dict[str, Any]]:
     for name, field in schema["properties"].items():
         field = {word: value for word, value in field.items() if word != "title" and value is not None}
         field |= field.pop("anyOf", [{}])[0]  # A query has no null.
+        if name == "names":
+            field = _to("NotificationNames") | {"minItems": 1}
         about = {"description": field.pop("description")} if "description" in field else {}
         yield {"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": field, **about}
 

@@ -70,7 +70,7 @@ class ListQuery(Query):
     """The time since the last turn, such as `90s`, `15m` or `3d`."""
     newer_than: str | None = None
     data: list[str] = []
-    """Conditions such as `total>=100` or `customer.name="Ann"`, with the fields' names in Python."""
+    """Conditions such as `total>=100` or `customer.name="Ann"`."""
     after: str | None = None
     """From the `Link` header of the page before."""
     limit: int = Field(100, ge=1, le=MAX_PAGE)

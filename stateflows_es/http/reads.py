@@ -16,11 +16,11 @@ from stateflows_es.client.cursors import Cursor
 from stateflows_es.client.feed import Sighting, query
 from stateflows_es.http import sse
 from stateflows_es.http.casing import camel, casing_of
-from stateflows_es.http.exchanges import Sending, ask, prepare, read_status, with_status
+from stateflows_es.http.exchanges import Exchange, ask, read_status
 from stateflows_es.http.names import recase_info
 from stateflows_es.http.offerings import Projection
 from stateflows_es.http.queries import NotificationsQuery, OutputQuery, Reads, ViewQuery
-from stateflows_es.http.replies import CODES, about, body_of, local_reply
+from stateflows_es.http.replies import local_reply, respond
 from stateflows_es.http.visits import Visit, json_response
 from stateflows_es.http.watching import Watcher, envelope_of, resumed_from, wanted_by
 from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION
@@ -40,7 +40,7 @@ async def get_status(visit: Visit) -> Response:
         return _stream_of(visit, await Watcher.of(visit, (name,)), resumed_from(visit))
     reply, info = await read_status(visit)
     reply = replace(reply, response=Raw(recase_info(bytes(reply.response))))
-    return json_response(body_of(reply) | await about(visit, info))
+    return await respond(visit, reply, info)
 
 
 async def get_notifications(visit: Visit) -> Response:
@@ -51,20 +51,20 @@ async def get_notifications(visit: Visit) -> Response:
     found = await query(partial(ask, visit), names, since)
     seen = [envelope_of(visit, Sighting("", each.type, each.id, each.time, bytes(each.data))) for each in found]
     _, info = await read_status(visit)
-    return json_response(body_of(local_reply(Status.CONSUMED), seen) | await about(visit, info))
+    return await respond(visit, local_reply(Status.CONSUMED), info, seen)
 
 
 async def get_projection(visit: Visit, name: str, projection: Projection) -> Response:
     asked, request = visit.query(ViewQuery), ProjectionRequest(type=name)
     if not (asked.stream and projection.streams):
-        return await _answer(visit, *await _read(visit, asked, request, casing_of(projection.type, "serialization")))
+        return await respond(visit, *await _read(visit, asked, request, casing_of(projection.type, "serialization")))
     watcher = await Watcher.of(visit, (name,))
     if cursor := resumed_from(visit):
         return _stream_of(visit, watcher, cursor)
     cursor = await watcher.now()
     reply, info = await _read(visit, asked, request, bytes)
     if reply.status is not Status.CONSUMED:
-        return await _answer(visit, reply, info)
+        return await respond(visit, reply, info)
     current = Sighting("", name, f"{visit.key}@{reply.revision}", to_text(_now()), bytes(reply.response))
 
     async def messages() -> AsyncGenerator[bytes, None]:
@@ -77,11 +77,11 @@ async def get_projection(visit: Visit, name: str, projection: Projection) -> Res
 
 
 async def get_field(visit: Visit, name: str, annotation: Any) -> Response:
-    def respond(response: bytes) -> bytes:
+    def recase(response: bytes) -> bytes:
         value = casing_of(annotation, "serialization")(bytes(msgspec.json.decode(response, type=WrittenField).value))
         return msgspec.json.encode(WrittenField(camel(name), Raw(value)))
 
-    return await _answer(visit, *await _read(visit, visit.query(Reads), FieldStateRequest(name=name), respond))
+    return await respond(visit, *await _read(visit, visit.query(Reads), FieldStateRequest(name=name), recase))
 
 
 async def get_output(visit: Visit, name: str) -> Response:
@@ -99,20 +99,17 @@ async def get_output(visit: Visit, name: str) -> Response:
 
 
 async def _read(
-    visit: Visit, asked: Reads, request: Event, respond: Callable[[bytes], bytes]
+    visit: Visit, asked: Reads, request: Event, recase: Callable[[bytes], bytes]
 ) -> tuple[Reply, Info | None]:
     """An entity that has not started is not asked, since its refusal would be a turn and a dead letter."""
-    name, data = event_to_wire(request, "a read")
+    flags = "" if asked.implicit_initialization else NO_IMPLICIT_INITIALIZATION
+    exchange = await Exchange.of(visit, *event_to_wire(request, "a read"), request, flags, recase)
     if asked.implicit_initialization:
-        return await with_status(visit, await prepare(visit, Sending(name, data, request, "", respond)))
+        return await exchange.send_and_describe(), exchange.info
     _, info = await read_status(visit)
     if info.status is Lifecycle.NOT_INITIALIZED:
         return local_reply(Status.NOT_INITIALIZED, problem("the instance is not initialized")), info
-    return await (await prepare(visit, Sending(name, data, request, NO_IMPLICIT_INITIALIZATION, respond)))(), info
-
-
-async def _answer(visit: Visit, reply: Reply, info: Info | None) -> Response:
-    return json_response(body_of(reply) | await about(visit, info), CODES[reply.status])
+    return await exchange.send(), info
 
 
 def _stream_of(visit: Visit, watcher: Watcher, cursor: Cursor | None) -> Response:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from fastapi import Response
 from msgspec import Raw
 from pydantic_core import to_json
 
@@ -12,7 +13,7 @@ from stateflows_es.behaviors.hooks import name_of
 from stateflows_es.http.casing import camel
 from stateflows_es.http.offerings import Offering
 from stateflows_es.http.routes import Route
-from stateflows_es.http.visits import Visit
+from stateflows_es.http.visits import Visit, json_response
 from stateflows_es.model.outcome import Problem
 from stateflows_es.model.results import Info, Reply
 from stateflows_es.model.statuses import Lifecycle, Status
@@ -48,6 +49,10 @@ def local_reply(status: Status, *errors: Problem) -> Reply:
     return Reply(status, 0, NO_RESPONSE, errors, None)
 
 
+async def respond(visit: Visit, reply: Reply, info: Info | None, notifications: Sequence[object] = ()) -> Response:
+    return json_response(body_of(reply, notifications) | await _about(visit, info), CODES[reply.status])
+
+
 def body_of(reply: Reply, notifications: Sequence[object] = ()) -> dict[str, Any]:
     body: dict[str, Any] = {"status": NUMBERS[reply.status], "statusText": reply.status}
     if reply.original_status is not None:
@@ -74,7 +79,7 @@ def class_of(offering: Offering) -> dict[str, str]:
     return {"type": offering.kind, "name": offering.name}
 
 
-async def about(visit: Visit, info: Info | None) -> dict[str, Any]:
+async def _about(visit: Visit, info: Info | None) -> dict[str, Any]:
     """The links and the metadata. They tell the status, so only a caller who may read that gets them."""
     offering, instance = visit.offering, visit.instance or ""
     metadata: dict[str, Any] = {"id": id_of(offering, instance)}

@@ -42,7 +42,7 @@ class Route:
     def data_of(cls, offering: Offering) -> Self:
         """Seeing all of an instance's data, which every rule on a field's getter or a projection guards too."""
         fields = [name for kind in offering.data_types for name in getattr(kind, "model_fields", ())]
-        names = ["data", "status", "fields", "projections", *fields, *map(camel, fields)]
+        names = ["data", "status", "fields", "projections", *fields, *map(camel, [*fields, *offering.projections])]
         shows = [*offering.data_types, *(each.type for each in offering.projections.values())]
         return cls.of("GET", *names, offering=offering, shows=shows)
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Response
@@ -69,7 +69,7 @@ class Site:
         self.streams: set[asyncio.Event] = set()
         """Setting one ends an open stream."""
         self.used: set[Selector] = set()
-        self.requirements = cache(self._requirements)
+        self.requirements = lru_cache(4096)(self._requirements)
         offered = offerings_of(app).values()
         self.offerings = {each.class_key: each for each in offered if not self.hides(Route.of("", offering=each))}
         """By class key."""

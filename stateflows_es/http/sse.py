@@ -28,6 +28,10 @@ def message(name: str, data: bytes, position: object = None) -> bytes:
     return b"event: %b\ndata: %b\n%b\n" % (name.encode().translate(_LINE_BREAKS), data.translate(_LINE_BREAKS), mark)
 
 
+def failure(detail: str) -> bytes:
+    return message("stateflows.error", msgspec.json.encode({"detail": detail}))
+
+
 def bookmark(position: object) -> bytes:
     """No event, but the place to resume from. It also keeps an idle connection open."""
     return b"id: %b\n\n" % str(position).encode()
@@ -73,7 +77,7 @@ class EventStream(Response):
                     logger.info("a stream's client is dropped: it has been behind for %g s", PATIENCE)
                     return
         except StateflowsError as error:
-            self._add(message("stateflows.error", msgspec.json.encode({"detail": str(error)})))
+            self._add(failure(str(error)))
         await self._finish()
 
     async def _await_room(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 from fastapi import HTTPException
 from msgspec import Raw
+from msgspec.structs import replace
 
 from stateflows_es.client.cursors import Cursor
 from stateflows_es.client.feed import Feed, Selection, Sighting, Step
@@ -18,6 +19,7 @@ from stateflows_es.http.casing import camel
 from stateflows_es.http.exchanges import ask
 from stateflows_es.http.visits import Visit
 from stateflows_es.model.errors import StateflowsError, UsageError
+from stateflows_es.model.outcome import problem
 from stateflows_es.model.results import Refused, Reply
 from stateflows_es.runtime.ports import LogError
 
@@ -78,23 +80,20 @@ class Watcher:
                 yield steps
 
     async def around(
-        self, send: Callable[[], Awaitable[Reply]]
+        self, send: Callable[[], Awaitable[Reply]], sent: asyncio.Event
     ) -> AsyncGenerator[list[Step] | Reply | HTTPException, None]:
-        """Sends an event. Its reply, or why there is none, comes right after all that was published before it."""
+        """Sends an event, and begins once Kafka has it. Its reply, or why there is none, follows its notifications."""
         cursor = await self.now()
         [partition] = cursor.offsets
-
-        async def settle() -> tuple[Reply | HTTPException, int]:
-            try:
-                reply = await send()
-            except HTTPException as error:
-                return error, 0
-            return reply, await self._tails.flush(partition, self._visit.key.encode())
-
         async with aclosing(self.steps(cursor)) as batches:
             first = await anext(batches)
-            settling, fetching = asyncio.create_task(settle()), asyncio.ensure_future(anext(batches))
+            settling = asyncio.create_task(self._settle(send, sent, partition))
+            fetching = asyncio.ensure_future(anext(batches))
+            settling.add_done_callback(lambda _: sent.set())
             try:
+                await sent.wait()
+                if settling.done():
+                    settling.result()
                 yield first
                 while not (settling.done() and cursor.offsets[partition] >= settling.result()[1]):
                     await asyncio.wait({fetching, *[settling] * (not settling.done())}, return_when="FIRST_COMPLETED")
@@ -110,6 +109,23 @@ class Watcher:
                 for task in settling, fetching:
                     task.cancel()
                 await asyncio.gather(settling, fetching, return_exceptions=True)
+
+    async def _settle(
+        self, send: Callable[[], Awaitable[Reply]], sent: asyncio.Event, partition: int
+    ) -> tuple[Reply | HTTPException, int]:
+        """With the offset before which the event's notifications lie."""
+        try:
+            reply = await send()
+        except HTTPException as error:
+            if not sent.is_set():
+                raise
+            return error, 0
+        try:
+            async with asyncio.timeout(self._visit.site.settings.send_timeout):
+                return reply, await self._tails.flush(partition, self._visit.key.encode())
+        except (LogError, TimeoutError):  # The event has run, and an error would have it sent again.
+            missing = problem("requested notifications may be missing: Kafka has stopped answering")
+            return replace(reply, errors=(*reply.errors, missing)), 0
 
     async def messages(self, cursor: Cursor | None) -> AsyncGenerator[bytes, None]:
         async with aclosing(self.steps(cursor)) as batches:

@@ -26,6 +26,8 @@ MODULES = {
         "streams",
         "upgrading",
         "dead-letters",
+        "http",
+        "authorization",
     )
 }
 TYPES = """

@@ -125,3 +125,15 @@ def links(reply):
 
 def routes(gateway):
     return {(method.upper(), path) for path, methods in gateway.openapi()["paths"].items() for method in methods}
+
+
+@asynccontextmanager
+async def commanded(stage, *arguments, **options):
+    """`stateflows gateway`, whose process the result has."""
+    process = stage.spawn("gateway", "--port", 0, *arguments)
+    await until(lambda: "console at" in process.log or process.poll() is not None)
+    [url] = re.findall(r"gateway of \S+ at (\S+),", process.log) or [None]
+    assert url, process.log
+    async with Http(base_url=url, timeout=40, verify=False, trust_env=False, **options) as http:
+        http.process = process
+        yield http

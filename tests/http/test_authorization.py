@@ -215,11 +215,13 @@ async def test_h_28_hiding_removes_one_route_and_its_link_and_nothing_else(http)
         for kind in market.Note, market.Alarm, market.Level:
             gateway.hide(kind)
         gateway.hide(stock, "depot")
+        gateway.hide(order, "status")
         gateway.hide(stock, "free_count", method="PUT")
 
     async with hosted(prepare) as fewer:
         gone = {(method, path.rpartition("}/")[2]) for method, path in routes(http.gateway) - routes(fewer.gateway)}
         assert gone == {
+            ("GET", "status"),
             *(("POST", "note"), ("POST", "level"), ("GET", "output/alarm"), ("GET", "level")),
             *(("GET", "depot"), ("PUT", "depot"), ("PUT", "freeCount")),
         }

@@ -6,8 +6,11 @@ from urllib.parse import quote
 
 import pytest
 
-from stateflows_es import Status
+from stateflows_es import Activity, App, Request, Status
+from stateflows_es.client.tails import Tails
 from stateflows_es.http.replies import CODES, NUMBERS
+from stateflows_es.runtime.ports import LogError
+from stateflows_es.testing.log import MemoryPoster
 from tests.http import market
 from tests.http.market import order
 from tests.http.support import INGEST, ORDER, STOCK, hosted, links
@@ -174,3 +177,35 @@ async def test_any_text_names_an_instance_and_stays_text(http, name):
     async with http.events(f"{path}/notifications", params={"names": "noted"}) as following:
         await http.send_event(f"{path}/note", {"text": f"{name}\n\nevent: forged\ndata: 1\u2028"})
         assert (await following()).data["payload"] == {"text": f"{name}\n\nevent: forged\ndata: 1\u2028"}
+
+
+async def test_a_key_that_was_used_for_another_type_is_a_duplicate_too():
+    class Count(Request[int]): ...
+
+    counting = Activity("Counting")
+    counting.accept(Count, do=lambda ctx, request: ctx.respond(request, 7))
+    counting.input(int).flow(to=counting.output(int))
+    async with hosted(app=App("counts", [counting])) as http:
+        key = {"Idempotency-Key": "1"}
+        await http.send_event("/activities/Counting/1/count", headers=key)
+        again = await http.post("/activities/Counting/1/input/int", json={"tokens": [1]}, headers=key)
+        assert (again.json()["statusText"], again.json()["response"]) == ("Duplicated", 7)
+
+
+async def test_an_event_that_has_run_is_answered_although_its_notifications_cannot_be_read(http, monkeypatch):
+    async def fail(*arguments):
+        raise LogError("no broker")
+
+    await http.place()
+    monkeypatch.setattr(Tails, "flush", fail)
+    reply = await http.send_event(f"{ORDER}/pay", {"amount": 1}, names=["receipt"])
+    assert reply["statusText"] == "Consumed" and "may be missing" in reply["errors"][0]
+
+
+async def test_a_stream_does_not_begin_unless_its_event_is_in_the_log(http, monkeypatch):
+    async def fail(*arguments):
+        raise LogError("no broker")
+
+    monkeypatch.setattr(MemoryPoster, "post", fail)
+    refused = await http.send_event(f"{ORDER}/pay?stream=true", {"amount": 1}, names=["receipt"], code=504)
+    assert "To retry safely" in refused["detail"]
