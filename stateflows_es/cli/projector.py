@@ -25,6 +25,7 @@ from stateflows_es.cli.options import (
 )
 from stateflows_es.kafka.log import open_log
 from stateflows_es.model.errors import UsageError
+from stateflows_es.readmodel import NO_DATABASE
 from stateflows_es.settings import Settings
 
 _commands = typer.Typer(rich_markup_mode=None, subcommand_metavar="[drop]")
@@ -37,10 +38,7 @@ def register(commands: typer.Typer) -> None:
 def require_database(settings: Settings) -> None:
     require_extra("postgres")
     if settings.database_url is None:
-        raise UsageError(
-            "no database is set: set STATEFLOWS_DATABASE_URL, or start one here with `stateflows local up` and "
-            '`eval "$(stateflows local env)"`'
-        )
+        raise UsageError(NO_DATABASE)
 
 
 @_commands.callback(invoke_without_command=True)

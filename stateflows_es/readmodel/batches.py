@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from stateflows_es.model.times import to_datetime
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.readmodel.columns import as_jsonb, as_text, key_columns
-from stateflows_es.readmodel.past import MOST_BYTES
+from stateflows_es.readmodel.database import MOST_BYTES
 from stateflows_es.readmodel.records import MIRRORED, RUNTIME_DATA, Name
 from stateflows_es.replay.following import keys_concerned
 from stateflows_es.runtime import instances

@@ -3,6 +3,7 @@
 import json
 import re
 from hashlib import sha256
+from itertools import accumulate
 from urllib.parse import quote
 
 import msgspec
@@ -20,6 +21,8 @@ _NUMBER = re.compile(NUMBER)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _MAY_NOT_FIT = re.compile(r"\\u(?:0000|[dD][89a-fA-F])|[0-9][eE][+-]?[0-9]{4}|(?<![0-9])[0-9]{1001}")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|-?[0-9][0-9.eE+-]*+|-?Infinity|NaN', re.DOTALL)
+_NO_BRACKET = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++)++')
+_DEEPEST = 500
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -44,15 +47,24 @@ def as_text(text: str) -> str:
 
 
 def as_jsonb(data: bytes) -> str:
-    """What is no JSON, or is nested too deeply to check, becomes one string."""
+    """What is no JSON, or is nested too deeply, becomes one string."""
     try:
         text = data.decode()
         if _MAY_NOT_FIT.search(text) or "NaN" in text or "Infinity" in text:
             text = _TOKEN.sub(_fit, text)
         _check_syntax(text)
+        if len(text) <= 2 * _DEEPEST or _depth_of(text) <= _DEEPEST:
+            return text
     except (ValueError, RecursionError):
-        return json.dumps(as_text(data.decode(errors="backslashreplace")))
-    return text
+        pass
+    return json.dumps(as_text(data.decode(errors="backslashreplace")))
+
+
+def _depth_of(text: str) -> int:
+    """Or any number that is above it and within the limit."""
+    if (opened := text.count("[") + text.count("{")) <= _DEEPEST:
+        return opened
+    return max(accumulate(1 if bracket in "[{" else -1 for bracket in _NO_BRACKET.sub("", text)), default=0)
 
 
 def _fit(match: re.Match[str]) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import asyncpg
 
 from stateflows_es.model.errors import StateflowsError
+from stateflows_es.readmodel import NO_DATABASE
 from stateflows_es.settings import Settings
 
 if TYPE_CHECKING:
@@ -15,8 +16,11 @@ if TYPE_CHECKING:
 else:
     Connection = asyncpg.Connection
 
-# Each of our queries has an index. A plan made while a table was still empty would go on scanning it.
-BY_INDEX = {"enable_seqscan": "off", "jit": "off"}
+# Each of our queries has an index. A plan made while a table was still empty would go on scanning it, and a bitmap
+# reads all that matches before it gives the first row.
+BY_INDEX = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
+MOST_BYTES = 32 << 20
+"""Of records and instances in one page or batch, beyond its last."""
 
 _CONNECT_SECONDS = 5
 _LONGEST_NAME, _DIGEST_DIGITS = 63, 16
@@ -34,6 +38,12 @@ class Unreachable(Unavailable):
 class NotProjected(Unavailable):
     def __init__(self, schema: str) -> None:
         super().__init__(f"PostgreSQL has no read model {schema} yet: run `stateflows projector`")
+
+
+def fits(size: str, order: str) -> str:
+    """An SQL test of whether the rows before this one have left room for it."""
+    earlier = f"sum({size}) OVER (ORDER BY {order} RANGE UNBOUNDED PRECEDING EXCLUDE GROUP)"
+    return f"coalesce({earlier}, 0) < {MOST_BYTES}"
 
 
 def schema_of(prefix: str) -> str:
@@ -79,10 +89,7 @@ class Database:
     async def transaction(self, begin: str = "BEGIN") -> AsyncIterator[Connection]:
         """Raises `Unavailable` for whatever PostgreSQL or the way there does wrong."""
         if self._pool is None:
-            raise Unavailable(
-                "no database is set: set STATEFLOWS_DATABASE_URL, or start one here with `stateflows local up` and "
-                '`eval "$(stateflows local env)"`'
-            )
+            raise Unavailable(NO_DATABASE)
         connection = await self._acquire(self._pool)
         try:
             with self._explaining():

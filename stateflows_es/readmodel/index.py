@@ -10,17 +10,16 @@ import asyncpg
 from stateflows_es.model.envelope import Headers
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.readmodel.columns import short_key
-from stateflows_es.readmodel.database import Connection, Unavailable
-from stateflows_es.readmodel.past import MOST_BYTES
+from stateflows_es.readmodel.database import Connection, Unavailable, fits
 from stateflows_es.readmodel.queries import ReadModel
 from stateflows_es.replay.following import Portion, read_journal
 from stateflows_es.runtime.ports import Log
 
 _ROWS = f"""
     SELECT position, revision IS NOT NULL, record FROM (
-        SELECT *, sum(octet_length(record)) OVER (ORDER BY position) - octet_length(record) AS bytes_before
+        SELECT *, {fits("octet_length(record)", "position")} AS fits
         FROM journal WHERE key = $1 AND position >= $2 ORDER BY position LIMIT 5000
-    ) j WHERE bytes_before < {MOST_BYTES} ORDER BY position
+    ) j WHERE fits ORDER BY position
 """
 
 

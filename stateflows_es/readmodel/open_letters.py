@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.keys import canonical
 from stateflows_es.readmodel.columns import as_text, key_part, short_key
-from stateflows_es.readmodel.database import Connection
+from stateflows_es.readmodel.database import Connection, fits
 from stateflows_es.readmodel.paging import Arguments
 from stateflows_es.readmodel.records import Name, data_in
 from stateflows_es.readmodel.results import Letters, OpenLetter
@@ -16,6 +16,8 @@ from stateflows_es.replay.letters import event_at_head, event_of_letter
 from stateflows_es.replay.lines import read_json
 from stateflows_es.runtime.letters.records import Letter, Tally
 
+_ORDER = "key, kind, item"
+_FITS = fits("octet_length(value) + coalesce(octet_length(head), 0)", _ORDER)
 _BESIDE = """
     (SELECT revision FROM stored_instances i WHERE i.key = r.key) AS revision,
     (SELECT value FROM stored_records t WHERE t.key = r.key AND t.kind = 'letters') AS tally,
@@ -48,10 +50,16 @@ async def fetch_letters(
         tests.append(f"key = {arguments.add(short_key(canonical(key)), 'text')}")
     if after is not None:
         tests.append(f"(key, kind, item) > ({', '.join(arguments.add(part, 'text') for part in _read_cursor(after))})")
-    query = f"SELECT name, value, {_BESIDE} FROM stored_records r WHERE {' AND '.join(tests)}"
-    rows = await connection.fetch(f"{query} ORDER BY key, kind, item LIMIT {limit + 1}", *arguments)
-    cursor = rows[limit - 1]["name"].decode() if len(rows) > limit else None
-    return Letters([_letter_in(row, now) for row in rows[:limit]], cursor)
+    query = f"""
+        SELECT name, revision, tally, CASE WHEN {_FITS} THEN value END AS value, CASE WHEN {_FITS} THEN head END AS head
+        FROM (
+            SELECT *, {_BESIDE} FROM stored_records r WHERE {" AND ".join(tests)} ORDER BY {_ORDER} LIMIT {limit + 1}
+        ) r ORDER BY {_ORDER}
+    """
+    rows = await connection.fetch(query, *arguments)
+    page = [row for row in rows[:limit] if row["value"] is not None]
+    cursor = page[-1]["name"].decode() if len(rows) > len(page) else None
+    return Letters([_letter_in(row, now) for row in page], cursor)
 
 
 def _read_cursor(cursor: str) -> tuple[str, str, str]:

@@ -16,12 +16,14 @@ from stateflows_es.model.keys import canonical
 from stateflows_es.model.outcome import Instance
 from stateflows_es.model.times import from_datetime, to_text
 from stateflows_es.readmodel.columns import SHARED_START, as_text, key_part, short_key
+from stateflows_es.readmodel.database import fits
 from stateflows_es.readmodel.filters import Condition, Filter
 from stateflows_es.wire.stored import decode_pause, decode_suspension
 
 _WHOLE_KEY = "coalesce(long_key, key)"
+_FITS = fits("octet_length(stored)", "key")
 COLUMNS = f"""
-    {_WHOLE_KEY} AS whole_key, created, updated, stored,
+    {_WHOLE_KEY} AS whole_key, created, updated, {_FITS} AS fits, CASE WHEN {_FITS} THEN stored END AS stored,
     (SELECT value FROM stored_records r WHERE r.key = i.key COLLATE "C" AND kind = 'paused') AS pause,
     (SELECT value FROM stored_records r WHERE r.key = i.key COLLATE "C" AND kind = 'suspended') AS suspension
 """
@@ -51,7 +53,8 @@ def select_page(wanted: Filter, after: str | None, limit: int) -> tuple[str, Arg
     if (wanted.classes, wanted.state, wanted.status, wanted.version, wanted.search) == (None,) * 5:
         tenant = "true" if wanted.tenant is None else arguments.within(f"{key_part(wanted.tenant)}/", _WHOLE_KEY)
         where = f"key > {start} AND stage IS NOT NULL AND {tenant} AND {tests}"
-        return f"SELECT {COLUMNS} FROM stored_instances i WHERE {where} ORDER BY key LIMIT {limit}", arguments
+        rows = f"SELECT * FROM stored_instances WHERE {where} ORDER BY key LIMIT {limit}"
+        return f"SELECT {COLUMNS} FROM ({rows}) i ORDER BY key", arguments
 
     search = arguments.add(key_part(wanted.search or ""), "text")
     if wanted.search:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from stateflows_es.kafka.log import KafkaLog
@@ -19,8 +19,7 @@ from stateflows_es.readmodel.batches import (
     bases_needed,
     decode,
 )
-from stateflows_es.readmodel.database import Connection, Database
-from stateflows_es.readmodel.past import MOST_BYTES
+from stateflows_es.readmodel.database import MOST_BYTES, Connection, Database
 from stateflows_es.readmodel.records import MIRRORED
 from stateflows_es.readmodel.schema import BEGIN_WRITING, MIGRATIONS, Unsuitable, describe_foreign
 from stateflows_es.replay.inspection import restored_copy
@@ -90,30 +89,32 @@ class PartitionProjector:
 
     async def _follow(self, at: Position) -> None:
         """A batch is decoded while the one before it is written."""
-        previous, commit, divergence = Changes(), None, None
+        commit: asyncio.Task[None] | None = None
         try:
-            async with (
-                asyncio.TaskGroup() as tasks,
-                aclosing(follow(self._log, (self._journal, self._partition), at.position)) as fetches,
-            ):
-                async for fetched in fetches:
-                    async for part, end in decode(fetched.records, fetched.position, self._layout, self._partition):
-                        if end == at.position:
-                            continue
-                        batch = Batch(self._partition, at, end, await self._bases(part, at, previous))
-                        try:
-                            await batch.fold(part)
-                        except Diverged as error:
-                            divergence = str(error)
-                            break
+            async with asyncio.TaskGroup() as tasks, aclosing(self._batches(at)) as batches:
+                try:
+                    async for batch in batches:
                         if commit is not None:
                             await commit
-                        commit, previous, at = tasks.create_task(self._commit(batch)), batch.changes, batch.end
-                    if divergence:
-                        break
+                        commit, at = tasks.create_task(self._commit(batch)), batch.end
+                except (Diverged, Unrecoverable) as error:
+                    obstacle = error  # What came before it is still to be committed.
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
-        await self._seed(at, at, f"in {self._name}, {divergence}")
+        if not isinstance(obstacle, Diverged):
+            raise obstacle
+        await self._seed(at, at, f"in {self._name}, {obstacle}")
+
+    async def _batches(self, at: Position) -> AsyncGenerator[Batch, None]:
+        previous = Changes()
+        async with aclosing(follow(self._log, (self._journal, self._partition), at.position)) as fetches:
+            async for fetched in fetches:
+                async for part, end in decode(fetched.records, fetched.position, self._layout, self._partition):
+                    if end > at.position:
+                        batch = Batch(self._partition, at, end, await self._bases(part, at, previous))
+                        await batch.fold(part)
+                        yield batch
+                        previous, at = batch.changes, batch.end
 
     async def _bases(self, part: list[Decoded], at: Position, previous: Changes) -> dict[str, bytes | None]:
         """Only `previous` may be uncommitted."""

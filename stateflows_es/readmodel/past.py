@@ -7,7 +7,7 @@ import asyncpg
 
 from stateflows_es.model.times import to_text
 from stateflows_es.readmodel.columns import short_key
-from stateflows_es.readmodel.database import Connection
+from stateflows_es.readmodel.database import MOST_BYTES, Connection, fits
 from stateflows_es.readmodel.results import History, PastTurn
 from stateflows_es.replay.following import Memory, apply
 from stateflows_es.replay.lines import published_in, read_json, sent_in
@@ -16,9 +16,6 @@ from stateflows_es.replay.recorded import Recorded, instance_in
 from stateflows_es.runtime import instances
 from stateflows_es.wire.journal import changes_in
 from stateflows_es.wire.turn_reader import decode_turn
-
-MOST_BYTES = 32 << 20
-"""Of records and instances in one page or batch."""
 
 ROW = "coalesce(long_key, key) AS whole_key, position, revision, record, image"
 
@@ -30,8 +27,8 @@ _FROM_ANCHORS = f"""
         ), 0) ORDER BY position
     ) j
 """
-_NEWEST = """
-    SELECT position, sum(octet_length(record)) OVER (ORDER BY position DESC) - octet_length(record) AS bytes_before
+_NEWEST = f"""
+    SELECT position, {fits("octet_length(record)", "position DESC")} AS fits
     FROM journal WHERE key = $1 AND position < $2 AND revision IS NOT NULL ORDER BY position DESC LIMIT $3
 """
 
@@ -63,7 +60,7 @@ async def fetch_page(
 ) -> tuple[Sequence[asyncpg.Record], int, bool]:
     """The rows that a page needs, its first position, and whether there are older turns."""
     newest = await connection.fetch(_NEWEST, short_key(key), before, limit + 1)
-    page = [row["position"] for row in newest[:limit] if row["bytes_before"] < MOST_BYTES]
+    page = [row["position"] for row in newest[:limit] if row["fits"]]
     if not page:
         return [], 0, False
     return await fetch_from_anchors(connection, [(key, page[-1], page[0])]), page[-1], len(newest) > len(page)

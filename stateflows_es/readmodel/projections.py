@@ -12,7 +12,7 @@ from stateflows_es.model.statuses import Status
 from stateflows_es.model.times import to_datetime
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.readmodel import past, schema
-from stateflows_es.readmodel.database import Connection, Database, is_lost_connection
+from stateflows_es.readmodel.database import MOST_BYTES, Connection, Database, fits, is_lost_connection
 from stateflows_es.replay.comparison import SECOND_INFO
 from stateflows_es.replay.following import Memory
 from stateflows_es.replay.recorded import Recorded, instance_in
@@ -34,13 +34,12 @@ _LOCK = """
 """
 _NEXT_ROWS = f"""
     SELECT * FROM (
-        SELECT {past.ROW}, is_anchor, octet_length(record) AS size,
-            sum(octet_length(record)) OVER (ORDER BY position RANGE UNBOUNDED PRECEDING EXCLUDE GROUP) AS bytes_before
+        SELECT {past.ROW}, is_anchor, octet_length(record) AS size, {fits("octet_length(record)", "position")} AS fits
         FROM (
             SELECT * FROM journal WHERE partition = $1 AND position >= $2 AND position < $3
             ORDER BY position FETCH FIRST {_MOST_TURNS} ROWS WITH TIES
         ) j
-    ) j WHERE coalesce(bytes_before, 0) < {past.MOST_BYTES} ORDER BY position
+    ) j WHERE fits ORDER BY position
 """
 
 
@@ -121,7 +120,7 @@ class ProjectionRunner:
 async def _read_turns(connection: Connection, partition: int, start: int, end: int) -> tuple[list[Turn], int]:
     """The next turns, and the position after them."""
     rows, states = await connection.fetch(_NEXT_ROWS, partition, start, end), Memory()
-    if len(rows) >= _MOST_TURNS or sum(row["size"] for row in rows) >= past.MOST_BYTES:
+    if len(rows) >= _MOST_TURNS or sum(row["size"] for row in rows) >= MOST_BYTES:
         end = rows[-1]["position"] + 1
     turns: list[Turn] = []
     size = 0
@@ -132,7 +131,7 @@ async def _read_turns(connection: Connection, partition: int, start: int, end: i
                 pass
         for position, recorded in past.follow(some, states):
             turns.append(_turn_of(recorded))
-            if (size := size + len(recorded.after or b"")) >= past.MOST_BYTES:
+            if (size := size + len(recorded.after or b"")) >= MOST_BYTES:
                 return turns, position + 1
     return turns, end
 

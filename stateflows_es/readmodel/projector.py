@@ -76,6 +76,8 @@ class Projector:
                 raise
             except Unavailable as error:
                 self._warn_of_outage(error)
+                for pool in self._control, self._writers, self._users:
+                    await pool.reconnect()
                 await asyncio.sleep(_FIRST_BACKOFF)
 
     async def _serve(self, until_idle: bool) -> None:

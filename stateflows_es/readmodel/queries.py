@@ -81,11 +81,11 @@ class ReadModel:
         self._layout = layout
 
     async def page(self, filter: Filter, after: str | None = None, limit: int = 100) -> Page:
-        """In the order of the keys, from the one that follows `after`."""
+        """In the order of the keys, from the one that follows `after`. Large instances make a page shorter."""
         query, arguments = select_page(filter, after, _checked(limit) + 1)
         rows = await self.ask(lambda connection: connection.fetch(query, *arguments))
-        found = [Listed(**fields_of(row, instance_in(row["stored"]))) for row in rows[:limit]]
-        return Page(found, found[-1].key if len(rows) > limit else None)
+        found = [Listed(**fields_of(row, instance_in(row["stored"]))) for row in rows[:limit] if row["fits"]]
+        return Page(found, found[-1].key if len(rows) > len(found) else None)
 
     async def instance(self, key: str) -> Detail | None:
         """None for one that no page has."""

@@ -26,19 +26,21 @@ class Unsuitable(Unavailable):
 
 
 async def check(connection: Connection, database: Database, layout: Layout) -> None:
-    if (found := await _format_of(connection, database, layout)) < len(MIGRATIONS):
+    if (found := await _format_of(connection, database, layout, len(MIGRATIONS))) < len(MIGRATIONS):
         raise Unavailable(f"the read model {database.schema} has the older format {found}: run `stateflows projector`")
 
 
 async def migrate(database: Database, layout: Layout, migrations: Sequence[str] = MIGRATIONS) -> None:
     """Creates the schema if there is none, and applies what it lacks, all or nothing."""
     async with database.transaction() as connection:
-        if await _exists(connection, database) and await _format_of(connection, database, layout) == len(migrations):
+        if await _exists(connection, database) and await _format_of(
+            connection, database, layout, len(migrations)
+        ) == len(migrations):
             return
     async with database.transaction(_BEGIN_CHANGING) as connection:
         if not await _exists(connection, database):
             await _create(connection, database, layout, migrations[0])
-        found = await connection.fetchval("SELECT format FROM deployment")
+        found = await _format_of(connection, database, layout, len(migrations))
         for number, migration in enumerate(migrations[found:], found + 1):
             await connection.execute(migration)
             await connection.execute("UPDATE deployment SET format = $1", number)
@@ -97,14 +99,14 @@ async def _create(connection: Connection, database: Database, layout: Layout, fi
     await connection.execute("INSERT INTO positions SELECT generate_series(0, $1 - 1)", layout.partitions)
 
 
-async def _format_of(connection: Connection, database: Database, layout: Layout) -> int:
+async def _format_of(connection: Connection, database: Database, layout: Layout, newest: int) -> int:
     row = await connection.fetchrow(f"SELECT journal_id, format FROM {database.quoted_schema}.deployment")
     if row is None:
         raise NotProjected(database.schema)
-    if row["format"] > len(MIGRATIONS):
+    if row["format"] > newest:
         raise Unsuitable(
             f"the read model {database.schema} has format {row['format']}, and this release knows only up to "
-            f"{len(MIGRATIONS)}. Upgrade, or rebuild it after `stateflows projector drop`"
+            f"{newest}. Upgrade, or rebuild it after `stateflows projector drop`"
         )
     if row["journal_id"] != layout.id_of(Topic.JOURNAL):
         raise Unsuitable(describe_foreign(database))
