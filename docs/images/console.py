@@ -56,10 +56,14 @@ async def place_an_order() -> None:
 def photograph(port: int) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1440, "height": 1000})
+        page = browser.new_page(viewport={"width": 1440, "height": 1100})
         page.goto(f"http://127.0.0.1:{port}/stateflows/dashboard#/instance?class=StateMachine/Order&instance=A-1042")
         page.locator(".turn", has_text="Picked").wait_for()
-        page.get_by_role("button", name="Pay", exact=True).click()
+        page.locator(".turn", has_text="Pay").first.click()
+        page.locator(".diagram .active", has_text="InReview").wait_for()
+        page.get_by_text("Paid", exact=True).click()
+        page.get_by_label("Show the whole diagram").click()
+        page.mouse.move(0, 0)
         page.screenshot(path=Path(__file__).with_suffix(".png"), animations="disabled")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, Field, PositiveInt
 
-from stateflows_es import App, Context, Entity, Event, StateMachine
+from stateflows_es import Activity, App, Context, Entity, Event, StateMachine
 
 
 class Priority(StrEnum):
@@ -23,6 +23,9 @@ class Part(BaseModel):
 class Site(BaseModel):
     city: str
     floor: int | None = None
+
+
+class Annex(Site): ...
 
 
 class Open(Event):
@@ -136,7 +139,11 @@ idle, running = meter.state("Idle", initial=True), meter.state("Running")
 idle.on(Assign, to=running)
 running.on(Bill, do=bill)
 
-app = App("desk", [ticket, meter, wallet, vault])
+intake = Activity("Intake")
+for kind in Part, Site:
+    intake.input(kind).flow(to=intake.output(kind))
+
+app = App("desk", [ticket, meter, wallet, vault, intake])
 
 
 def is_not_private(caller, instance):
@@ -151,4 +158,5 @@ def lay_down_rules(gateway):
         gateway.require(secret, roles=["boss"])
     gateway.require(Bill, roles=["boss"], method="POST")
     gateway.require(wallet, "cents", roles=["boss"], method="GET")
+    gateway.require(intake, Site, roles=["boss"])
     gateway.hide(vault)

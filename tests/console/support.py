@@ -7,6 +7,7 @@ from tests.console import desk
 from tests.http.support import SECRET, bearer, mounted
 
 TICKET, METER, WALLET, VAULT = "StateMachine/Ticket", "StateMachine/Meter", "Entity/Wallet", "Entity/Vault"
+INTAKE = "Activity/Intake"
 BOSS, STAFF = bearer("boss", roles=["staff", "boss"]), bearer("clerk", roles=["staff"])
 
 

@@ -1,8 +1,25 @@
 """The console's JSON, on real Kafka and PostgreSQL."""
 
 from stateflows_es.http.console import paging
-from tests.console.desk import Appraise, Assign, Bill, Close, Deposit, Open, Quote, meter, ticket, vault, wallet
-from tests.console.support import BOSS, METER, STAFF, TICKET, VAULT, WALLET, console, project
+from stateflows_es.model.tokens import TokensInput
+from tests.console.desk import (
+    Annex,
+    Appraise,
+    Assign,
+    Bill,
+    Close,
+    Deposit,
+    Open,
+    Part,
+    Quote,
+    Site,
+    intake,
+    meter,
+    ticket,
+    vault,
+    wallet,
+)
+from tests.console.support import BOSS, INTAKE, METER, STAFF, TICKET, VAULT, WALLET, console, project
 from tests.http.support import bearer
 from tests.support.waiting import until
 
@@ -32,7 +49,7 @@ async def test_h29_classes_with_their_counts_lead_to_instances_and_their_past(de
         assert (await api.get("lag", of="projector")).items() >= {"behind": 0, "projectors": 0}.items()
 
         classes = (await api.get("app"))["classes"]
-        assert [each["id"] for each in classes] == [TICKET, METER, WALLET, VAULT]
+        assert [each["id"] for each in classes] == [TICKET, METER, WALLET, VAULT, INTAKE]
         assert {"name": "Triage", "depth": 1} in classes[0]["states"]
         counts = (await api.get("counts"))[TICKET]
         assert counts["statuses"] == {"Initialized": 3, "Finalized": 1}
@@ -135,6 +152,9 @@ async def test_a_caller_sees_only_their_tenant_and_what_the_rules_allow(desk_sta
         ticket["theirs"].in_tenant("acme"): [Open(title="Theirs"), Bill(rates=MISSING)],
         meter["m"]: [Assign(), Bill(rates=MISSING)],
         wallet["w"]: [Deposit(cents=4000), Deposit(cents=321), Deposit(cents=1, rates=MISSING)],
+        intake["i"]: [
+            TokensInput.of([each]) for each in (Part(part_name="drum"), Site(city="secret"), Annex(city="secret"))
+        ],
         vault["v"]: [Deposit(cents=1, rates=MISSING)],
     }
     await send_all(desk_stage, lives)
@@ -144,14 +164,14 @@ async def test_a_caller_sees_only_their_tenant_and_what_the_rules_allow(desk_sta
         boss, staff = anonymous.of(BOSS), anonymous.of(STAFF)
         stranger = anonymous.of(bearer("eve", roles=["staff", "boss"], tenant="acme"))
 
-        assert [each["id"] for each in (await boss.get("app"))["classes"]] == [TICKET, METER, WALLET]
+        assert [each["id"] for each in (await boss.get("app"))["classes"]] == [TICKET, METER, WALLET, INTAKE]
         assert [each["id"] for each in (await staff.get("app"))["classes"]] == list(await staff.get("counts"))
-        assert list(await staff.get("counts")) == [TICKET, WALLET]
+        assert list(await staff.get("counts")) == [TICKET, WALLET, INTAKE]
         for route in "instance", "history", "letters", "about", "diagram":
             await boss.get(route, VAULT, "v", code=404)
             await staff.get(route, METER, "m", code=403)
             await staff.get(route, TICKET, "private 0", code=403)
-        assert await staff.names() == ["w", "a", "z"]
+        assert await staff.names() == ["i", "w", "a", "z"]
         page = await staff.get("instances", TICKET, limit=1)
         assert page["next"] == ticket["a"].key and await staff.names(TICKET, after=page["next"], limit=1) == ["z"]
 
@@ -164,6 +184,9 @@ async def test_a_caller_sees_only_their_tenant_and_what_the_rules_allow(desk_sta
         assert "verdict on secret 1" in shown and "/secret" in shown and "Vault" not in shown
         offered = {each["name"] for each in (await staff.get("about", TICKET, "a"))["events"]}
         assert offered == {"Initialize", "Open", "Assign", "Close", "Quote"}
+
+        batches = [str(await caller.items("history", INTAKE, "i")) for caller in (staff, boss)]
+        assert "drum" in batches[0] and "secret" not in batches[0] and "Annex" in batches[1]
 
         purse = [await staff.get("instance", WALLET, "w"), await staff.get("history", WALLET, "w")]
         assert "data" not in purse[0] and not any({"data", "changed"} & set(turn) for turn in purse[1]["items"])

@@ -81,7 +81,12 @@ async def test_it_can_be_hidden_whole_or_in_part():
 
     async with hosted(hide_parts, desk.app) as http:
         classes = (await Console(http).get("app"))["classes"]
-        assert {each["name"]: each["shows_data"] for each in classes} == {"Meter": True, "Wallet": False, "Vault": True}
+        assert {each["name"]: each["shows_data"] for each in classes} == {
+            "Meter": True,
+            "Wallet": False,
+            "Vault": True,
+            "Intake": True,
+        }
         await Console(http).get("instances", WALLET, data="cents=1", code=403)
         await http.send_event("/stateMachines/Ticket/1/open", {"title": "T"})
 

@@ -9,11 +9,13 @@ import { chips, facts } from "../parts/widgets.js";
 const OWN_METADATA = ["id", "behaviorStatus", "behaviorStatusText", "expectedEvents", "currentStates", "activeNodes"];
 const MOST_PENDING = 50;
 
+export const unknown = () => none("Unknown, since the read model does not answer.");
+
 const none = (text) => h("p.muted", text);
 
 /** Of the stored instance, or of a past turn. */
 export function dataOf(source) {
-  if (!source) return none("The read model has none for this instance.");
+  if (!source) return none("None is stored.");
   if (!("data" in source)) return withheld("this instance's data");
   const ofStates = Object.entries(source.state_data ?? {}).map(([state, data]) => [h("h3", `Of ${state}`), tree(data)]);
   return [source.data === null ? none("None.") : tree(source.data), ofStates];
@@ -63,7 +65,7 @@ export function factsOf(about, stored, status, states) {
   return facts([
     ["Key", h("code", about.key)],
     states.length > 0 && [about.kind === "Activity" ? "Active nodes" : "States", chips(states)],
-    expected && ["Expects", expected.join(", ") || "Nothing"],
+    expected && !about.is_stateless && ["Expects", expected.join(", ") || "Nothing"],
     version > 0 && ["Version", version],
     revision > 0 && ["Revision", count(revision)],
     stored?.created && ["Created", moment(stored.created)],

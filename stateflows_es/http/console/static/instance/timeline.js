@@ -8,6 +8,7 @@ import { iconButton } from "../parts/icons.js";
 import { badge, card, empty, loading, toneOf, trouble } from "../parts/widgets.js";
 import { turnDetails } from "./turn.js";
 
+const LONGEST_PAGE = 500;
 const NOTHING = ["No turns yet", "They show here once the instance has had an event, and the projector has read it"];
 
 /**
@@ -24,7 +25,7 @@ export function timelineOf(place, at, signal, onChoice) {
 
   // One after another, so that two answers cannot be joined in the wrong order.
   const inTurn = (work) => (queue = queue.then(() => problem.attempt(work)));
-  const fetchPage = (before) => api("history", { ...place, before }, { signal });
+  const fetchPage = (before, limit) => api("history", { ...place, before, limit }, { signal });
 
   const refresh = () =>
     inTurn(async () => {
@@ -32,7 +33,7 @@ export function timelineOf(place, at, signal, onChoice) {
       if (wanted !== null) {
         [turns, older, chosen] = [page.items, page.next, page.items.find((turn) => turn.position === wanted) ?? null];
         wanted = null;
-        join(await fetchPage());
+        join(await fetchPage(null, LONGEST_PAGE));
         choose(chosen);
       } else join(page);
       render();

@@ -1,7 +1,7 @@
 // One instance. Its worker tells its status, and the read model all else, so either may be missing.
 
 import { diagramViewer } from "../diagram/viewer.js";
-import { dataOf, factsOf, pendingOf } from "../instance/panels.js";
+import { dataOf, factsOf, pendingOf, unknown } from "../instance/panels.js";
 import { senderOf } from "../instance/sender.js";
 import { watchStatus } from "../instance/status.js";
 import { timelineOf } from "../instance/timeline.js";
@@ -22,7 +22,7 @@ const MOST_LETTERS = 3;
 export async function instancePage({ app, query, signal }) {
   const place = { class: query.get("class"), instance: query.get("instance") };
   const about = await api("about", place, { signal });
-  const known = { stored: undefined, status: null, silence: null, past: null };
+  const known = { stored: undefined, isUnread: false, status: null, silence: null, past: null };
   const [badges, notices] = [h("div.row"), h("div.stack")];
   const [data, pending, details] = [0, 1, 2].map(() => h("div.padded.stack.tight", loading()));
   const dataMoment = h("span.push.when");
@@ -42,12 +42,15 @@ export async function instancePage({ app, query, signal }) {
     if (isBehind()) askReadModel();
   });
 
-  const problem = trouble(() => learn({ stored: null }, timeline.refresh()));
+  const problem = trouble(() => {
+    learn({ stored: null, isUnread: true });
+    timeline.refresh();
+  });
   let quickLooks = 0;
   const askReadModel = poll(signal, PERIOD, async () => {
     await problem.attempt(async () => {
       const [before, stored] = [known.stored, await api("instance", place, { signal })];
-      learn({ stored });
+      learn({ stored, isUnread: false });
       const hasMoved = stored?.revision !== before?.revision || stored?.updated !== before?.updated;
       // One that is not stored may still have turns: a stateless action, or one that was deleted.
       if (hasMoved || !stored) timeline.refresh();
@@ -89,32 +92,35 @@ export async function instancePage({ app, query, signal }) {
         ),
     ),
   );
-  const showData = onChange((source, revision) => {
-    fill(data, dataOf(source));
+  const showData = onChange((isUnread, source, revision) => {
+    fill(data, isUnread ? unknown() : dataOf(source));
     fill(dataMoment, pastBadge(revision));
   });
-  const showPending = onChange((timers, schedules) => fill(pending, pendingOf({ timers, schedules })));
+  const showPending = onChange((isUnread, timers, schedules) =>
+    fill(pending, isUnread ? unknown() : pendingOf({ timers, schedules })),
+  );
   const showFacts = onChange((...given) => fill(details, factsOf(about, ...given)));
   const showExpected = onChange(sender.expect);
 
   function learn(news) {
-    const { stored, status, silence, past } = Object.assign(known, news);
+    const { stored, isUnread, status, silence, past } = Object.assign(known, news);
     const present = status?.response ?? stored;
     const states = present?.states ?? [];
     showBadges(
-      present?.status,
+      about.is_stateless ? "Stateless" : present?.status,
       ["held", "waiting", "paused"].filter((halt) => (status ? present[halt] : stored?.halts.includes(halt))),
       Boolean(status),
     );
     showNotices(silence, present?.paused);
-    showExpected(status?.metadata.expectedEvents ?? null);
+    showExpected(about.is_stateless ? null : (status?.metadata.expectedEvents ?? null));
     if (stored !== undefined) {
       const source = past ?? stored;
       showData(
+        isUnread && !past,
         source && ("data" in source ? { data: source.data, state_data: source.state_data } : {}),
         past?.revision,
       );
-      showPending(stored?.timers, stored?.schedules);
+      showPending(isUnread, stored?.timers, stored?.schedules);
       showFacts(stored, status, states);
     }
     if (stored !== undefined || status)
