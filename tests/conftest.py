@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from stateflows_es.local.broker import Broker
 from stateflows_es.local.cache import cache_directory
+from stateflows_es.local.postgres import Postgres
 from tests.support.stage import Stage
 
 # The same examples in every run, and no verdict that depends on the machine's speed.
@@ -51,8 +52,6 @@ def broker(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
-    from stateflows_es.local.postgres import Postgres
-
     server = Postgres(tmp_path_factory.mktemp("postgres"))
     try:
         server.start()
@@ -91,7 +90,7 @@ async def wide_stage(bare_stage):
 
 @pytest.fixture
 def private_cache(tmp_path, monkeypatch):
-    """A cache with the developer's downloads, but not the developer's broker."""
+    """A cache with the developer's downloads, but not the developer's servers."""
     downloads = cache_directory() / "downloads"
     downloads.mkdir(parents=True, exist_ok=True)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -100,6 +99,7 @@ def private_cache(tmp_path, monkeypatch):
     (cache / "downloads").symlink_to(downloads)
     yield cache
     Broker(cache / "broker").stop(wipe=True)
+    Postgres(cache / "postgres").stop(wipe=True)
 
 
 @pytest.fixture

@@ -10,12 +10,16 @@ import typer
 
 from stateflows_es.cli import (
     demo,
+    dev,
     diagram,
     exporting,
+    gateway,
     held,
+    listing,
     load,
     local,
     past,
+    projector,
     rebuild,
     replaying,
     schemas,
@@ -39,17 +43,21 @@ commands = typer.Typer(
 )
 commands.command()(demo.demo)
 commands.command()(worker.worker)
+commands.command()(gateway.gateway)
+commands.command()(dev.dev)
 commands.command()(sending.send)
 commands.command()(sending.status)
 commands.command()(watching.watch)
 commands.command()(load.load)
 commands.command()(exporting.export)
+commands.command("list")(listing.list_)
 commands.command()(past.history)
 commands.command()(past.state)
 commands.command()(verify.verify)
 commands.command()(replaying.replay)
 commands.command()(rebuild.rebuild)
 commands.command()(diagram.diagram)
+projector.register(commands)
 held.register(commands)
 versions.register(commands)
 schemas.register(commands)

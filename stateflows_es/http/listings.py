@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import HTTPException, Response
 
 from stateflows_es.http.casing import camel
 from stateflows_es.http.offerings import KINDS, Offering, types_within
+from stateflows_es.http.paging import MOST_PASSED_OVER, visible_page
 from stateflows_es.http.queries import ListQuery, Query
 from stateflows_es.http.replies import LIFECYCLE_NUMBERS, class_of, id_of
 from stateflows_es.http.routes import Route
@@ -75,12 +77,34 @@ async def _get_instances(visit: Visit, offerings: list[Offering]) -> Response:
     )
     # Taken first, so that 0 means that the page has all that was committed before the request.
     headers = {LAG_HEADER: str((await model.lag()).behind)}
-    page = await model.page(wanted, asked.after, asked.limit)
-    if page.next is not None:
+    page = await _page(visit, offerings, wanted, asked)
+    if page.get("is_cut_short") and page["next"] is None:
+        raise HTTPException(403, f"the first {MOST_PASSED_OVER:,} instances are not yours to see; narrow the filter")
+    if page["next"] is not None:
         others = [pair for pair in visit.request.query_params.multi_items() if pair[0] != "after"]
-        headers["Link"] = f'<?{urlencode([*others, ("after", page.next)])}>; rel="next"'
-    by_name = {(offering.kind, offering.name): offering for offering in offerings}
-    return json_response([_item(by_name, each) for each in page.instances], headers=headers)
+        headers["Link"] = f'<?{urlencode([*others, ("after", page["next"])])}>; rel="next"'
+    return json_response(page["items"], headers=headers)
+
+
+async def _page(visit: Visit, offerings: list[Offering], wanted: Filter, asked: ListQuery) -> dict[str, Any]:
+    """A policy that lets the caller list a class may still refuse some of its instances."""
+    model, route_of = await visit.site.backend.read_model(), Route.data_of if asked.data else _status_route
+    routes = {(offering.kind, offering.name): route_of(offering) for offering in offerings}
+
+    async def fetch(after: str | None, limit: int) -> tuple[list[Listed], str | None]:
+        page = await model.page(wanted, after, limit)
+        return page.instances, page.next
+
+    async def show(listed: Listed) -> dict[str, Any] | None:
+        key = Key.parse(listed.key)
+        route = routes[key.kind, key.name]
+        return (
+            _item(route.offering, key.instance, listed)
+            if route.offering and await visit.may(route, key.instance)
+            else None
+        )
+
+    return await visible_page(fetch, show, lambda listed: listed.key, asked.after, asked.limit)
 
 
 async def _allowed(
@@ -105,10 +129,9 @@ def _conditions(texts: Iterable[str], offerings: Collection[Offering]) -> list[C
     return [replace(each, path=tuple(names.get(step, step) for step in each.path)) for each in conditions]
 
 
-def _item(offerings: dict[tuple[str, str], Offering], listed: Listed) -> dict[str, object]:
-    key = Key.parse(listed.key)
+def _item(offering: Offering, instance: str, listed: Listed) -> dict[str, Any]:
     return {
-        "id": id_of(offerings[key.kind, key.name], key.instance),
+        "id": id_of(offering, instance),
         "behaviorStatus": LIFECYCLE_NUMBERS[Lifecycle(listed.status)],
         "behaviorStatusText": listed.status,
         "version": listed.version,

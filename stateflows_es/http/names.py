@@ -12,7 +12,8 @@ from stateflows_es.http.offerings import Offering
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.events import Event, wire_name
 from stateflows_es.model.results import Info
-from stateflows_es.model.values import subclasses_of
+from stateflows_es.model.tokens import has_subtypes
+from stateflows_es.model.values import subclasses_of, type_name
 
 _INFO_CASING = Casing(msgspec.json.schema(Info), outward=True)
 
@@ -30,6 +31,8 @@ class Names:
         for offering in offerings:
             known += [(name, model) for name, models in offering.events.items() for model in models]
             known += [*offering.inputs.items(), *((name, each.type) for name, each in offering.projections.items())]
+        bases = [kind for _, kind in known if has_subtypes(kind) and not issubclass(kind, Event)]
+        known += [(type_name(kind), kind) for base in bases for kind in subclasses_of(base)]  # tokens match subtypes
         own_modules = {kind.__module__ for _, kind in known}
         others = sorted(subclasses_of(Event), key=lambda event: event.__module__ not in own_modules)
         known += [(wire_name(event), event) for event in others if _may_be_published(event)]

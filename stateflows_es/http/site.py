@@ -73,6 +73,8 @@ class Site:
         offered = offerings_of(app).values()
         self.offerings = {each.class_key: each for each in offered if not self.hides(Route.of("", offering=each))}
         """By class key."""
+        self.pathless = [Route.data_of(each) for each in self.offerings.values()]
+        """What rules may name besides the entries."""
         self.names = Names(app, offered)
 
     def add(
@@ -106,7 +108,8 @@ class Site:
             shape = tuple("{}" if part.startswith("{") else part for part in entry.path.split("/"))
             if seen.setdefault((entry.route.method, shape), entry) is not entry:
                 yield f"two routes are {entry.route.method} {entry.path}; move() or hide() one of them"
-        shown = [entry.route for entry in self.entries] + [Route.data_of(each) for each in self.offerings.values()]
+        shown = [entry.route for entry in self.entries] + self.pathless
+        self.used.update(selector for selector in self.rules.hidden if any(map(selector.is_for, self.pathless)))
         for selector, requirement in self.rules.requirements:
             # Handlers may publish or send any type, so a rule on one is never idle.
             if selector.model is None and not any(map(selector.guards, shown)):

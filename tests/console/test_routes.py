@@ -1,6 +1,6 @@
 """The console's JSON, on real Kafka and PostgreSQL."""
 
-from stateflows_es.http.console import paging
+from stateflows_es.http import paging
 from stateflows_es.model.tokens import TokensInput
 from tests.console.desk import (
     Annex,

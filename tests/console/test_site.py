@@ -8,6 +8,7 @@ import pytest
 from stateflows_es.http import Jwt
 from tests.console import desk
 from tests.console.support import BOSS, STAFF, TICKET, WALLET, Console
+from tests.docs.test_examples import REFERENCE, blocks
 from tests.http.support import SECRET, bearer, hosted
 
 
@@ -107,3 +108,21 @@ async def test_what_is_missing_is_named():
         assert "only state machines" in (await api.get("diagram", WALLET, code=404))["detail"]
         parameters = {"class": TICKET, "instance": "1", "route": "/open"}
         assert "no route GET" in (await http.read("/dashboard/api/relay", 404, params=parameters))["detail"]
+
+
+async def test_a_rule_keeps_one_class_of_the_console_for_some():
+    async with guarded(lambda gateway: gateway.require(desk.vault, "dashboard", roles=["boss"])) as http:
+        for roles, is_shown in ([], False), (["boss"], True):
+            classes = (await http.read("/dashboard/api/app", headers=bearer(roles=roles)))["classes"]
+            assert ("Vault" in [each["name"] for each in classes]) is is_shown
+        await http.read("/entities/Vault/1/status", headers=bearer())
+
+
+async def test_the_rules_in_the_manual_do_what_it_says():
+    [(_, rules)] = blocks(REFERENCE.with_name("console.md"), "python")
+    async with guarded(lambda gateway: exec(rules, {"gateway": gateway, "payroll": desk.vault})) as http:
+        staff = bearer(roles=["staff"])
+        await http.read("/dashboard/api/app", 403, headers=bearer())
+        assert "Vault" not in str(await http.read("/dashboard/api/app", headers=staff))
+        for deed in "redrive", "discard":
+            assert "operator" in (await http.post(f"/dashboard/api/{deed}", headers=staff)).text

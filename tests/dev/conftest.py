@@ -1,6 +1,5 @@
 import pytest
 
-from stateflows_es.local.postgres import default_postgres
 from tests.dev.support import SHOP, Dev
 
 
@@ -27,4 +26,3 @@ def start_dev(project, private_cache, monkeypatch):
         dev.terminate()
         dev.wait()
         print(dev.log)
-    default_postgres().stop(wipe=True)

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from stateflows_es.kafka.topology import wanted
-from stateflows_es.local.postgres import default_postgres
 from stateflows_es.model.topics import Topic
 from stateflows_es.settings import Settings
 from tests.support.stage import REPOSITORY
@@ -24,12 +23,6 @@ TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z"
 
 def blocks(page, *languages):
     return re.findall(rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-@pytest.fixture
-def private_cache(private_cache):
-    yield private_cache
-    default_postgres().stop(wipe=True)
 
 
 @pytest.fixture

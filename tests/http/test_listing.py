@@ -8,6 +8,7 @@ from tests.http.support import ORDER, SECRET, STOCK, bearer, mounted
 async def test_h_2_lists_are_the_tenants_paged_and_filtered_and_report_their_lag(market_stage, database):
     gateway = Gateway(market.app, authentication=Jwt(key=SECRET))
     gateway.require(market.stock, roles=["clerk"])
+    gateway.require(market.order, policy=lambda caller, instance: instance != "11")
     async with market_stage.worker(), mounted(gateway, headers=bearer(roles=["clerk"])) as http:
 
         async def names(path, **options):
@@ -17,6 +18,8 @@ async def test_h_2_lists_are_the_tenants_paged_and_filtered_and_report_their_lag
         for name, total in ("1", 100), ("2", 0), ("a%2F%00%0A'", 300):
             await http.place(f"/stateMachines/Order/{name}", total)
         await http.place("/stateMachines/Order/9", headers=bearer(tenant="other"))
+        await market_stage.produce((market.order["11"].key, {"type": "Place Order", "data": {"total_cents": 1}}))
+        await market_stage.run("status", market.order["11"].key)
         await http.send_event(f"{STOCK}/restock", {"count": 1})
         await http.read("/stateMachines/Order/never/status")
         await market_stage.run("projector", "--until-idle")
@@ -35,6 +38,8 @@ async def test_h_2_lists_are_the_tenants_paged_and_filtered_and_report_their_lag
             "states": ["Open", "Unpaid"],
             "updatedAt": None,
         }
+        assert len((await market_stage.run("list", "--search", "11", "--json")).lines) == 1
+        assert len(await names("/?limit=1000")) == len(everything)
         assert await names("/entities") == ["", "1"]
         assert await names("/", headers=bearer()) == await names("/stateMachines")
         assert await names("/", headers=bearer(tenant="other")) == ["9"]

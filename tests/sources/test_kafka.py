@@ -10,6 +10,7 @@ from aiokafka import TopicPartition
 
 from stateflows_es import App, StateflowsError
 from stateflows_es.cli.topics import create
+from stateflows_es.kafka.lag import workers_lag
 from stateflows_es.model.topics import ForeignTopic
 from stateflows_es.runtime.ports import OutOfRange
 from stateflows_es.settings import Settings
@@ -228,3 +229,19 @@ async def test_g1_g2_two_workers_and_eight_partitions_under_sigkill(bare_stage):
     events = 2 * kills * portion
     assert len(await stage.read("notifications")) == events and not await stage.read("dead-letters")
     assert len(await stage.read("internal", "read_uncommitted")) > len(await stage.read("internal")) == events
+
+
+async def test_the_workers_lag_counts_what_a_source_still_holds(stage):
+    async def lag():
+        async with stage.log() as log:
+            return (await workers_lag(log, 1, stage.app._sources))[0]["sources"]
+
+    async def has_caught_up():
+        return await lag() == 0
+
+    await stage.create_topic("payments", 2)
+    await pay(stage, 1, 2)
+    await pay(stage, 3, partition=1)
+    assert await lag() == 3
+    async with stage.worker():
+        await until(has_caught_up)

@@ -10,8 +10,8 @@ from msgspec.structs import asdict
 from stateflows_es.client.letters import Fate, discard_event, redrive_event
 from stateflows_es.http.console.access import DASHBOARD, WITHHELD, Access, is_unruled, listable_classes
 from stateflows_es.http.console.instances import place_of
-from stateflows_es.http.console.paging import visible_page
 from stateflows_es.http.console.parameters import Nothing, Paged
+from stateflows_es.http.paging import visible_page
 from stateflows_es.http.routes import Route
 from stateflows_es.http.visits import Visit, json_response
 from stateflows_es.model.errors import UsageError

@@ -6,8 +6,8 @@ from fastapi import Response
 
 from stateflows_es.http.console.access import Access, listable_classes
 from stateflows_es.http.console.instances import outline_of
-from stateflows_es.http.console.paging import visible_page
 from stateflows_es.http.console.parameters import Paged
+from stateflows_es.http.paging import visible_page
 from stateflows_es.http.visits import Visit, json_response
 from stateflows_es.model.errors import UsageError
 from stateflows_es.readmodel.queries import Condition, Filter, Listed

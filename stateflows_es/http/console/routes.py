@@ -26,9 +26,7 @@ _NAMED = ("history", "letters", "redrive", "discard", "lag")
 
 
 def add_console(site: Site) -> None:
-    for offering in site.offerings.values():  # A rule that hides one of these must count as used.
-        site.hides(access.listing(offering))
-        site.hides(Route.data_of(offering))
+    site.pathless += map(access.listing, site.offerings.values())
     page = Route.of("GET", DASHBOARD)
     home = site.paths.tail(page, f"/{DASHBOARD}")
     add_files(site, page, home)

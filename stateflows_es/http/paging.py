@@ -19,7 +19,7 @@ async def visible_page(
 ) -> dict[str, Any]:
     """`show` gives None for an item to pass over. A cursor names its item, so `next` is always that of a shown one."""
     items: list[dict[str, Any]] = []
-    last, size, passed_over = None, limit + 1, 0
+    last, size, passed_over = None, min(limit + 1, MAX_LIMIT), 0
     while passed_over < MOST_PASSED_OVER:
         found, after = await fetch(after, size)
         for item in found:
