@@ -42,8 +42,9 @@ class NotProjected(Unavailable):
 
 def fits(size: str, order: str) -> str:
     """An SQL test of whether the rows before this one have left room for it."""
-    earlier = f"sum({size}) OVER (ORDER BY {order} RANGE UNBOUNDED PRECEDING EXCLUDE GROUP)"
-    return f"coalesce({earlier}, 0) < {MOST_BYTES}"
+    # A frame with EXCLUDE would be summed afresh for each row.
+    so_far, own = (f"sum(coalesce({size}, 0)) OVER (ORDER BY {order} {frame})" for frame in ("", "RANGE CURRENT ROW"))
+    return f"{so_far} - {own} < {MOST_BYTES}"
 
 
 def schema_of(prefix: str) -> str:

@@ -12,7 +12,7 @@ from stateflows_es.model.statuses import Status
 from stateflows_es.model.times import to_datetime
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.readmodel import past, schema
-from stateflows_es.readmodel.database import MOST_BYTES, Connection, Database, fits, is_lost_connection
+from stateflows_es.readmodel.database import BY_INDEX, MOST_BYTES, Connection, Database, fits, is_lost_connection
 from stateflows_es.replay.comparison import SECOND_INFO
 from stateflows_es.replay.following import Memory
 from stateflows_es.replay.recorded import Recorded, instance_in
@@ -24,6 +24,8 @@ _MOST_TURNS, _PATCHES_AT_ONCE = 5000, 32
 _BEGIN_SETUP = (
     f"{schema.BEGIN_WRITING}; SELECT pg_advisory_xact_lock(hashtextextended(current_setting('search_path'), 1))"
 )
+_BEGIN_READING = "; ".join([schema.BEGIN_WRITING, *(f"SET LOCAL {name} = {value}" for name, value in BY_INDEX.items())])
+_PLAN_AS_USUAL = "; ".join(f"SET LOCAL {name} TO DEFAULT" for name in BY_INDEX)
 _BEHIND = """
     SELECT setup, array(SELECT partition FROM positions WHERE position > positions[partition + 1] ORDER BY 1)
     FROM projections WHERE name = $1
@@ -85,7 +87,7 @@ class ProjectionRunner:
 
     async def _advance(self, partition: int) -> bool:
         """The lock on its row keeps a projection to one batch at a time, in all projectors together."""
-        async with self._database.transaction(schema.BEGIN_WRITING) as connection:
+        async with self._database.transaction(_BEGIN_READING) as connection:
             if (locked := await connection.fetchrow(_LOCK, self._name, partition, self._projection.setup)) is None:
                 return False
             start, end, history_from = locked
@@ -99,6 +101,7 @@ class ProjectionRunner:
             query = "UPDATE projections SET positions[$2 + 1] = $3, error = NULL WHERE name = $1"
             await connection.execute(query, self._name, partition, end)
             if turns:
+                await connection.execute(_PLAN_AS_USUAL)
                 with self._blaming(f"on offsets {start} to {end - 1} of {journal}"):
                     await self._projection.function(connection, turns)
                     # After an error that the function has swallowed, a commit would roll back in silence.
