@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Protocol
 
 from stateflows_es.client.replies import Replies
@@ -55,6 +55,10 @@ class Channel(ABC):
                 sent.set()
             return decode_reply(await self._await_reply(key, reply, deadline))
 
+    def give_up(self, reason: str) -> None:
+        """Ends the waits for replies that are under way, as their timeouts would."""
+        self._replies.give_up(reason)
+
     def check_fit(self, key: str, type_name: str, data: bytes, attributes: Mapping[str, str]) -> None:
         """Raises the `UsageError` that `send` would."""
         self._encode(key, type_name, data, {**attributes, "replyto": "?" * _LONGEST_ADDRESS, **self._patience(key)})
@@ -100,9 +104,13 @@ class KafkaChannel(Channel):
         self._connection = log.connection
 
     async def _await_reply(self, key: str, reply: asyncio.Future[bytes], deadline: float) -> bytes:
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout_at(deadline):
                 return await reply
+        except OutcomeUnknown:
+            raise
+        except TimeoutError:
+            pass
         raise OutcomeUnknown(f"no reply from {key} within {self._timeout:g} s: {await self._diagnose(key)}")
 
     async def _diagnose(self, key: str) -> str:

@@ -7,6 +7,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from itertools import count
 from uuid import uuid4
 
+from stateflows_es.model.errors import OutcomeUnknown
 from stateflows_es.model.topics import Topic
 from stateflows_es.runtime.ports import Log, LogError, OutOfRange
 from stateflows_es.runtime.reading import follow
@@ -38,6 +39,11 @@ class Replies:
             yield address, reply
         finally:
             del self._waiting[address.encode()]
+
+    def give_up(self, reason: str) -> None:
+        for reply in self._waiting.values():
+            if not reply.done():
+                reply.set_exception(OutcomeUnknown(reason))
 
     async def close(self) -> None:
         for listener in self._listeners.values():

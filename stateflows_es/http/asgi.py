@@ -14,7 +14,7 @@ from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stateflows_es.http import browsers
-from stateflows_es.http.endpoints import as_fastapi_handler
+from stateflows_es.http.endpoints import as_fastapi_handler, call_endpoint
 from stateflows_es.http.exchanges import KEY_HEADER
 from stateflows_es.http.listings import LAG_HEADER
 from stateflows_es.http.payloads import Invalid
@@ -40,11 +40,10 @@ def build_api(site: Site) -> FastAPI:
     # A path that names its instance goes before a default instance's, and a fixed one before both.
     for entry in sorted(site.entries, key=lambda entry: (entry.instance, "{instance}" not in entry.path)):
         if isinstance(entry.handler, Endpoint):
-            handler, dependency = as_fastapi_handler(site, entry.handler)
-            options = dict(entry.handler.options)
-            options["dependencies"] = [dependency, *options.get("dependencies", ())]
-            options |= {"methods": [entry.route.method], "route_class_override": _admitting(site, entry)}
-            api.router.add_api_route(entry.path, handler, **options)
+            options = {"methods": [entry.route.method], "route_class_override": _admitting(site, entry, entry.handler)}
+            api.router.add_api_route(
+                entry.path, as_fastapi_handler(entry.handler), **{**entry.handler.options, **options}
+            )
         else:
             api.router.add_route(entry.path, _endpoint(site, entry, entry.handler), [entry.route.method])
     for kind in (AnyHTTPException, RequestValidationError, StateflowsError, Invalid, ClientDisconnect):
@@ -102,7 +101,7 @@ def _endpoint(site: Site, entry: Entry, handler: Handler) -> Callable[[Request],
     return endpoint
 
 
-def _admitting(site: Site, entry: Entry) -> type[APIRoute]:
+def _admitting(site: Site, entry: Entry, endpoint: Endpoint) -> type[APIRoute]:
     """A dependency would run only after FastAPI has read the body."""
 
     class Admitting(APIRoute):
@@ -110,8 +109,7 @@ def _admitting(site: Site, entry: Entry) -> type[APIRoute]:
             handler = super().get_route_handler()
 
             async def admit_first(request: Request) -> Response:
-                request.state.stateflows_visit = await _admit(site, request, entry)
-                return await handler(request)
+                return await call_endpoint(await _admit(site, request, entry), endpoint, handler)
 
             return admit_first
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -50,26 +50,32 @@ class Casing:
         return ".".join(self._changed.get(part, part) for part in member.split("."))
 
     def _convert(self, data: Raw, schema: JsonSchema) -> Raw:
-        branches, opening = list(self._branches(schema)), bytes(memoryview(data)[:1])
+        if (opening := bytes(memoryview(data)[:1])) not in b"{[":
+            return data
+        branches = {id(branch): branch for branch in self._branches(schema)}.values()
         if opening == b"{" and (objects := [each for each in branches if each.get("type") == "object"]):
             members = _MEMBERS(data)
-            return self._convert_members(members, max(objects, key=lambda each: self._fit(members, each)))
-        if opening == b"[" and (array := next((each for each in branches if each.get("type") == "array"), None)):
-            first, rest = array.get("prefixItems", ()), array.get("items", {})
-            items = [self._convert(item, first[n] if n < len(first) else rest) for n, item in enumerate(_ITEMS(data))]
-            return Raw(msgspec.json.encode(items))
+            fits = [self._fit(members, each) for each in objects]
+            return self._convert_members(
+                members, [each for each, fit in zip(objects, fits, strict=True) if fit == max(fits)]
+            )
+        if opening == b"[" and (arrays := [each for each in branches if each.get("type") == "array"]):
+            items = (
+                self._convert(item, _any_of(_item(each, n) for each in arrays)) for n, item in enumerate(_ITEMS(data))
+            )
+            return Raw(msgspec.json.encode(list(items)))
         return data
 
-    def _convert_members(self, members: dict[str, Raw], schema: JsonSchema) -> Raw:
-        keys, fields = self._keys.get(id(schema), {}), schema.get("properties", {})
+    def _convert_members(self, members: dict[str, Raw], schemas: list[JsonSchema]) -> Raw:
+        """Where several fit equally well, each value decides for itself."""
+        keys = {name: key for schema in schemas for name, key in self._keys.get(id(schema), {}).items()}
         names = {key: name for name, key in keys.items()}
-        other = next(iter(schema.get("patternProperties", {}).values()), schema.get("additionalProperties"))
         converted: dict[str, Raw] = {}
         for given, value in members.items():
             name = given if self._outward else names.get(given, given)
             if (key := keys.get(name, name) if self._outward else name) in converted and not self._outward:
                 raise UsageError(f"{excerpt(keys[name])} and {excerpt(name)} are the same field; give one of them")
-            converted[key] = self._convert(value, fields.get(name, other))
+            converted[key] = self._convert(value, _any_of(_member(schema, name) for schema in schemas))
         return Raw(msgspec.json.encode(converted))
 
     def _fit(self, members: dict[str, Raw], schema: JsonSchema) -> tuple[bool, int]:
@@ -92,6 +98,20 @@ class Casing:
         for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())):
             yield from self._branches(branch)
         yield schema
+
+
+def _item(array: JsonSchema, place: int) -> object:
+    first = array.get("prefixItems", ())
+    return first[place] if place < len(first) else array.get("items")
+
+
+def _member(schema: JsonSchema, name: str) -> object:
+    other = next(iter(schema.get("patternProperties", {}).values()), schema.get("additionalProperties"))
+    return schema.get("properties", {}).get(name, other)
+
+
+def _any_of(schemas: Iterable[object]) -> JsonSchema:
+    return {"anyOf": list(schemas)}
 
 
 @cache
@@ -121,7 +141,8 @@ def recase(schema: JsonSchema) -> None:
         if isinstance(field.get("default"), dict | list):
             field["default"] = msgspec.json.decode(casing._convert(Raw(msgspec.json.encode(field["default"])), field))
         for union in (field, field.get("items", {}), *field.get("anyOf", ())):
-            union.pop("discriminator", None)  # It names a field. Each member still has its tag.
+            if isinstance(union, dict):
+                union.pop("discriminator", None)  # It names a field. Each member still has its tag.
     for model in models:
         keys = keys_of(model["properties"])
         model["properties"] = {keys[name]: field for name, field in model["properties"].items()}

@@ -2,11 +2,12 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Annotated, Any
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError, ResponseValidationError
 from starlette.exceptions import HTTPException as AnyHTTPException
 
 from stateflows_es.behaviors.activities.engine import ActivityEngine
@@ -16,7 +17,7 @@ from stateflows_es.behaviors.publishing import names_of
 from stateflows_es.behaviors.related import related_name
 from stateflows_es.client.client import Client, Handle
 from stateflows_es.http.callers import Caller
-from stateflows_es.http.exchanges import idempotency_key, outcome_unknown, read_status
+from stateflows_es.http.exchanges import idempotency_key, is_deduplicated, outcome_unknown, read_status
 from stateflows_es.http.offerings import Offering
 from stateflows_es.http.replies import links_of
 from stateflows_es.http.routes import Route
@@ -72,12 +73,23 @@ class Instance:
 
     async def _flush(self) -> None:
         """With an `Idempotency-Key`, each event's id follows from it, so that the request can be repeated."""
-        handle, key = self._client[Target(self.key)], idempotency_key(self._visit)
+        handle, key, channel = (
+            self._client[Target(self.key)],
+            idempotency_key(self._visit),
+            self._client._open_channel(),
+        )
+        records = [
+            (self.key, *await handle._encode(event, id=key and f"{key}#{number}", headers=self._visit.source))
+            for number, event in enumerate(self._staged)
+        ]
+        for record in records:
+            channel.check_fit(*record)
         try:
-            for number, event in enumerate(self._staged):
-                await handle.post(event, id=key and f"{key}#{number}", headers=self._visit.source)
+            for record in records:
+                await channel.post(*record)
         except OutcomeUnknown as error:
-            raise outcome_unknown(error, key) from None
+            is_safe = all(is_deduplicated(self._visit, event) for event in self._staged)
+            raise outcome_unknown(error, key if is_safe else None) from None
 
 
 def add_endpoints(site: Site) -> Iterator[str]:
@@ -97,39 +109,47 @@ def add_endpoints(site: Site) -> Iterator[str]:
             )
 
 
-def as_fastapi_handler(site: Site, endpoint: Endpoint) -> tuple[Callable[..., Any], Any]:
-    """The handler, whose first parameter FastAPI does not see, and the dependency that must run before the user's."""
+async def call_endpoint(
+    visit: Visit, endpoint: Endpoint, respond: Callable[[Request], Awaitable[Response]]
+) -> Response:
+    """`respond` is FastAPI's part. Nothing is sent unless all of that has succeeded."""
+    idempotency_key(visit)
+    _, info = await read_status(visit)
+    if not _is_active(endpoint)(info):
+        lack = "is not running" if info.status is not INITIALIZED else f"is not in {endpoint.within}"
+        raise HTTPException(404, f"this endpoint is not there now: the instance {lack}")
+    instance = visit.request.state.stateflows_instance = Instance(visit, info, await visit.site.backend.client())
+    try:
+        response = await respond(visit.request)
+        await instance._flush()
+    except (AnyHTTPException, RequestValidationError, OutcomeUnknown, Refused):
+        raise
+    except Exception as error:
+        logger.exception("the endpoint %s failed", name_of(endpoint.function))
+        cause = "its result does not fit its type" if isinstance(error, ResponseValidationError) else describe(error)
+        raise HTTPException(422, f"the endpoint failed, and sent nothing: {cause}") from None
+    return response
+
+
+def as_fastapi_handler(endpoint: Endpoint) -> Callable[..., Any]:
+    """One whose first parameter FastAPI does not take for a part of the request."""
 
     async def find(request: Request) -> Instance:
-        visit = request.state.stateflows_visit
-        idempotency_key(visit)
-        _, info = await read_status(visit)
-        if not _is_active(endpoint)(info):
-            lack = "is not running" if info.status is not INITIALIZED else f"is not in {endpoint.within}"
-            raise HTTPException(404, f"this endpoint is not there now: the instance {lack}")
-        return Instance(visit, info, await site.backend.client())
+        instance: Instance = request.state.stateflows_instance
+        return instance
 
     async def handler(**arguments: Any) -> Any:
         instance, function = arguments.pop(_HIDDEN), endpoint.function
-        try:
-            if inspect.iscoroutinefunction(function):
-                result = await function(instance, **arguments)
-            else:
-                result = await run_in_threadpool(function, instance, **arguments)
-        except (AnyHTTPException, OutcomeUnknown, Refused):
-            raise
-        except Exception as error:
-            logger.exception("the endpoint %s failed", name_of(function))
-            raise HTTPException(422, f"the endpoint failed, and sent nothing: {describe(error)}") from None
-        await instance._flush()
-        return result
+        if inspect.iscoroutinefunction(function):
+            return await function(instance, **arguments)
+        return await run_in_threadpool(function, instance, **arguments)
 
-    signature, dependency = _signature(endpoint), Depends(find)
-    own = inspect.Parameter(_HIDDEN, inspect.Parameter.KEYWORD_ONLY, annotation=Annotated[Instance, dependency])
+    signature = _signature(endpoint)
+    own = inspect.Parameter(_HIDDEN, inspect.Parameter.KEYWORD_ONLY, annotation=Annotated[Instance, Depends(find)])
     others = [each.replace(kind=each.KEYWORD_ONLY) for each in list(signature.parameters.values())[1:]]
     vars(handler)["__signature__"] = signature.replace(parameters=[own, *others])
     handler.__name__, handler.__doc__ = name_of(endpoint.function), endpoint.function.__doc__
-    return handler, dependency
+    return handler
 
 
 def _signature(endpoint: Endpoint) -> inspect.Signature:

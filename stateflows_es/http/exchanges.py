@@ -56,14 +56,14 @@ class Exchange:
         recase: Callable[[bytes], bytes] = bytes,
     ) -> Self:
         """`event` is what the data stands for, for interceptors and markers. `recase` is for the response."""
-        is_deduplicated = event.__markers__.deduplicate and not visit.offering.is_stateless
+        is_safe = is_deduplicated(visit, event)
         # An id is made up so that a timeout can name a safe retry. But it would make a turn of a mere read.
         may_only_read = isinstance(event, Request) and not isinstance(event, TokensInput)
-        event_id = idempotency_key(visit) or (str(uuid4()) if is_deduplicated and not may_only_read else None)
+        event_id = idempotency_key(visit) or (str(uuid4()) if is_safe and not may_only_read else None)
         headers = visit.source | ({"flags": flags} if flags else {})
         attributes = await (await _handle_of(visit))._attributes(name, event, event_id, headers)
         exchange = cls(visit, await visit.site.backend.channel(), name, data, attributes)
-        exchange._safe_key, exchange._recase = event_id if is_deduplicated else None, recase
+        exchange._safe_key, exchange._recase = event_id if is_safe else None, recase
         try:
             exchange._channel.check_fit(*exchange._record)
         except UsageError as error:
@@ -91,6 +91,10 @@ class Exchange:
                     has_overtaken = answer.revision < reply.revision
                     self.info = (await read_status(self._visit))[1] if has_overtaken else info
             return reply
+        except HTTPException as error:
+            if status.done() and not status.exception() and (obstacle := _obstacle_in(status.result()[1])):
+                error.detail += f". The instance {obstacle}, and its events wait until an operator acts"
+            raise
         finally:
             if not status.cancel() and not status.cancelled():
                 status.exception()
@@ -132,6 +136,22 @@ def outcome_unknown(error: OutcomeUnknown, key: str | None) -> HTTPException:
         return HTTPException(504, f"the outcome is unknown: {error}. {advice}")
     advice = f"To retry safely, send the same request with the header {KEY_HEADER}: {key}"
     return HTTPException(504, f"the outcome is unknown: {error}. {advice}", {KEY_HEADER: key})
+
+
+def is_deduplicated(visit: Visit, event: Event) -> bool:
+    return event.__markers__.deduplicate and not visit.offering.is_stateless
+
+
+def _obstacle_in(info: Info) -> str:
+    return (
+        "is held by a failed event"
+        if info.held
+        else "is paused"
+        if info.paused
+        else "needs other code"
+        if info.waiting
+        else ""
+    )
 
 
 async def _handle_of(visit: Visit) -> Handle:

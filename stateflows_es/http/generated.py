@@ -6,7 +6,7 @@ from typing import Any
 
 from stateflows_es.http import queries, reads, writes
 from stateflows_es.http.casing import camel
-from stateflows_es.http.offerings import Offering
+from stateflows_es.http.offerings import Offering, with_subtypes
 from stateflows_es.http.routes import Route, segment
 from stateflows_es.http.site import Contract, Handler, Link, Site
 from stateflows_es.model.events import Finalize, Initialize, Request, Reset, response_type, wire_name
@@ -37,19 +37,29 @@ def _add_lifecycle(site: Site, offering: Offering) -> None:
     about = Contract("Retained notifications, and recent ones with a ttl", "reply", queries.NotificationsQuery)
     _add(site, route("GET", "notifications"), "notifications", _has_started, reads.get_notifications, about)
     about, handler = Contract("Resets the instance", "reply"), partial(writes.command, event=Reset())
-    _add(site, route("DELETE", "reset", subject=Reset), "reset", _has_started, handler, about)
+    _add(site, route("DELETE", "reset", subjects=[Reset]), "reset", _has_started, handler, about)
     if offering.takes_initialize:
         about, handler = Contract("Starts the instance", "reply"), partial(writes.command, event=Initialize())
-        _add(site, route("POST", "initialize"), "initialize", partial(_expects, wire_name(Initialize)), handler, about)
+        _add(
+            site,
+            route("POST", "initialize", subjects=[Initialize]),
+            "initialize",
+            partial(_expects, wire_name(Initialize)),
+            handler,
+            about,
+        )
     if offering.kind != "Entity":
         about = Contract("Ends the instance at once", "reply")
         handler = partial(writes.command, event=Finalize(mode="Immediate"))
-        _add(site, route("POST", "finalize"), "finalize", _is_running, handler, about)
+        _add(site, route("POST", "finalize", subjects=[Finalize]), "finalize", _is_running, handler, about)
 
 
 def _add_event(site: Site, offering: Offering, name: str, models: list[type]) -> None:
-    responses = tuple(response_type(model) for model in models if issubclass(model, Request))
-    route = Route.of("POST", "events", camel(name), offering=offering, subject=models[0], shows=[*models, *responses])
+    # An older name is another way to send the new event, so the rules on that apply.
+    upcasts = offering.upcasts.get(name, [])
+    names = map(camel, [name, *map(type_name, upcasts)])
+    responses = tuple(response_type(model) for model in (*models, *upcasts) if issubclass(model, Request))
+    route = Route.of("POST", "events", *names, offering=offering, subjects=[*models, *upcasts], shows=responses)
     always: list[str] = []
     for selector, types in site.rules.notifications:
         if selector.is_for(route):
@@ -63,12 +73,12 @@ def _add_event(site: Site, offering: Offering, name: str, models: list[type]) ->
 def _add_tokens(site: Site, offering: Offering) -> None:
     for name, kind in offering.inputs.items():
         about = Contract(f"Gives {name} tokens to the activity", "tokens", queries.InputQuery, "tokens", (kind,))
-        route = Route.of("POST", "input", camel(name), offering=offering, subject=kind)
+        route = Route.of("POST", "input", camel(name), offering=offering, subjects=[kind])
         handler: Handler = partial(writes.post_input, name=name, kind=kind)
         _add(site, route, f"input/{camel(name)}", lambda info: info.status is not FINALIZED, handler, about)
     for name, kind in offering.outputs.items():
         about = Contract(f"Waits for the next {name} token", "token", queries.OutputQuery, gives=(kind,))
-        route = Route.of("GET", "output", camel(name), offering=offering, subject=kind)
+        route = Route.of("GET", "output", camel(name), offering=offering, subjects=[kind], shows=with_subtypes(kind))
         _add(site, route, f"output/{camel(name)}", _always, partial(reads.get_output, name=name), about)
 
 
@@ -78,7 +88,7 @@ def _add_views(site: Site, offering: Offering) -> None:
 
     for name, projection in offering.projections.items():
         about = Contract(f"The projection {name}", "reply", queries.ViewQuery, gives=(projection.type,))
-        route = Route.of("GET", "projections", camel(name), offering=offering, subject=projection.type)
+        route = Route.of("GET", "projections", camel(name), offering=offering, subjects=[projection.type])
         handler: Handler = partial(reads.get_projection, name=name, projection=projection)
         _add(site, route, camel(name), _is_running, handler, about)
     for name, annotation in offering.readable.items():

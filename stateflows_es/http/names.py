@@ -1,6 +1,8 @@
 """The types that a caller can name or be shown, by their names on the wire and in camelCase."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import msgspec
@@ -8,9 +10,9 @@ import msgspec
 from stateflows_es.app import App
 from stateflows_es.contracts import publications
 from stateflows_es.http.casing import Casing, camel, casing_of
-from stateflows_es.http.offerings import Offering
+from stateflows_es.http.offerings import Offering, with_subtypes
 from stateflows_es.model.errors import UsageError, excerpt
-from stateflows_es.model.events import Event, wire_name
+from stateflows_es.model.events import Event, Request, wire_name
 from stateflows_es.model.results import Info
 from stateflows_es.model.tokens import has_subtypes
 from stateflows_es.model.values import subclasses_of, type_name
@@ -28,8 +30,12 @@ class Names:
             for version in sorted(pipeline.engines, reverse=True)
             for pair in publications.declared_by(pipeline.engines[version])
         ]
+        self._outputs: dict[str, Any] = {}
         for offering in offerings:
             known += [(name, model) for name, models in offering.events.items() for model in models]
+            known += [(name, model) for name, models in offering.upcasts.items() for model in models]
+            known += [(name, kind) for name, token in offering.outputs.items() for kind in with_subtypes(token)]
+            self._outputs |= {name: reduce(or_, with_subtypes(token)) for name, token in offering.outputs.items()}
             known += [*offering.inputs.items(), *((name, each.type) for name, each in offering.projections.items())]
         bases = [kind for _, kind in known if has_subtypes(kind) and not issubclass(kind, Event)]
         known += [(type_name(kind), kind) for base in bases for kind in subclasses_of(base)]  # tokens match subtypes
@@ -55,12 +61,14 @@ class Names:
         return name if name in self._types else self._by_camel[name]
 
     def recased(self, name: str, data: bytes) -> bytes:
-        kind: Any = next(iter(self.types(name)), Any)
+        kind: Any = self._outputs.get(name) or next(iter(self.types(name)), Any)
         return recase_info(data) if kind is Info else casing_of(kind, "serialization")(data)
 
 
 def _may_be_published(event: type[Event]) -> bool:
-    return not (event.__module__.startswith("stateflows_es.model.") or event.__pydantic_generic_metadata__["origin"])
+    return not (
+        event.__module__.startswith("stateflows_es.model.") or event.__pydantic_generic_metadata__["origin"] is Request
+    )
 
 
 def recase_info(data: bytes) -> bytes:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hi
 
 import msgspec
 from pydantic import BaseModel
-from typing_extensions import is_typeddict
+from typing_extensions import TypeAliasType, is_typeddict
 
 from stateflows_es.app import App
 from stateflows_es.behaviors.activities.engine import ActivityEngine
@@ -19,12 +19,14 @@ from stateflows_es.behaviors.machines.engine import MachineEngine
 from stateflows_es.behaviors.upcasting import leading_to
 from stateflows_es.model.events import BUILT_INS, Event, Initialize, Startup, wire_name
 from stateflows_es.model.outcome import Instance
-from stateflows_es.model.tokens import TokensInput
-from stateflows_es.model.values import type_name
+from stateflows_es.model.tokens import TokensInput, has_subtypes
+from stateflows_es.model.values import subclasses_of, type_name
 
 KINDS = {"StateMachine": "stateMachines", "Activity": "activities", "Action": "actions", "Entity": "entities"}
 
 _NEVER_SENT = (Event, Startup, TokensInput)
+_STANDS_FOR = ("__value__", "__supertype__")
+"""Of an alias, and of a `NewType`."""
 
 
 class Projection(NamedTuple):
@@ -40,6 +42,8 @@ class Offering:
     engines: list[Engine]
     events: dict[str, list[type]] = field(default_factory=dict)
     """The models that each may be written for, those of upcasters included."""
+    upcasts: dict[str, list[type]] = field(default_factory=dict)
+    """What upcasters may make of an event on its way to a handler."""
     inputs: dict[str, type] = field(default_factory=dict)
     outputs: dict[str, type] = field(default_factory=dict)
     projections: dict[str, Projection] = field(default_factory=dict)
@@ -90,6 +94,9 @@ def _add_events(offering: Offering, app: App, behavior: Behavior, engine: Engine
     for name, model in (*((wire_name(event), event) for event in events), *older):
         if model not in (models := offering.events.setdefault(name, [])):
             models.append(model)
+    for name, _ in older:
+        chains = app._hooks.upcasters.chains(name, engine.event_types)
+        offering.upcasts.setdefault(name, []).extend(upcaster.new for chain in chains for upcaster in chain)
 
 
 def _add_tokens(offering: Offering, engine: ActivityEngine) -> None:
@@ -105,20 +112,32 @@ def _add_views(offering: Offering, entity: Entity[Any]) -> None:
         offering.projections[type_name(each.type)] = Projection(each.type, "self" in each.scopes)
     for name, about in blueprint.data_type.model_fields.items():
         annotation = Annotated[about.annotation, *about.metadata] if about.metadata else about.annotation
+        try:
+            hash(annotation)
+        except TypeError:  # Types are the keys of caches.
+            annotation = TypeAliasType(name, annotation)  # type: ignore[misc]
         for fields, allowed in (offering.readable, blueprint.readable), (offering.writable, blueprint.writable):
             if name in allowed:
                 fields[name] = annotation
 
 
+def with_subtypes(token: type) -> list[type]:
+    """An output pin gives those too, under its own type's name."""
+    return [token, *subclasses_of(token)] if has_subtypes(token) else [token]
+
+
 def types_within(annotations: Iterable[Any]) -> frozenset[type]:
     """The classes that values of these types show: their own, and those of their fields and items at any depth."""
     found: set[type] = set()
-    pending = list(annotations)
+    pending, seen = list(annotations), {}
     while pending:
-        annotation = pending.pop()
+        if id(annotation := pending.pop()) in seen:  # An alias may be recursive.
+            continue
+        seen[id(annotation)] = annotation
         if not isinstance(annotation, type) or get_origin(annotation):
-            pending += get_args(annotation) or filter(None, [getattr(annotation, "__value__", None)])
-        elif annotation not in found:
+            inner = get_origin(annotation), *(getattr(annotation, name, None) for name in _STANDS_FOR)
+            pending += [*get_args(annotation), *filter(None, inner)]
+        else:
             found.add(annotation)
             pending += _field_types(annotation)
     return frozenset(found)

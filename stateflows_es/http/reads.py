@@ -22,7 +22,7 @@ from stateflows_es.http.offerings import Projection
 from stateflows_es.http.queries import NotificationsQuery, OutputQuery, Reads, ViewQuery
 from stateflows_es.http.replies import local_reply, respond
 from stateflows_es.http.visits import Visit, json_response
-from stateflows_es.http.watching import Watcher, envelope_of, resumed_from, wanted_by
+from stateflows_es.http.watching import RESUME_HEADER, Watcher, envelope_of, resumed_from, wanted_by
 from stateflows_es.model.envelope import NO_IMPLICIT_INITIALIZATION
 from stateflows_es.model.events import Event
 from stateflows_es.model.fields import FieldStateRequest, ProjectionRequest, WrittenField
@@ -89,13 +89,28 @@ async def get_output(visit: Visit, name: str) -> Response:
     cursor = resumed_from(visit) or await watcher.now()
     if asked.stream:
         return _stream_of(visit, watcher, cursor)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(asked.timeout), aclosing(watcher.steps(cursor)) as batches:
-            async for steps in batches:
-                for seen, cursor in steps:
-                    if seen is not None:
-                        return json_response(envelope_of(visit, seen)["payload"], headers=_resume_with(cursor))
-    return Response(status_code=204, headers=_resume_with(cursor))
+    token: Sighting | None = None
+
+    async def await_token() -> None:
+        nonlocal token, cursor
+        end = await watcher.flush()
+        deadline = asyncio.get_running_loop().time() + asked.timeout
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as timeout, aclosing(watcher.steps(cursor)) as batches:
+                async for steps in batches:
+                    token, cursor = next((step for step in steps if step[0] is not None), steps[-1])
+                    if token is not None:
+                        return
+                    if (
+                        cursor.offsets[watcher.partition] >= end
+                    ):  # A token that is there already is given, however late.
+                        timeout.reschedule(deadline)
+
+    await sse.long_poll(await_token, visit.site.streams, visit.request.receive)
+    headers = {RESUME_HEADER: str(cursor)}
+    if token is None:
+        return Response(status_code=204, headers=headers)
+    return json_response(envelope_of(visit, token)["payload"], headers=headers)
 
 
 async def _read(
@@ -114,10 +129,6 @@ async def _read(
 
 def _stream_of(visit: Visit, watcher: Watcher, cursor: Cursor | None) -> Response:
     return sse.EventStream(watcher.messages(cursor), visit.site.streams)
-
-
-def _resume_with(cursor: Cursor) -> dict[str, str]:
-    return {"Last-Event-ID": str(cursor)}
 
 
 def _now() -> int:

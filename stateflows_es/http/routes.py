@@ -1,6 +1,6 @@
 """A route, and the selectors by which a user's rules name routes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 from urllib.parse import quote
@@ -22,8 +22,8 @@ class Route:
     names: frozenset[str]
     """What rules call it, such as `status`, `dashboard` or a field's name."""
     offering: Offering | None = None
-    subject: type | None = None
-    """The event, token or projection that it is for."""
+    subjects: frozenset[type] = frozenset()
+    """The event, token or projection that it is for, in all its versions."""
     shows: frozenset[type] = frozenset()
     """Every type that it takes or gives."""
 
@@ -33,10 +33,10 @@ class Route:
         method: str,
         *names: str,
         offering: Offering | None = None,
-        subject: type | None = None,
+        subjects: Collection[type] = (),
         shows: Iterable[Any] = (),
     ) -> Self:
-        return cls(method, frozenset(names), offering, subject, types_within([subject, *shows]))
+        return cls(method, frozenset(names), offering, frozenset(subjects), types_within([*subjects, *shows]))
 
     @classmethod
     def data_of(cls, offering: Offering) -> Self:
@@ -77,16 +77,16 @@ class Selector:
         return cls(site, names=frozenset(names), method=method and method.upper(), **parts)
 
     def guards(self, route: Route) -> bool:
-        return self._is_around(route) and (self.model is None or any(self._is_type(kind) for kind in route.shows))
+        return self.is_around(route) and self._has_model(route.shows)
 
     def is_for(self, route: Route) -> bool:
         """Unlike `guards`, it passes over the routes that only show its type."""
-        return self._is_around(route) and (self.model is None or self._is_type(route.subject))
+        return self.is_around(route) and self._has_model(route.subjects)
 
-    def _is_type(self, kind: type | None) -> bool:
-        return kind is not None and self.model in kind.__mro__
+    def _has_model(self, types: Iterable[type]) -> bool:
+        return self.model is None or any(self.model in kind.__mro__ for kind in types)
 
-    def _is_around(self, route: Route) -> bool:
+    def is_around(self, route: Route) -> bool:
         if not self.names <= route.names or self.method not in (None, route.method):
             return False
         if (offering := route.offering) is None:

@@ -1,5 +1,6 @@
 """Serves a gateway by itself, under a prefix."""
 
+import asyncio
 import logging
 import socket
 
@@ -15,6 +16,7 @@ from stateflows_es.model.errors import StateflowsError, UsageError
 logger = logging.getLogger("stateflows")
 
 _STALLED_MS = 30_000
+_SECONDS_TO_ANSWER = 2
 
 
 async def serve(gateway: Gateway, host: str, port: int, prefix: str) -> None:
@@ -34,7 +36,7 @@ async def serve(gateway: Gateway, host: str, port: int, prefix: str) -> None:
                 access_log=False,
                 server_header=False,
                 proxy_headers=False,
-                timeout_graceful_shutdown=round(site.settings.shutdown_timeout),
+                timeout_graceful_shutdown=round(site.settings.shutdown_timeout) + _SECONDS_TO_ANSWER,
             )
             listener.listen(config.backlog)
             url = f"http://{f'[{address}]' if ':' in address else address}:{port}{prefix}"
@@ -54,6 +56,11 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._gateway._end_streams()
+        site = self._gateway._site
+        give_up = (await site.backend.channel()).give_up
+        asyncio.get_running_loop().call_later(
+            site.settings.shutdown_timeout, give_up, "the gateway has stopped waiting"
+        )
         await super().shutdown(sockets)
 
 

@@ -111,11 +111,9 @@ class Site:
         shown = [entry.route for entry in self.entries] + self.pathless
         self.used.update(selector for selector in self.rules.hidden if any(map(selector.is_for, self.pathless)))
         for selector, requirement in self.rules.requirements:
-            # Handlers may publish or send any type, so a rule on one is never idle.
-            if selector.model is None and not any(map(selector.guards, shown)):
+            # Handlers may publish or send any type, so that part of a rule is never idle.
+            if not any(map(selector.is_around, shown)):
                 yield f"{selector.site}: require() names no route"
-            elif selector.behavior is not None and not any(map(self._class_of(selector).guards, shown)):
-                yield f"{selector.site}: require() names {selector.behavior.name}, which has no routes"
             if requirement.scheme not in (None, *self.rules.schemes):
                 yield f"{selector.site}: authentication= has no scheme {requirement.scheme!r}"
         if not self.rules.schemes and (self.rules.requirements or self.rules.policy):
@@ -128,9 +126,6 @@ class Site:
         for method, selectors in others.items():
             idle = (selector for selector in selectors if selector not in self.used | self.paths.used)
             yield from (f"{selector.site}: {method}() names no route" for selector in idle)
-
-    def _class_of(self, selector: Selector) -> Selector:
-        return Selector(selector.site, behavior=selector.behavior)
 
     def _requirements(self, route: Route) -> tuple[Requirement, ...]:
         """All must pass. The default policy is part of each, and applies by itself unless the gateway is public."""

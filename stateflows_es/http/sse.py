@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing, suppress
+from typing import Any
 
 import msgspec
 from fastapi import HTTPException, Response
@@ -52,21 +53,12 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with aclosing(self._messages):
-            if len(self._open_streams) >= MAX_STREAMS:
-                raise HTTPException(503, f"the gateway has {MAX_STREAMS:,} open streams", {"Retry-After": "5"})
+            _require_room(self._open_streams)
             first = await anext(self._messages)  # What keeps it from starting gets an ordinary answer.
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             self._add(first)
-            self._open_streams.add(ending := asyncio.Event())
-            parts = self._gather(), self._write(send), _await_disconnect(receive), self._end_on(ending)
-            tasks = [asyncio.create_task(part) for part in parts]
-            try:
-                await next(asyncio.as_completed(tasks))
-            finally:
-                self._open_streams.remove(ending)
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks)
+            ending = asyncio.Event()
+            await _race(self._open_streams, ending, receive, self._gather(), self._write(send), self._end_on(ending))
 
     async def _gather(self) -> None:
         """Ends if the client is too slow."""
@@ -114,6 +106,35 @@ class EventStream(Response):
     def _add(self, text: bytes) -> None:
         self._waiting.put_nowait(text)
         self._waiting_bytes += len(text)
+
+
+async def long_poll(
+    waiting: Callable[[], Coroutine[Any, Any, None]], open_streams: set[asyncio.Event], receive: Receive
+) -> None:
+    """Counts as a stream, and ends early as one would."""
+    _require_room(open_streams)
+    ending = asyncio.Event()
+    await _race(open_streams, ending, receive, waiting(), ending.wait())
+
+
+def _require_room(open_streams: set[asyncio.Event]) -> None:
+    if len(open_streams) >= MAX_STREAMS:
+        raise HTTPException(503, f"the gateway has {MAX_STREAMS:,} open streams", {"Retry-After": "5"})
+
+
+async def _race(
+    open_streams: set[asyncio.Event], ending: asyncio.Event, receive: Receive, *parts: Coroutine[Any, Any, object]
+) -> None:
+    """Until one of them ends, or the client leaves."""
+    open_streams.add(ending)
+    tasks = [asyncio.create_task(part) for part in (*parts, _await_disconnect(receive))]
+    try:
+        await next(asyncio.as_completed(tasks))
+    finally:
+        open_streams.remove(ending)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _await_disconnect(receive: Receive) -> None:

@@ -69,7 +69,9 @@ class Visit:
     @property
     def source(self) -> dict[str, str]:
         """The attribute that names the caller in the journal, and keeps their ids apart from others'."""
-        return {"source": f"http:{self.caller.name}"} if self.caller else {}
+        if self.caller is None:
+            return {"source": "http"} if self.site.rules.schemes else {}
+        return {"source": f"http:{self.caller.name}"}
 
     @property
     def prefix(self) -> str:

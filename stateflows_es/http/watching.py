@@ -22,6 +22,7 @@ from stateflows_es.model.errors import StateflowsError, UsageError
 from stateflows_es.model.outcome import problem
 from stateflows_es.model.results import Refused, Reply
 from stateflows_es.runtime.ports import LogError
+from stateflows_es.wire.records import home_of
 
 RESUME_HEADER = "Last-Event-ID"
 MAX_NAMES = 100
@@ -52,7 +53,8 @@ def resumed_from(visit: Visit) -> Cursor | None:
 
 
 class Watcher:
-    def __init__(self, visit: Visit, feed: Feed, tails: Tails) -> None:
+    def __init__(self, visit: Visit, feed: Feed, tails: Tails, partition: int) -> None:
+        self.partition = partition
         self._visit = visit
         self._feed = feed
         self._tails = tails
@@ -61,7 +63,12 @@ class Watcher:
     async def of(cls, visit: Visit, names: tuple[str, ...], since: int | None = None) -> Self:
         channel, tails = await visit.site.backend.channel(), await visit.site.backend.tails()
         selection = Selection(visit.key, names, since)
-        return cls(visit, Feed(channel.log, channel.layout, selection, partial(ask, visit), tails), tails)
+        feed = Feed(channel.log, channel.layout, selection, partial(ask, visit), tails)
+        return cls(visit, feed, tails, home_of(visit.key.encode(), channel.layout.partitions))
+
+    async def flush(self) -> int:
+        """The offset before which lies all that has been published so far."""
+        return await self._tails.flush(self.partition, self._visit.key.encode())
 
     async def now(self) -> Cursor:
         return await self._feed.now()
@@ -83,11 +90,10 @@ class Watcher:
         self, send: Callable[[], Awaitable[Reply]], sent: asyncio.Event
     ) -> AsyncGenerator[list[Step] | Reply | HTTPException, None]:
         """Sends an event, and begins once Kafka has it. Its reply, or why there is none, follows its notifications."""
-        cursor = await self.now()
-        [partition] = cursor.offsets
+        cursor = resumed_from(self._visit) or await self.now()
         async with aclosing(self.steps(cursor)) as batches:
             first = await anext(batches)
-            settling = asyncio.create_task(self._settle(send, sent, partition))
+            settling = asyncio.create_task(self._settle(send, sent, cursor))
             fetching = asyncio.ensure_future(anext(batches))
             settling.add_done_callback(lambda _: sent.set())
             try:
@@ -95,7 +101,7 @@ class Watcher:
                 if settling.done():
                     settling.result()
                 yield first
-                while not (settling.done() and cursor.offsets[partition] >= settling.result()[1]):
+                while not (settling.done() and cursor.offsets[self.partition] >= settling.result()[1]):
                     await asyncio.wait({fetching, *[settling] * (not settling.done())}, return_when="FIRST_COMPLETED")
                     if fetching.done():
                         steps, fetching = fetching.result(), asyncio.ensure_future(anext(batches))
@@ -111,18 +117,21 @@ class Watcher:
                 await asyncio.gather(settling, fetching, return_exceptions=True)
 
     async def _settle(
-        self, send: Callable[[], Awaitable[Reply]], sent: asyncio.Event, partition: int
+        self, send: Callable[[], Awaitable[Reply]], sent: asyncio.Event, start: Cursor
     ) -> tuple[Reply | HTTPException, int]:
         """With the offset before which the event's notifications lie."""
         try:
             reply = await send()
         except HTTPException as error:
+            # A retry is a duplicate, which publishes nothing.
+            error.detail += f". To get its notifications then, also send {RESUME_HEADER}: {start}"
+            error.headers = {**(error.headers or {}), RESUME_HEADER: str(start)}
             if not sent.is_set():
                 raise
             return error, 0
         try:
             async with asyncio.timeout(self._visit.site.settings.send_timeout):
-                return reply, await self._tails.flush(partition, self._visit.key.encode())
+                return reply, await self.flush()
         except (LogError, TimeoutError):  # The event has run, and an error would have it sent again.
             missing = problem("requested notifications may be missing: Kafka has stopped answering")
             return replace(reply, errors=(*reply.errors, missing)), 0

@@ -1,10 +1,15 @@
 """Rules on routes, H-25 to H-28."""
 
+from dataclasses import dataclass
+from typing import Generic, NewType, TypeVar
+
 import pytest
 from fastapi import HTTPException
+from pydantic import BaseModel
 
-from stateflows_es import DefinitionError, Entity, StateMachine
+from stateflows_es import Activity, App, DefinitionError, Entity, Event, StateMachine, Status
 from stateflows_es.http import Caller, Gateway, Jwt
+from stateflows_es.model.events import Finalize, Initialize
 from tests.http import market
 from tests.http.market import order, stock
 from tests.http.support import INGEST, ORDER, SECRET, STOCK, bearer, hosted, links, routes
@@ -257,7 +262,9 @@ async def test_callers_do_not_share_idempotency_keys_and_the_journal_names_them(
     [
         (lambda gateway: gateway.require(order, "statsu"), r"test_authorization.py:\d+: require\(\) names no route"),
         (lambda gateway: gateway.require(stock, "free_count", method="PATCH"), "names no route"),
-        (lambda gateway: gateway.require(market.packer, market.Scan), "Packer, which has no routes"),
+        (lambda gateway: gateway.require(market.packer, market.Scan), "names no route"),
+        (lambda gateway: gateway.require(market.Pay, "evnts"), "names no route"),
+        (lambda gateway: gateway.require(market.Pay, method="PSOT"), "names no route"),
         (lambda gateway: gateway.require(Entity, order), "names no route"),
         (lambda gateway: gateway.require(scheme="basic"), "no scheme 'basic'"),
         (lambda gateway: gateway.require(market.Pay, market.Tip), "one type at most"),
@@ -281,3 +288,82 @@ def test_rules_without_authentication_fail_at_start_up():
     gateway.require(order, roles=["clerk"])
     with pytest.raises(DefinitionError, match="rules need callers"):
         gateway.openapi()
+
+
+async def test_a_rule_on_an_event_guards_the_older_names_that_are_upcast_to_it():
+    class Repay(Event): ...
+
+    class GiveBack(Event): ...
+
+    till = StateMachine("Till")
+    till.state("Open", initial=True).on(Repay)
+    app = App("tills", [till])
+    app.upcaster(GiveBack, to=Repay)(lambda old: Repay())
+    for subject in Repay, "repay":
+        async with guarded(lambda gateway, subject=subject: gateway.require(subject, roles=["clerk"]), app=app) as http:
+            assert await codes(http, "POST", "/stateMachines/Till/1/giveBack") == CLERKS_ONLY
+    async with hosted(lambda gateway: gateway.hide(Repay), app) as http:
+        await http.send_event("/stateMachines/Till/1/giveBack", code=404)
+
+
+async def test_a_rule_on_a_built_in_event_guards_its_route():
+    async with guarded(
+        lambda gateway: [gateway.require(each, roles=["clerk"]) for each in (Initialize, Finalize)]
+    ) as http:
+        for name in "initialize", "finalize":
+            assert await codes(http, "POST", f"/stateMachines/Lamp/1/{name}") == CLERKS_ONLY
+
+
+async def test_an_anonymous_callers_key_is_not_a_clients_id():
+    async with guarded(lambda gateway: None) as http:
+        await http.place(headers={"Idempotency-Key": "1"})
+        assert (await http.host.client[order["1"]].send(market.GetInvoice(), id="1")).status is Status.CONSUMED
+        again = await http.send_event(f"{ORDER}/refund", headers={"Idempotency-Key": "1"})
+        assert again["originalStatusText"] == "Initialized" and "response" not in again
+
+
+class Paper(BaseModel):
+    paper_id: int = 0
+
+
+class Deed(Paper):
+    pin_code: int = 0
+
+
+T = TypeVar("T")
+
+
+@dataclass
+class Folder(Generic[T]):
+    label: T
+    deed: Deed
+
+
+class Safe(BaseModel):
+    named: NewType("Named", Deed) | None = None
+    filed: Folder[int] | None = None
+
+
+async def test_a_rule_on_a_type_guards_it_as_a_subtype_of_an_output_and_behind_other_names():
+    press = Activity("Press")
+
+    @press.action
+    def sign(ctx, numbers: list[int]) -> list[Paper]:
+        return [Deed(pin_code=number) for number in numbers]
+
+    press.input(int).flow(to=sign)
+    sign.flow(to=press.output(Paper))
+    app = App("office", [press, Entity("Safe", data=Safe, readable=["named", "filed"])])
+    async with guarded(lambda gateway: gateway.require(Deed, roles=["clerk"]), app=app) as http:
+        base = "/activities/Press/1"
+        for path in (
+            f"{base}/output/paper?timeout=0",
+            f"{base}/notifications?names=paper",
+            "/entities/Safe/1/named",
+            "/entities/Safe/1/filed",
+        ):
+            assert await codes(http, "GET", path) == CLERKS_ONLY, path
+        start = (await http.get(f"{base}/output/paper?timeout=0", headers=CLERK)).headers["Last-Event-ID"]
+        assert await codes(http, "POST", f"{base}/input/int", json={"tokens": [7]}) == CLERKS_ONLY
+        token = await http.read(f"{base}/output/paper?timeout=0", headers=CLERK | {"Last-Event-ID": start})
+        assert token == {"paperId": 0, "pinCode": 7}

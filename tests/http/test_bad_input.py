@@ -157,3 +157,21 @@ async def test_a_timeout_says_that_the_outcome_is_unknown_and_its_advice_is_safe
         again = await http.send_event("/entities/Stock/1/restock", {"count": 1}, headers={"Idempotency-Key": key})
         assert (again["statusText"], again["originalStatusText"]) == ("Duplicated", "Consumed")
         assert (await http.read("/entities/Stock/1/freeCount"))["response"]["value"] == 1
+
+
+async def test_a_timeout_names_a_pause_and_its_retry_gets_the_notifications(market_stage):
+    market_stage.set(send_timeout=3)
+    body = {"event": {"amount": 5}, "requestedNotifications": ["receipt"]}
+    async with market_stage.worker(), market_stage.client(timeout=30) as client, mounted(Gateway(market.app)) as http:
+        handle = client[market.order["1"]]
+        await handle.send(market.Place(total_cents=100))
+        await handle.pause()
+        late = await http.post(f"{ORDER}/pay", json=body)
+        assert late.status_code == 504 and "is paused" in late.text
+        await handle.resume()
+        await handle.request(market.GetInvoice())
+        advised = {name: late.headers[name] for name in ("Idempotency-Key", "Last-Event-ID")}
+        again = (await http.post(f"{ORDER}/pay", json=body, headers=advised)).json()
+    assert again["statusText"] == "Duplicated" and [each["payload"] for each in again["notifications"]] == [
+        {"paidSoFar": "5"}
+    ]

@@ -91,3 +91,24 @@ def test_only_the_keys_of_models_change_and_the_schema_follows():
 def test_the_deepest_event_is_converted():
     deep = b'{"subTrees":[' * 99 + b"]}" * 99
     assert casing_of(Tree, "validation")(deep) == deep.replace(b"subTrees", b"sub_trees")
+
+
+class Left(BaseModel):
+    left_side: int
+
+
+class Right(BaseModel):
+    right_side: int = 0
+
+
+@pytest.mark.parametrize(
+    ("annotation", "form"),
+    [
+        (list[Left] | list[Right], b'[{"%b":5}]'),
+        (dict[str, Left] | dict[str, Right], b'{"a_b":{"%b":5}}'),
+        (tuple[int, Left] | list[int | Right], b'[1,{"%b":5}]'),
+    ],
+)
+def test_each_member_of_a_union_of_containers_is_found(annotation, form):
+    assert casing_of(annotation, "validation")(form % b"rightSide") == form % b"right_side"
+    assert casing_of(annotation, "serialization")(form % b"right_side") == form % b"rightSide"

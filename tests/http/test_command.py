@@ -109,3 +109,15 @@ async def test_schemathesis_finds_no_server_error_and_no_schema_mismatch(market_
     operations = sum(map(len, served.gateway.openapi()["paths"].values()))
     assert f"Tested: {operations}\n" in finished.stdout
     assert "Traceback" not in http.process.log and worker.poll() is projector.poll() is None
+
+
+async def test_requests_that_outlast_a_stop_are_answered(market_stage):
+    market_stage.set(shutdown_timeout=0.5)
+    async with commanded(market_stage) as http:
+        waiting = asyncio.create_task(http.get("/activities/Ingest/1/output/alarm?timeout=300"))
+        sending = asyncio.create_task(http.post("/stateMachines/Lamp/1/toggle"))
+        await market_stage.expect("events", 2)
+        http.process.terminate()
+        assert (await waiting).status_code == 204 and (await waiting).headers["Last-Event-ID"]
+        assert (await sending).status_code == 504 and "To retry safely" in (await sending).text
+        assert await asyncio.to_thread(http.process.wait, 30) == 0 and "Traceback" not in http.process.log

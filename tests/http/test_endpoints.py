@@ -155,3 +155,25 @@ def test_mistakes_in_endpoints_are_named_together():
         gateway.endpoint(order, "GET", "invoice")(lambda instance: 1)
     with pytest.raises(DefinitionError, match="first parameter"):
         gateway.endpoint(order, "GET", "/invoice")(lambda: 1)
+
+
+async def test_nothing_is_sent_if_an_event_is_too_large_or_the_result_or_a_dependency_fails():
+    def prepare(gateway):
+        @gateway.endpoint(order, "POST", "/try")
+        def attempt(instance: Instance, size: int, result: str, _: Annotated[float, Depends(share)]) -> int:
+            instance.send(Pay(amount=1))
+            instance.send(market.Note(text="x" * size))
+            return result
+
+    def share(among: int) -> float:
+        return 1 / among
+
+    async with hosted(prepare) as http:
+        await http.place()
+        mistakes = {"too large": {"size": 2**20}, "does not fit": {"result": "one"}, "ZeroDivision": {"among": 0}}
+        right = {"size": 1, "result": "1", "among": 1}
+        for cause, mistake in mistakes.items():
+            assert cause in (await http.send_event(f"{ORDER}/try", params=right | mistake, code=422))["detail"]
+        await http.send_event(f"{ORDER}/try", params=right)
+        await http.host.settle()
+        assert http.host.data(order["1"]).paid == 1

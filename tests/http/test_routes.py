@@ -3,9 +3,10 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import Annotated, Generic, TypeVar
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from stateflows_es import App, DefinitionError, Entity, Event, StateMachine
 from stateflows_es.http import Gateway
@@ -230,3 +231,37 @@ async def test_h_14_writes_initialize_by_default_and_reads_do_not(http):
         refused = await http.request(method, f"{base}/{tail}?implicitInitialization=false", json=body)
         assert refused.json()["statusText"] == "NotInitialized" and not await has_started(base)
         assert (await http.request(method, f"{base}/{tail}", json=body)).is_success and await has_started(base)
+
+
+T = TypeVar("T")
+
+
+class Changed(Event, Generic[T], retain=True):
+    new_value: T
+
+
+class Crate(BaseModel):
+    weight: Annotated[int, Field(ge=0), {"unit": "kg"}] = 0
+    labels: list[str] = Field([], json_schema_extra={"items": True})
+
+
+async def test_unusual_models_have_routes_and_a_document():
+    class Weigh(Event):
+        crate: Crate
+
+    scale = StateMachine("Scale")
+    scale.state("On", initial=True).on(Weigh, do=lambda ctx, event: ctx.publish(changed(new_value=event.crate.weight)))
+    changed, crate = Changed[int], Entity("Crate", data=Crate, readable=["weight"], writable=["weight"])
+    async with hosted(app=App("depot", [scale, crate])) as http:
+        codes = [(await http.put("/entities/Crate/1/weight", json={"event": n})).status_code for n in (2, -1)]
+        assert codes == [200, 400] and (await http.read("/entities/Crate/1/weight"))["response"]["value"] == 2
+        reply = await http.send_event("/stateMachines/Scale/1/weigh", {"crate": {"weight": 3}}, names=["changedInt"])
+        assert reply["notifications"][0]["payload"] == {"newValue": 3}
+        await http.read("/openapi.json")
+
+
+async def test_a_wait_for_output_ends_when_its_client_leaves(http):
+    waiting = asyncio.create_task(http.get(f"{INGEST}/output/alarm?timeout=300"))
+    await until(lambda: http.gateway._site.streams)
+    waiting.cancel()
+    await until(lambda: not http.gateway._site.streams, seconds=10)

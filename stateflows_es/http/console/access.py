@@ -129,8 +129,8 @@ class Access:
         changing = [e.route for e in site.entries if e.route.offering is self.offering and e.route.method != "GET"]
         if name in self.offering.events:
             models = self.offering.events[name]
-            own = Route.of("POST", "events", camel(name), offering=self.offering, subject=models[0], shows=models)
-            return [own, *(route for route in changing if route.subject in models)]
+            own = Route.of("POST", "events", camel(name), offering=self.offering, subjects=models)
+            return [own, *(route for route in changing if not route.subjects.isdisjoint(models))]
         types = site.names.types(name) if name else []
         return [Route.of("POST", "events", offering=self.offering, shows=types), *changing]
 
