@@ -89,7 +89,7 @@ async def test_the_command_pages_filters_and_reports_the_lag(filled):
     )
 
 
-async def test_history_and_state_print_the_same_with_the_index_its_tail_and_no_index(filled, monkeypatch):
+async def test_history_and_state_print_the_same_with_the_index_its_tail_and_no_index(filled, database, monkeypatch):
     key = ticket["03"].key
     await filled.produce(record(ticket["03"], Write(text="in the tail")))
     await filled.drain()
@@ -104,7 +104,13 @@ async def test_history_and_state_print_the_same_with_the_index_its_tail_and_no_i
         filled.run("history", key, "--json"), filled.run("state", key, "--at", 2, code=1)
     )
     assert [line["revision"] for line in history.lines] == [1, 3, 4] and "has no revision 2" in state.err
-    await sql(filled, "UPDATE deployment SET journal_id = 'another'")
+    without_driver = "import sys; sys.modules['asyncpg'] = None; from stateflows_es.cli.main import main; main()"
+    command = sys.executable, "-c", without_driver, "history", key, "--json"
+    assert await asyncio.to_thread(subprocess.check_output, command, cwd=REPOSITORY, text=True) == indexed[0].out
+    for spoil in "UPDATE deployment SET journal_id = 'another'", "DROP TABLE deployment":
+        await sql(filled, spoil)
+        assert await filled.run("history", key, "--json") == indexed[0]
+    filled.set(database_url=f"{database}-that-is-not-there")
     assert await printed() == indexed
     monkeypatch.delenv("STATEFLOWS_DATABASE_URL")
     assert await printed() == indexed and len(indexed[0].lines) == 4
