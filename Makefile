@@ -69,8 +69,10 @@ bench-timers bench-calls bench-gateway: bench-%: .venv/product
 bench-streams bench-replay bench-readmodel: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py $(LOG_OPTION)
 
+# Each refuses to replace a fixture, which must not keep the other from being made.
 fixtures: .venv/tools
-	$(BIN)/python -m tests.formats.make
+	-$(BIN)/python -m tests.formats.make
+	-$(BIN)/python -m tests.readmodel.make_dump
 
 clean:
 	rm -rf .venv .venv-peers .venv-faust build dist *.egg-info

@@ -13,8 +13,9 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import bare_calls
@@ -172,6 +173,18 @@ async def measure(servers: str, directory: Path, calls: int, waiters: int, turns
     return all([report_calls(seconds), report_turns(rates, waiters, turns)])
 
 
+def run_on_a_broker(measure: Callable[[str, Path], Coroutine[None, None, bool]]) -> None:
+    """Exits with whether the targets are met."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
+    with tempfile.TemporaryDirectory(prefix="stateflows-bench-") as scratch:
+        broker = Broker(Path(scratch) / "kafka", fast=True)
+        try:
+            is_met = uvloop.run(measure(broker.start(), Path(scratch)))
+        finally:
+            broker.stop(wipe=True)
+    sys.exit(0 if is_met else 1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=1000, help="of each kind")
@@ -181,15 +194,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if min(vars(arguments).values()) < 1 or arguments.turns < 2:
         parser.error("--turns starts at 2, and the others at 1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
-
-    with tempfile.TemporaryDirectory(prefix="stateflows-bench-") as scratch:
-        broker = Broker(Path(scratch) / "kafka", fast=True)
-        try:
-            is_met = uvloop.run(measure(broker.start(), Path(scratch), **vars(arguments)))
-        finally:
-            broker.stop(wipe=True)
-    sys.exit(0 if is_met else 1)
+    run_on_a_broker(partial(measure, **vars(arguments)))
 
 
 if __name__ == "__main__":

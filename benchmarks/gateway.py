@@ -11,11 +11,9 @@ import math
 import os
 import re
 import secrets
-import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -24,12 +22,10 @@ from functools import partial
 from pathlib import Path
 
 import jwt
-import uvloop
-from calls import HERE, running
+from calls import HERE, run_on_a_broker, running
 from stateflows_calls import Add, Tally, app, counter
 
 from stateflows_es import Client, Status
-from stateflows_es.local.broker import Broker
 
 SEND, POST = "`Client.send`", "POST, with a token"
 MOST_TIMES_SEND = 2
@@ -123,15 +119,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if min(vars(arguments).values()) < 1:
         parser.error("both start at 1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
-
-    with tempfile.TemporaryDirectory(prefix="stateflows-bench-") as scratch:
-        broker = Broker(Path(scratch) / "kafka", fast=True)
-        try:
-            is_met = uvloop.run(measure(broker.start(), Path(scratch), **vars(arguments)))
-        finally:
-            broker.stop(wipe=True)
-    sys.exit(0 if is_met else 1)
+    run_on_a_broker(partial(measure, **vars(arguments)))
 
 
 if __name__ == "__main__":

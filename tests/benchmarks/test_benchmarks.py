@@ -42,3 +42,7 @@ def test_the_replay_benchmark_measures_speed_beside_the_worker_and_memory_on_two
     cells = first_cells("replay.py", "--fines", 50, "--rounds", 1)
     assert cells[1:4] == ["Worker", "`replay`", "`replay --processes 2`"]
     assert cells[5:] == ["`replay`", "`verify`", "`rebuild`", "`history KEY`"]
+
+
+def test_the_gateway_benchmark_measures_posts_beside_sends_singly_and_at_once():
+    assert first_cells("gateway.py", "--events", 20, "--at-once", 2) == ["", "`Client.send`", "POST, with a token"] * 2

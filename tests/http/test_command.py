@@ -11,8 +11,11 @@ import jsonschema
 import pytest
 from fastapi.openapi.models import OpenAPI
 
-from tests.http import served
-from tests.http.support import ORDER, bearer, commanded
+from stateflows_es.http import Gateway
+from tests.http import market, served
+from tests.http.support import ORDER, bearer, commanded, mounted
+from tests.kafka.test_neighbours import grant, guarded_broker  # noqa: F401
+from tests.support.stage import Stage
 from tests.support.waiting import until
 
 # Streams do not end, and a wait for output takes its time. Made-up names would never meet a running order.
@@ -121,3 +124,24 @@ async def test_requests_that_outlast_a_stop_are_answered(market_stage):
         assert (await waiting).status_code == 204 and (await waiting).headers["Last-Event-ID"]
         assert (await sending).status_code == 504 and "To retry safely" in (await sending).text
         assert await asyncio.to_thread(http.process.wait, 30) == 0 and "Traceback" not in http.process.log
+
+
+@pytest.mark.acceptance
+async def test_the_listed_acls_are_enough(guarded_broker, tmp_path, monkeypatch):  # noqa: F811
+    stage = Stage(guarded_broker, tmp_path, monkeypatch)
+    stage.use(market.app, "tests.http.market:app")
+    await stage.create(partitions=1)
+    toggle = market.lamp["1"].key, {"type": "Toggle"}
+    await stage.produce(toggle)
+    await stage.drain()
+    for role in "client", "gateway":
+        await grant(stage, role, prefix=stage.prefix)
+    # All share one principal, so no worker can run now: this shows the rest, up to a send's timeout.
+    stage.set(send_timeout=2)
+    async with mounted(Gateway(market.app)) as http:
+        late = await http.send_event("/stateMachines/Lamp/1/toggle", names=["stateMachineInfo"], code=504)
+        assert "no worker is running" in late["detail"]
+        start = re.sub(r"=\d+$", "=0", late["detail"].rpartition(" ")[2])
+        async with http.events("/stateMachines/Lamp/1/status", headers={"Last-Event-ID": start}) as following:
+            assert (await following()).data["payload"]["states"] == ["On"]
+        assert (await http.read("/dashboard/api/lag?of=workers"))["partitions"][0]["events"] >= 2
