@@ -37,7 +37,7 @@ class Child:
     def __init__(self, label: str, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         self.label = label
         self._process = subprocess.Popen(
-            [sys.executable, "-u", "-m", *arguments],
+            [sys.executable, "-u", "-P", "-m", *arguments],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

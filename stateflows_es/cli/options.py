@@ -84,7 +84,7 @@ def module_from(source: str) -> ModuleType:
         return _import_file(path) if is_file else importlib.import_module(source)
     except StateflowsError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         place = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
         is_stray = is_file and "no known parent package" in str(error)

@@ -61,7 +61,8 @@ class Requirement:
                 return None
         except Exception:
             logger.exception("the policy %s failed, so %s is denied", name_of(self.policy), caller.name)
-        return f"the policy {name_of(self.policy)} does not allow this"
+        name = name_of(self.policy)
+        return f"{f'the policy {name}' if name.isidentifier() else 'a policy'} does not allow this"
 
 
 async def identify(request: Request, schemes: Mapping[str, Scheme]) -> tuple[Caller | None, str | None]:

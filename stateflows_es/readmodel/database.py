@@ -1,5 +1,6 @@
 """Connections to one deployment's schema, and errors that say what to do."""
 
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from hashlib import sha256
@@ -24,6 +25,7 @@ MOST_BYTES = 32 << 20
 
 _CONNECT_SECONDS = 5
 _LONGEST_NAME, _DIGEST_DIGITS = 63, 16
+_ABOUT_TLS = ("root certificate", "`sslmode`", "could not determine location")
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 
@@ -63,7 +65,12 @@ class Database:
         self.quoted_schema = f'"{self.schema}"'  # A prefix has no quotes.
         self._url = settings.database_url
         self._size = size
-        self._parameters = {"application_name": name, "search_path": f"{self.quoted_schema}, public", **parameters}
+        self._parameters = {
+            "application_name": name,
+            "search_path": f"{self.quoted_schema}, public",
+            "default_transaction_isolation": "read committed",
+            **parameters,
+        }
         self._pool: asyncpg.Pool[asyncpg.Record] | None = None
 
     async def __aenter__(self) -> "Database":
@@ -108,7 +115,9 @@ class Database:
     async def _acquire(self, pool: "asyncpg.Pool[asyncpg.Record]") -> Connection:
         try:
             return await pool.acquire()
-        except ValueError:  # Its message may quote a part of the URL.
+        except (ValueError, IndexError) as error:  # Its message may quote a part of the URL.
+            if isinstance(error, ssl.SSLError) or str(error).startswith(_ABOUT_TLS):
+                raise Unavailable(f"cannot connect to PostgreSQL with TLS: {error}") from None
             raise Unavailable(
                 "STATEFLOWS_DATABASE_URL cannot be read. It must look like postgresql://user:password@host:5432/"
                 "database, with any special characters of the password percent-encoded"

@@ -88,7 +88,7 @@ def select_page(wanted: Filter, after: str | None, limit: int) -> tuple[str, Arg
     return query, arguments
 
 
-def fields_of(row: asyncpg.Record, instance: Instance) -> dict[str, Any]:
+def fields_of(row: asyncpg.Record | dict[str, Any], instance: Instance) -> dict[str, Any]:
     """Of a `Listed`, from `COLUMNS`."""
     pause = row["pause"] and decode_pause(row["pause"])
     return {

@@ -1,7 +1,8 @@
 """Runs a user's projection. It reads the table `journal`, so it neither holds the projector up nor needs Kafka."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
 from traceback import format_tb
 
 import asyncpg
@@ -20,10 +21,6 @@ from stateflows_es.runtime import instances
 from stateflows_es.wire.avro import member_of
 
 _MOST_TURNS, _PATCHES_AT_ONCE = 5000, 32
-# Setups take turns, so that each can tell which tables it has made.
-_BEGIN_SETUP = (
-    f"{schema.BEGIN_WRITING}; SELECT pg_advisory_xact_lock(hashtextextended(current_setting('search_path'), 1))"
-)
 _BEGIN_READING = "; ".join([schema.BEGIN_WRITING, *(f"SET LOCAL {name} = {value}" for name, value in BY_INDEX.items())])
 _PLAN_AS_USUAL = "; ".join(f"SET LOCAL {name} TO DEFAULT" for name in BY_INDEX)
 _BEHIND = """
@@ -52,7 +49,8 @@ class ProjectionFailed(StateflowsError):
 
 
 class ProjectionRunner:
-    def __init__(self, database: Database, layout: Layout, projection: Projection) -> None:
+    def __init__(self, database: Database, layout: Layout, projection: Projection, timeout: float) -> None:
+        self._timeout = timeout
         self._database = database
         self._layout = layout
         self._projection = projection
@@ -74,14 +72,15 @@ class ProjectionRunner:
         return any([await self._advance(partition) for partition in row[1]])
 
     async def _set_up(self) -> None:
-        async with self._database.transaction(_BEGIN_SETUP) as connection:
+        async with self._database.transaction(schema.BEGIN_SETUP) as connection:
             if await connection.fetchrow(_BEHIND, self._name):
                 return
             before = await schema.relations_in(connection, self._database)
             if self._projection.setup.strip():
-                with self._blaming("in its setup="):
+                async with self._blaming("in its setup="):
                     await connection.execute(self._projection.setup)
-            made = sorted(await schema.relations_in(connection, self._database) - before)
+            after = await schema.relations_in(connection, self._database)
+            made = sorted(name for name, is_ours in after.items() if is_ours and name not in before)
             values = self._name, self._projection.setup, made, [0] * self._layout.partitions
             await connection.execute("INSERT INTO projections VALUES ($1, $2, $3, $4)", *values)
 
@@ -102,20 +101,25 @@ class ProjectionRunner:
             await connection.execute(query, self._name, partition, end)
             if turns:
                 await connection.execute(_PLAN_AS_USUAL)
-                with self._blaming(f"on offsets {start} to {end - 1} of {journal}"):
+                async with self._blaming(f"on offsets {start} to {end - 1} of {journal}"):
                     await self._projection.function(connection, turns)
-                    # After an error that the function has swallowed, a commit would roll back in silence.
-                    await connection.execute("SELECT")
+                    # What would fail the commit, or make it roll back in silence, fails here.
+                    await connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
         return True
 
-    @contextmanager
-    def _blaming(self, where: str) -> Iterator[None]:
+    @asynccontextmanager
+    async def _blaming(self, where: str) -> AsyncIterator[None]:
+        deadline, task = asyncio.timeout(self._timeout), asyncio.current_task()
         try:
-            yield
-        except Exception as error:
-            if is_lost_connection(error):
+            async with deadline:
+                yield
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if is_lost_connection(error) or (task and task.cancelling()):
                 raise
-            failure = ProjectionFailed(f"the projection {self._name} has failed {where}: {describe(error)}")
+            cause = (
+                f"it took over {self._timeout:g} s (STATEFLOWS_TURN_TIMEOUT)" if deadline.expired() else describe(error)
+            )
+            failure = ProjectionFailed(f"the projection {self._name} has failed {where}: {cause}")
             failure.frames = "".join(format_tb(error.__traceback__)[2:])
             raise failure from None
 

@@ -64,6 +64,8 @@ class Projector:
         raises if some cannot.
         """
         await schema.migrate(self._control, self._layout)
+        async with self._control.transaction() as connection:  # A role that may only read fails here.
+            await self._member.beat(connection, self._layout.partitions)
         logger.info("%s writes %s.* to the schema %s", self._member.name, self._layout.prefix, self._control.schema)
         while True:
             try:
@@ -89,7 +91,8 @@ class Projector:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._beat(tasks))
                 for projection in self._projections:
-                    step = partial(self._step, ProjectionRunner(self._users, self._layout, projection), projection.name)
+                    runner = ProjectionRunner(self._users, self._layout, projection, self._log.settings.turn_timeout)
+                    step = partial(self._step, runner, projection.name)
                     tasks.create_task(self._persist(projection.name, step))
                 if until_idle:
                     tasks.create_task(self._await_idle())

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import asyncpg
 
@@ -32,6 +32,7 @@ from stateflows_es.readmodel.results import (
     Page,
     PartitionLag,
     PastTurn,
+    PendingRetry,
     PendingSchedule,
     PendingTimer,
     ProjectionLag,
@@ -40,7 +41,7 @@ from stateflows_es.replay.lines import export_line, read_json
 from stateflows_es.replay.recorded import instance_in
 from stateflows_es.runtime.ports import Log, LogError
 from stateflows_es.settings import Settings
-from stateflows_es.wire.stored import decode_scheduled
+from stateflows_es.wire.stored import decode_pause, decode_scheduled
 
 __all__ = [
     "MAX_LIMIT",
@@ -67,6 +68,7 @@ _STATEMENT_SECONDS, _GRACE_SECONDS = 10, 5
 _CONNECTIONS = 8
 _NO_END = 2**63 - 1
 _SCHEDULES = "SELECT name, value FROM stored_records WHERE key = $1 AND kind = 'scheduled'"
+_PAUSE = "SELECT value FROM stored_records WHERE key = $1 AND kind = 'paused'"
 
 
 class ReadModel:
@@ -88,16 +90,21 @@ class ReadModel:
         return Page(found, found[-1].key if len(rows) > len(found) else None)
 
     async def instance(self, key: str) -> Detail | None:
-        """None for one that no page has."""
+        """None for one that no page has, unless an event waits to be tried again."""
         short = short_key(key := canonical(key))
 
-        async def fetch(connection: Connection) -> tuple[asyncpg.Record | None, list[asyncpg.Record]]:
+        async def fetch(connection: Connection) -> tuple[asyncpg.Record | None, list[asyncpg.Record], bytes | None]:
             query = f"SELECT {COLUMNS} FROM stored_instances i WHERE key = $1 AND stage IS NOT NULL"
-            return await connection.fetchrow(query, short), await connection.fetch(_SCHEDULES, short)
+            row, scheduled = await connection.fetchrow(query, short), await connection.fetch(_SCHEDULES, short)
+            return row, scheduled, await connection.fetchval(_PAUSE, short)
 
-        row, scheduled = await self.ask(fetch)
-        if row is None:
+        found, scheduled, paused = await self.ask(fetch)
+        retry = None
+        if paused and (pause := decode_pause(paused)).until > 0:
+            retry = PendingRetry(pause.type, pause.attempts, to_text(pause.until))
+        if found is None and retry is None:
             return None
+        row: defaultdict[str, Any] = defaultdict(lambda: None, found.items() if found else [("whole_key", key)])
         instance = instance_in(row["stored"])
         timers = sorted(instance.timers, key=lambda timer: timer.due)
         return Detail(
@@ -105,6 +112,7 @@ class ReadModel:
             state_data=export_line(key, instance).get("state_data", {}),
             timers=[PendingTimer(timer.name, timer.state, to_text(timer.due)) for timer in timers],
             schedules=await asyncio.to_thread(_earliest_schedules, scheduled) if scheduled else [],
+            retry=retry,
         )
 
     async def counts(self, tenant: str | None) -> dict[str, ClassCounts]:

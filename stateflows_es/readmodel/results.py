@@ -47,6 +47,13 @@ class PendingSchedule(Struct):
     zone: str
 
 
+class PendingRetry(Struct):
+    type: str
+    attempts: int
+    """Those that have failed."""
+    due: str
+
+
 class Detail(Listed, kw_only=True):
     state_data: dict[str, Raw]
     """By state, for a state machine."""
@@ -54,6 +61,7 @@ class Detail(Listed, kw_only=True):
     """The earliest first, as are the schedules."""
     schedules: list[PendingSchedule]
     """Up to 1,000."""
+    retry: PendingRetry | None = None
 
 
 class ClassCounts(Struct):

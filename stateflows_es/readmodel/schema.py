@@ -15,10 +15,26 @@ MIGRATIONS = [
 
 # Projectors share this lock in each transaction. A change of the schema takes it alone.
 BEGIN_WRITING = "BEGIN; SELECT pg_advisory_xact_lock_shared(hashtextextended(current_setting('search_path'), 0))"
+# Setups take turns, so that each can tell which tables it has made. They hold up no other writer.
+BEGIN_SETUP = f"{BEGIN_WRITING}; SELECT pg_advisory_xact_lock(hashtextextended(current_setting('search_path'), 1))"
 _BEGIN_CHANGING = (
     "BEGIN; SET LOCAL lock_timeout = '30s'; SET LOCAL idle_in_transaction_session_timeout = '20s'; "
     "SELECT pg_advisory_xact_lock(hashtextextended(current_setting('search_path'), 0))"
 )
+
+
+_TYPE = "TYPE IF EXISTS "
+_RELATIONS = """
+    SELECT format('%s IF EXISTS %I.%I', kind, nspname, name), nspname = $1 OR made.xmin = pg_current_xact_id()::xid
+    FROM (
+        SELECT kind, c.oid, relname, relnamespace, c.xmin FROM pg_class c JOIN (
+            VALUES ('r', 'TABLE'), ('p', 'TABLE'), ('v', 'VIEW'), ('m', 'MATERIALIZED VIEW'), ('S', 'SEQUENCE'),
+                ('c', 'TYPE')
+        ) AS kinds (code, kind) ON code = relkind::text
+        UNION ALL SELECT 'TYPE', oid, typname, typnamespace, xmin FROM pg_type WHERE typtype IN ('e', 'd', 'r')
+    ) AS made (kind, id, name, namespace, xmin) JOIN pg_namespace n ON n.oid = namespace
+    WHERE NOT EXISTS (SELECT FROM pg_depend WHERE objid = id AND (deptype = 'e' OR deptype = 'i' AND kind = 'SEQUENCE'))
+"""
 
 
 class Unsuitable(Unavailable):
@@ -50,17 +66,28 @@ async def drop(database: Database) -> bool:
     """Tells whether there was a read model."""
     async with database.transaction(_BEGIN_CHANGING) as connection:
         if existed := await _exists(connection, database):
+            made = await connection.fetchval("SELECT array(SELECT unnest(relations) FROM projections)")
             await connection.execute(f"DROP SCHEMA {database.quoted_schema} CASCADE")
+            await _drop_all(connection, made)
     return existed
 
 
 async def drop_projection(database: Database, name: str) -> None:
-    async with database.transaction(_BEGIN_CHANGING) as connection:
+    """It waits for a batch that is under way."""
+    async with database.transaction(BEGIN_SETUP) as connection:
         names = [row["name"] for row in await connection.fetch("SELECT name FROM projections ORDER BY name")]
         if name not in names:
             raise UsageError(f"the read model has no projection {excerpt(name)}; it has {', '.join(names) or 'none'}")
-        for relation in await connection.fetchval("DELETE FROM projections WHERE name = $1 RETURNING relations", name):
-            await connection.execute(f"DROP {relation} CASCADE")
+        made = await connection.fetchval("DELETE FROM projections WHERE name = $1 RETURNING relations", name)
+        await _drop_all(connection, made or [])
+
+
+async def _drop_all(connection: Connection, relations: Sequence[str]) -> None:
+    """Types go last and do not cascade, since that would take columns from others' tables."""
+    for relation in (each for each in relations if not each.startswith(_TYPE)):
+        await connection.execute(f"DROP {relation} CASCADE")
+    if types := [each.removeprefix(_TYPE) for each in relations if each.startswith(_TYPE)]:
+        await connection.execute(f"DROP {_TYPE}{', '.join(types)}")
 
 
 def describe_foreign(database: Database) -> str:
@@ -71,19 +98,9 @@ def describe_foreign(database: Database) -> str:
     )
 
 
-async def relations_in(connection: Connection, database: Database) -> set[str]:
-    """Each as `DROP` takes it."""
-    rows = await connection.fetch(
-        """
-        SELECT format('%s IF EXISTS %I.%I', kind, nspname, relname)
-        FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-        JOIN (VALUES ('r', 'TABLE'), ('p', 'TABLE'), ('v', 'VIEW'), ('m', 'MATERIALIZED VIEW'), ('S', 'SEQUENCE'))
-            AS kinds (code, kind) ON code = relkind::text
-        WHERE nspname = $1 AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_class.oid AND deptype = 'i')
-        """,
-        database.schema,
-    )
-    return {row[0] for row in rows}
+async def relations_in(connection: Connection, database: Database) -> dict[str, bool]:
+    """Each as `DROP` takes it, and whether it can be a setup's. In other schemas anyone may make one meanwhile."""
+    return {row[0]: row[1] for row in await connection.fetch(_RELATIONS, database.schema)}
 
 
 async def _exists(connection: Connection, database: Database) -> bool:

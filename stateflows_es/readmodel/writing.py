@@ -26,7 +26,8 @@ _WRITE_INSTANCES = f"""
         ) AS new (key, long_key, stage, revision, created, updated, data, stored)
         ON CONFLICT (key) DO UPDATE SET
             stage = excluded.stage, former_stage = i.stage, revision = excluded.revision,
-            created = coalesce(excluded.created, i.created), updated = coalesce(excluded.updated, i.updated),
+            created = CASE WHEN excluded.stored IS NOT NULL THEN coalesce(excluded.created, i.created) END,
+            updated = CASE WHEN excluded.stored IS NOT NULL THEN coalesce(excluded.updated, i.updated) END,
             data = excluded.data, stored = excluded.stored
         RETURNING former_stage, stage
     )
@@ -39,7 +40,8 @@ _DELETE_INSTANCES = """
 _DATE_INSTANCES = f"""
     UPDATE stored_instances i
     SET created = coalesce({_OF_MS.format("new.created")}, i.created), updated = {_OF_MS.format("new.updated")}
-    FROM unnest($1::text[], $2::bigint[], $3::bigint[]) AS new (key, created, updated) WHERE i.key = new.key
+    FROM unnest($1::text[], $2::bigint[], $3::bigint[]) AS new (key, created, updated)
+    WHERE i.key = new.key AND stored IS NOT NULL
 """
 _STANDING = """
     SELECT (SELECT stored FROM stored_instances WHERE key = short),
@@ -131,7 +133,8 @@ async def _write_instances(connection: Connection, partition: int, changes: Chan
         elif has_runtime_data is None:
             return False
         data = as_jsonb(instance.data)
-        rows.append((*key_columns(key), number, instance.revision, created(key), updated(key), data, stored))
+        times = (None, None) if stored is None else (created(key), updated(key))
+        rows.append((*key_columns(key), number, instance.revision, *times, data, stored))
         return True
 
     in_doubt = [key for key, stored in changes.instances.items() if not add(key, stored, has_runtime_data=None)]

@@ -1,8 +1,10 @@
 """The console in real Chromium, on real Kafka and PostgreSQL, with a worker, a projector and a gateway."""
 
+import asyncio
 import json
 import re
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 import pytest
 from fastapi import Response
@@ -284,3 +286,36 @@ async def test_a_page_of_another_origin_can_neither_send_nor_read(desk_stage):
         # The same request, from the console's own origin.
         await page.goto(f"{gateway}/dashboard")
         assert "Fixing" in await page.evaluate(attempt, [route, {"method": "POST", "mode": "no-cors"}])
+
+
+SHOP = """
+from datetime import timedelta
+from stateflows_es import App, Event, Retry, StateMachine
+
+class Pay(Event): ...
+
+order = StateMachine("Order", retry=Retry(attempts=5, delay=timedelta(hours=1)))
+order.state("Unpaid", initial=True).on(Pay, do=lambda ctx, pay: 1 / 0)
+app = App("shop", [order])
+"""
+
+
+async def test_a_retry_is_pending_and_a_page_offers_to_reload_for_new_code(bare_stage, database, tmp_path):
+    (module := tmp_path / "shop.py").write_text(SHOP)
+    bare_stage.set(app=f"{module}:app")
+    await bare_stage.run("topics", "create", "--partitions", 1)
+    await bare_stage.produce(("host/StateMachine/Order/1", {"type": "Pay"}))
+    gateway = await deploy(bare_stage)
+    async with tab_on(gateway, refusals=[r"net::ERR_\w+", 503]) as tab:
+        await tab.open("instance", "StateMachine/Order", instance="1")
+        await expect(tab.card("Timers and schedules")).to_contain_text("PayRetry, after 1 failed attempt")
+        await expect(tab.button("Reload")).to_have_count(0)
+
+        module.write_text(SHOP.replace("Unpaid", "Open"))
+        (old := bare_stage._processes[-1]).terminate()
+        await asyncio.to_thread(old.wait)
+        bare_stage.spawn("gateway", "--port", urlsplit(gateway).port)
+        await tab.says("The app's code has changed")
+        await tab.button("Reload").click()
+        await expect(tab.card("Diagram")).to_contain_text("Open")
+        await expect(tab.button("Reload")).to_have_count(0)

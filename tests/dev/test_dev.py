@@ -25,6 +25,9 @@ def test_from_nothing_through_saves_to_ctrl_c(start_dev, project):
     dev.says(r"check +\| error: .*SyntaxError.*words\.py(.|\n)*not reloaded")
     assert dev.child("worker") == worker and "Order" in dev.get("/classes")
 
+    (project / "words.py").write_text("raise SystemExit(0)\n")
+    dev.says(r"check +\| error: .*SystemExit(.|\n)*not reloaded")
+
     os.kill(dev.child("projector"), signal.SIGKILL)
     dev.says("the projector was killed by signal 9")
 

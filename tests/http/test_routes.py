@@ -265,3 +265,17 @@ async def test_a_wait_for_output_ends_when_its_client_leaves(http):
     await until(lambda: http.gateway._site.streams)
     waiting.cancel()
     await until(lambda: not http.gateway._site.streams, seconds=10)
+
+
+async def test_reading_an_instance_in_a_state_that_has_gone_is_no_turn():
+    def shop(state):
+        till = StateMachine("Till")
+        till.state(state, initial=True)
+        return App("tills", [till])
+
+    async with hosted(app=shop("Old")) as http:
+        await http.send_event("/stateMachines/Till/1/initialize")
+        await http.host.restart(shop("New"), accept=True)
+        await http.read("/stateMachines/Till/1/notifications?names=stateMachineInfo")
+        status = await http.read("/stateMachines/Till/1/status")
+    assert (status["revision"], status["response"]["states"], status["response"]["expectedEvents"]) == (1, ["Old"], [])

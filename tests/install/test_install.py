@@ -27,13 +27,15 @@ def clone(tmp_path):
     for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=REPOSITORY).splitlines():
         if (REPOSITORY / name).exists():
             (clone / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(REPOSITORY / name, clone / name)
+            shutil.copy(REPOSITORY / name, clone / name, follow_symlinks=False)
     return clone
 
 
 def demo_of(requirement, directory, *options):
     run(sys.executable, "-m", "venv", "venv", cwd=directory)
     run(directory / "venv/bin/pip", "install", requirement, cwd=directory)
+    # From within the checkout, Python imports that in place of what is installed.
+    run(directory / "venv/bin/python", "-m", "examples.sepsis", "--help", cwd=directory / "clone")
     shutil.rmtree(directory / "clone")
     return run(directory / "venv/bin/stateflows", "demo", *options, cwd=directory)
 

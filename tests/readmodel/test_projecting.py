@@ -236,3 +236,23 @@ async def test_an_aborted_turn_is_not_projected_and_markers_are_no_lag(desk):
         lag = await model.lag()
     assert (lag.behind, sum(each.position for each in lag.partitions)) == (0, (await desk.bounds("journal"))[1])
     assert await sql(desk, "SELECT revision, type, states FROM history") == [(1, "desk.Escalate", ["Open", "Urgent"])]
+
+
+async def test_an_instance_without_stored_state_has_no_times_however_it_was_batched(desk):
+    for events in [Mail(), Escalate()], [Mail()]:
+        await desk.produce(*(record(pager["a"], event) for event in events))
+        await desk.drain()
+        await project(desk)
+        assert await sql(desk, "SELECT created, updated FROM instances WHERE name = 'a'") == [(None, None)]
+
+
+async def test_a_letter_that_nobody_closes_expires(desk, monkeypatch):
+    async def has_expired():
+        return await sql(desk, "SELECT closed_as, closed >= time FROM dead_letters") == [("expired", True)]
+
+    monkeypatch.setattr("stateflows_es.runtime.letters.letters.KEPT_MS", 1)
+    desk.set(receipt_period=1)
+    await desk.produce((ticket["a"].key, {"type": "desk.Bill", "data": {"euros": "many"}}))
+    await project(desk)
+    async with desk.worker(), projecting(desk):
+        await until(has_expired)

@@ -140,3 +140,69 @@ def test_a_wrong_projection_is_refused_where_it_is_defined():
     ]:
         with pytest.raises(DefinitionError, match=rf"test_projections.py:\d+: .*{cause}"):
             define()
+
+
+async def cancels(sql, turns):
+    (task := asyncio.create_task(asyncio.sleep(1))).cancel()
+    await task
+
+
+async def exits(sql, turns):
+    raise SystemExit(0)
+
+
+async def hangs(sql, turns):
+    await asyncio.Event().wait()
+
+
+async def doubles(sql, turns):
+    await sql.execute("INSERT INTO once VALUES (1), (1)")
+
+
+async def test_every_way_of_failing_is_reported_under_its_name(billed):
+    billed.set(turn_timeout=0.3)
+    for function in cancels, exits, hangs:
+        billed.app.projection(function.__name__)(function)
+    billed.app.projection("doubles", setup="CREATE TABLE once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")(doubles)
+    causes = r"cancels has failed.*CancelledError.*exits .*SystemExit.*hangs .*over 0.3 s.*doubles has failed.*unique"
+    with pytest.raises(StateflowsError, match=f"(?s){causes}"):
+        await project(billed)
+
+
+async def test_dropping_one_that_hangs_holds_up_nothing_else(billed):
+    began, ending = asyncio.Event(), asyncio.Event()
+
+    @billed.app.projection("slow")
+    async def slow(sql, turns):
+        began.set()
+        await ending.wait()
+
+    async def is_projected():
+        return not (await lag_of(billed)).behind
+
+    async with projecting(billed):
+        await began.wait()
+        dropping = billed.spawn("projector", "drop", "--projection", "slow", "--yes")
+        await until(lambda: sql(billed, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+        await bill_each(billed)
+        await until(is_projected, seconds=20)
+        assert dropping.poll() is None
+        ending.set()
+        await until(lambda: dropping.poll() == 0)
+
+
+@pytest.mark.parametrize("only", [("--projection", "seen"), ()])
+async def test_a_drop_takes_types_and_other_schemas_tables_but_not_what_was_there(billed, only):
+    other = f"of_{billed.prefix}"
+    await sql(billed, f"CREATE SCHEMA {other} CREATE TABLE older (n int)")
+    setup = f"""
+        CREATE TYPE {other}.mood AS ENUM ('ok'); CREATE DOMAIN feeling AS {other}.mood; CREATE TYPE pair AS (a int);
+        CREATE TABLE IF NOT EXISTS {other}.seen (turns int, mood feeling); CREATE VIEW seen AS TABLE {other}.seen;
+        ALTER TABLE {other}.older ADD COLUMN IF NOT EXISTS more int
+    """
+    billed.app.projection("seen", setup=setup)(count_turns)
+    await project(billed)
+    await billed.run("projector", "drop", "--yes", *only)
+    await project(billed)
+    assert await sql(billed, "SELECT sum(turns) FROM seen") == [(2 * len(NAMES) + 1,)]
+    assert await sql(billed, f"TABLE {other}.older") == []

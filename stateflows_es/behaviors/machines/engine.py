@@ -85,7 +85,10 @@ class MachineEngine:
 
     def describe(self, key: str, instance: Instance) -> bytes:
         if instance.lifecycle is Lifecycle.INITIALIZED:
-            expected = self._chart.configuration(instance.states).expected_events
+            try:
+                expected = self._chart.configuration(instance.states).expected_events
+            except DefinitionError:  # It is in a state that has gone. Its status is what tells that.
+                expected = []
         elif instance.lifecycle is Lifecycle.NOT_INITIALIZED:
             expected = [(event or Initialize).__markers__.name for event in self._initializers]
         else:

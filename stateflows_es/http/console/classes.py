@@ -6,12 +6,16 @@ from typing import Any
 from fastapi import HTTPException, Response
 from pydantic import BaseModel, Field
 
+from stateflows_es.contracts.json_schemas import for_export
+from stateflows_es.contracts.names import digest
 from stateflows_es.diagrams.definitions import Name, definitions_of
+from stateflows_es.diagrams.mermaid import to_mermaid
 from stateflows_es.diagrams.parts import Box
 from stateflows_es.diagrams.picture import picture_of
 from stateflows_es.http.console.access import Access, listable_classes
 from stateflows_es.http.console.parameters import Nothing
 from stateflows_es.http.offerings import Offering
+from stateflows_es.http.site import Site
 from stateflows_es.http.visits import Visit, json_response
 from stateflows_es.model.errors import excerpt
 
@@ -31,6 +35,14 @@ def summary_of(offering: Offering) -> dict[str, Any]:
         "versions": [behavior.version for behavior in offering.behaviors],
         "is_stateless": offering.is_stateless,
     }
+
+
+def fingerprint_of(site: Site) -> str:
+    """Of all that a page loads only once: the classes, their diagrams and their forms."""
+    drawable = [definition for versions in definitions_of(site.app).values() for definition in versions.values()]
+    taken = [kind for entry in site.entries if entry.contract for kind in entry.contract.takes]
+    parts = [to_mermaid(picture_of("", each)) for each in drawable], [for_export(kind, "validation") for kind in taken]
+    return digest(repr(([*map(summary_of, site.offerings.values())], parts)))
 
 
 async def describe_app(visit: Visit) -> Response:

@@ -36,6 +36,7 @@ async def show_instance(visit: Visit) -> Response:
         for each in found.schedules
     ]
     data = {"data": found.data, "state_data": found.state_data} if await access.sees_data() else {}
-    return json_response(
-        outline_of(found) | data | {"paused": found.paused, "timers": found.timers, "schedules": schedules}
-    )
+    pending: dict[str, object] = {"timers": found.timers, "schedules": schedules, "retry": found.retry}
+    if found.retry and not await access.sees_event(found.retry.type, None):
+        pending["retry"] = asdict(found.retry) | WITHHELD | {"type": None}
+    return json_response(outline_of(found) | data | {"paused": found.paused} | pending)

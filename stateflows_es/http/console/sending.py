@@ -23,9 +23,7 @@ async def describe_routes(visit: Visit) -> Response:
     query = visit.query(OneInstance)
     access = await Access.demand(visit, query.class_key, query.instance)
     offering, entries = access.offering, entries_of(visit.site, access.offering)
-    status = next(
-        tail for (method, tail), entry in entries.items() if method == "GET" and "status" in entry.route.names
-    )
+    status = next(tail for (_, tail), entry in entries.items() if entry.route.names == {"status"})
     sendable = [
         form | {"url": _url_of(access, tail)}
         for (method, tail), entry in entries.items()

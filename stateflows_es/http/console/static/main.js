@@ -13,7 +13,7 @@ import { loginPage } from "./pages/login.js";
 import { overviewPage } from "./pages/overview.js";
 import { searchPage } from "./pages/search.js";
 import { icon, iconButton } from "./parts/icons.js";
-import { empty, failure, loading } from "./parts/widgets.js";
+import { empty, failure, loading, notice } from "./parts/widgets.js";
 
 const PAGES = new Map(
   Object.entries({
@@ -30,6 +30,7 @@ const [main, menu, finder] = ["main", ".topbar nav", ".finder"].map((selector) =
 const search = finder.querySelector("input");
 let visit = new AbortController();
 let app = null;
+let outdated = null;
 
 /** Ends the requests, polls and streams of the page before. */
 function leave() {
@@ -48,7 +49,7 @@ async function show() {
     showFrame(name);
     search.value = name === "search" ? (query.get("search") ?? "") : "";
     const content = await (PAGES.get(name) ?? missingPage)({ app, query, signal });
-    if (!signal.aborted) fill(main, h("div.stack", content));
+    if (!signal.aborted) fill(main, h("div.stack", outdated, content));
   } catch (error) {
     if (signal.aborted) return;
     if (error.status === undefined) throw error;
@@ -88,6 +89,17 @@ function askForToken(refusal) {
 }
 
 addEventListener("unauthorized", ({ detail }) => askForToken(token.get() && detail));
+
+// Reloading unasked would lose what has been typed.
+addEventListener(
+  "redefined",
+  () => {
+    const reload = h("div.row", h("button.slim", { onclick: () => location.reload() }, "Reload"));
+    outdated = notice("warn", "The app's code has changed", h("p", "Diagrams and forms may be out of date."), reload);
+    main.querySelector(":scope > .stack")?.prepend(outdated);
+  },
+  { once: true },
+);
 
 addEventListener("hashchange", async () => {
   scrollTo(0, 0);

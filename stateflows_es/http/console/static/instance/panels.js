@@ -1,7 +1,7 @@
 // The cards beside the diagram: data, what is pending, and the other facts.
 
 import { h } from "../lib/dom.js";
-import { count, moment } from "../lib/words.js";
+import { count, counted, moment } from "../lib/words.js";
 import { icon } from "../parts/icons.js";
 import { inline, tree, withheld } from "../parts/values.js";
 import { chips, facts } from "../parts/widgets.js";
@@ -25,7 +25,7 @@ export function pendingOf(stored) {
   const timers = (stored?.timers ?? []).map(({ name, state, due }) => ({
     due,
     title: name.replace(`${state}.`, "").replace("->", "→"),
-    about: `Timer of ${state}`,
+    about: state ? `Timer of ${state}` : "Timer",
   }));
   const schedules = (stored?.schedules ?? []).map((each) => ({
     due: each.due,
@@ -36,7 +36,12 @@ export function pendingOf(stored) {
     data: each.data,
     id: each.id,
   }));
-  const all = [...timers, ...schedules].sort((a, b) => new Date(a.due) - new Date(b.due));
+  const retries = [stored?.retry].filter(Boolean).map((each) => ({
+    due: each.due,
+    title: each.is_withheld ? withheld("this event") : each.type,
+    about: `Retry, after ${counted(each.attempts, "failed attempt")}`,
+  }));
+  const all = [...timers, ...schedules, ...retries].sort((a, b) => new Date(a.due) - new Date(b.due));
   const row = ({ due, title, about, data, id }) =>
     h(
       "li",

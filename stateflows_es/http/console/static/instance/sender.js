@@ -40,9 +40,9 @@ export function senderOf(about, onSent) {
     fill(slot, isChosen && forms.get(event));
   }
 
-  function expect(names) {
+  function expect(names, hasEnded) {
     const focused = document.activeElement;
-    const isExpected = (event) => !event.expected_as || names?.includes(event.expected_as);
+    const isExpected = (event) => (event.expected_as ? names?.includes(event.expected_as) : !hasEnded);
     const groups = names
       ? Object.groupBy(about.events, (event) => (isExpected(event) ? "Expected" : "Others"))
       : { Events: about.events };

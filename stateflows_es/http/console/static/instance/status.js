@@ -4,7 +4,9 @@ import { api, listen } from "../lib/gateway.js";
 import { poll } from "../lib/polling.js";
 
 // A status request is a record in Kafka, so a stream that works makes most of them needless.
-const PERIOD = { streaming: 30_000, polling: 4000 };
+// One that fails is even a turn, so it is not repeated.
+const PERIOD = { streaming: 30_000, polling: 4000, failed: 86_400_000 };
+const FAILED = 422;
 const SHORTEST_GAP = 250;
 const PATIENCE = 3000;
 const RECONNECT = 3000;
@@ -24,7 +26,7 @@ export function watchStatus(about, signal, show) {
     } catch (error) {
       if (error.status === undefined && !signal.aborted) throw error;
       if (!signal.aborted) show(null, error.message);
-      return PERIOD.polling;
+      return error.status === FAILED ? PERIOD.failed : PERIOD.polling;
     } finally {
       clearTimeout(slow);
     }
@@ -48,6 +50,7 @@ export function watchStatus(about, signal, show) {
       hiding.abort();
       if (isStreaming) ask();
       isStreaming = false;
+      if (refusal?.status === FAILED) return PERIOD.failed;
       return refusal?.status >= 400 && refusal.status < 500 ? PERIOD.streaming : RECONNECT;
     });
   }

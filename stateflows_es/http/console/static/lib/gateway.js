@@ -4,6 +4,7 @@ import { parse } from "./json.js";
 
 const TOKEN = `stateflows.token ${location.pathname}`;
 const API = new URL("../../api/", import.meta.url);
+let definitions;
 
 /** `status` is 0 if there was no answer. */
 export class Refusal extends Error {
@@ -36,12 +37,15 @@ async function open(url, { body, headers, signal, isAside }) {
     cache: "no-store",
     signal,
   }).catch(unreachable);
+  const code = response.headers.get("Stateflows-Definitions");
+  if (code && code !== (definitions ??= code)) dispatchEvent(new Event("redefined"));
   if (response.ok) return response;
   const answer = await response
     .text()
     .then(parse)
     .catch(() => null);
-  const refusal = new Refusal(response.status, answer?.detail ?? `the gateway answered ${response.status}`, answer);
+  const cause = answer?.detail ?? answer?.errors?.join("; ") ?? `the gateway answered ${response.status}`;
+  const refusal = new Refusal(response.status, cause, answer);
   if (response.status === 401 && !isAside) dispatchEvent(new CustomEvent("unauthorized", { detail: refusal }));
   throw refusal;
 }

@@ -22,7 +22,7 @@ export const KINDS = {
 
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
-export const instanceName = (name) => (name === "" ? "(default)" : name);
+export const instanceName = (name) => (name === "" ? "(default)" : name.trim() === name ? name : `“${name}”`);
 
 function distance(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;

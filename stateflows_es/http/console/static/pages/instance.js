@@ -55,7 +55,8 @@ export async function instancePage({ app, query, signal }) {
       // One that is not stored may still have turns: a stateless action, or one that was deleted.
       if (hasMoved || !stored) timeline.refresh();
       if (hasMoved && before !== undefined) letters.refresh();
-      if (hasMoved && before !== undefined && (stored?.revision ?? 0) !== (known.status?.revision ?? 0)) askWorker();
+      if (hasMoved && before !== undefined && known.status && (stored?.revision ?? 0) !== (known.status.revision ?? 0))
+        askWorker();
     });
     quickLooks = isBehind() ? quickLooks + 1 : 0;
     return quickLooks && quickLooks <= MOST_QUICK_LOOKS ? CATCHING_UP : PERIOD;
@@ -96,8 +97,8 @@ export async function instancePage({ app, query, signal }) {
     fill(data, isUnread ? unknown() : dataOf(source));
     fill(dataMoment, pastBadge(revision));
   });
-  const showPending = onChange((isUnread, timers, schedules) =>
-    fill(pending, isUnread ? unknown() : pendingOf({ timers, schedules })),
+  const showPending = onChange((isUnread, timers, schedules, retry) =>
+    fill(pending, isUnread ? unknown() : pendingOf({ timers, schedules, retry })),
   );
   const showFacts = onChange((...given) => fill(details, factsOf(about, ...given)));
   const showExpected = onChange(sender.expect);
@@ -112,7 +113,7 @@ export async function instancePage({ app, query, signal }) {
       Boolean(status),
     );
     showNotices(silence, present?.paused);
-    showExpected(about.is_stateless ? null : (status?.metadata.expectedEvents ?? null));
+    showExpected(about.is_stateless ? null : (status?.metadata.expectedEvents ?? null), present?.status === "Finalized");
     if (stored !== undefined) {
       const source = past ?? stored;
       showData(
@@ -120,7 +121,7 @@ export async function instancePage({ app, query, signal }) {
         source && ("data" in source ? { data: source.data, state_data: source.state_data } : {}),
         past?.revision,
       );
-      showPending(isUnread, stored?.timers, stored?.schedules);
+      showPending(isUnread, stored?.timers, stored?.schedules, stored?.retry);
       showFacts(stored, status, states);
     }
     if (stored !== undefined || status)
