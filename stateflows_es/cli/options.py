@@ -73,7 +73,6 @@ def reference_to(given: str | None) -> str | None:
     return given or given_before_command.get("app") or os.environ.get("STATEFLOWS_APP")
 
 
-@cache
 def module_from(source: str) -> ModuleType:
     path = Path(source)
     is_file = path.suffix == ".py"
@@ -92,6 +91,7 @@ def module_from(source: str) -> ModuleType:
         raise UsageError(f"cannot import {source}: {type(error).__name__}: {error}{place}{hint}") from None
 
 
+@cache
 def _import_file(path: Path) -> ModuleType:
     # Under its own name, so that a module which imports it back gets the same classes.
     path = path.resolve()

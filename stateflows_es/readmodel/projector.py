@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import Any
 
 from stateflows_es.behaviors.projections import Projection
 from stateflows_es.kafka.log import KafkaLog
@@ -69,7 +70,7 @@ class Projector:
         logger.info("%s writes %s.* to the schema %s", self._member.name, self._layout.prefix, self._control.schema)
         while True:
             try:
-                await self._serve(until_idle)
+                await _cancellable(self._serve(until_idle))
             except _Idle as idle:
                 if idle.args:
                     raise StateflowsError("; ".join(idle.args)) from None
@@ -135,10 +136,10 @@ class Projector:
     def _note_progress(self, job: _Job) -> None:
         del self._failures[job]
 
-    async def _persist(self, job: _Job, attempt: Callable[[], Awaitable[None]]) -> None:
+    async def _persist(self, job: _Job, attempt: Callable[[], Coroutine[Any, Any, None]]) -> None:
         while True:
             try:
-                await attempt()
+                await _cancellable(attempt())
             except schema.Unsuitable:
                 raise
             except (Unreachable, NotProjected, LogError) as error:
@@ -199,6 +200,18 @@ class Projector:
 
     def _lasting_error(self, job: _Job) -> str | None:
         return self._errors[job] if self._failures[job] >= _ATTEMPTS_UNTIL_IDLE else None
+
+
+async def _cancellable(work: Coroutine[Any, Any, None]) -> None:
+    """asyncpg and task groups may answer a cancellation with an error, which would be retried.
+
+    The work gets a task of its own, since its task groups can leave their task counted as cancelled.
+    """
+    try:
+        await asyncio.create_task(work)
+    finally:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ import pytest
 
 from stateflows_es import StateflowsError
 from stateflows_es.readmodel import schema
-from stateflows_es.readmodel.database import Database
+from stateflows_es.readmodel.database import Database, Unreachable
 from stateflows_es.readmodel.partition import PartitionProjector
 from stateflows_es.settings import Settings
 from tests.kafka.test_neighbours import grant, guarded_broker  # noqa: F401
@@ -199,3 +199,24 @@ async def test_the_listed_acls_are_enough(guarded_broker, database, tmp_path, mo
     await grant(stage, "projector", prefix=stage.prefix)
     await project(stage)
     assert len((await stage.run("list", "--json")).lines) == 10
+
+
+async def test_a_cancellation_that_comes_back_as_an_error_still_ends_the_projector(single, monkeypatch):
+    began, attempts = asyncio.Event(), []
+
+    async def run(self):
+        attempts.append(self)
+        began.set()
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            if len(attempts) == 1:
+                raise Unreachable("another operation is in progress") from None
+            raise
+
+    monkeypatch.setattr(PartitionProjector, "run", run)
+    async with projecting(single) as task:
+        await began.wait()
+        task.cancel()
+        await until(lambda: task.done() or len(attempts) > 1)
+        assert task.cancelled()
