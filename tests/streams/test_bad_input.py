@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, field_serializer
 
 from stateflows_es import Activity, ActivityStreamFailure, App
-from stateflows_es.runtime import mailboxes
+from stateflows_es.runtime import mailboxes, pace
 from stateflows_es.runtime.streams import barrier
 from stateflows_es.testing import TestHost
 from tests.hosted import support as desks
@@ -271,8 +271,12 @@ async def test_the_last_event_that_is_read_leaves_memory_too_if_it_overfills_the
 
 
 @pytest.mark.parametrize(("limit", "value"), [("_OUTPUTS", 20), ("_OUTPUT_BYTES", 20_000)])
-async def test_output_that_waits_for_a_checkpoint_is_bounded(monkeypatch, limit, value):
+@pytest.mark.parametrize("is_resting", [False, True])
+async def test_output_that_waits_for_a_checkpoint_is_bounded(monkeypatch, limit, value, is_resting):
     monkeypatch.setattr(barrier, limit, value)
+    if is_resting:  # as a partition does after a slow slice, while its streams' bodies go on
+        monkeypatch.setattr(pace, "_SLOW_SLICE", 0)
+        monkeypatch.setattr(pace, "_REST_SHARE", 50)
     spread = Activity("Spread", checkpoint_every=HOUR)
     each = spread.iterative("Each", Item)
 

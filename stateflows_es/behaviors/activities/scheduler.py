@@ -55,6 +55,7 @@ class Scheduler:
         self.is_paused = False
         """Streamed firings do not start."""
         self.has_progressed = False
+        self.before_waiting: Callable[[], None] = lambda: None
 
     @property
     def can_start(self) -> bool:
@@ -80,6 +81,7 @@ class Scheduler:
         """Returns when nothing is running, and nothing can start."""
         signal = None
         while self._start_some() or self.running:
+            self.before_waiting()
             if self._ready:
                 await self._turn.settle(self._tasks.breathe())
             else:

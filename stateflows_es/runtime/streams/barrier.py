@@ -36,6 +36,7 @@ class Barrier:
         self.is_full = False
         """No more input begins before the checkpoint, however many barriers time out."""
         self._ring_at(self._began + self._period)
+        self._scheduler.before_waiting = self._bound_output
 
     @property
     def is_up(self) -> bool:
@@ -83,6 +84,10 @@ class Barrier:
         self._scheduler.resume()
 
     def end(self) -> None:
+        self._scheduler.before_waiting = lambda: None
+        self._silence()
+
+    def _silence(self) -> None:
         if self._alarm is not None:
             self._alarm.cancel()
 
@@ -90,7 +95,15 @@ class Barrier:
         stretch = self._stretch
         if self.is_full or self.age >= self._period or stretch.has_new_timers or self._not_before:
             return True
-        return sum(stretch.mark) >= _OUTPUTS or stretch.count_output_bytes() >= _OUTPUT_BYTES
+        return self._has_much_output()
+
+    def _has_much_output(self) -> bool:
+        return sum(self._stretch.mark) >= _OUTPUTS or self._stretch.count_output_bytes() >= _OUTPUT_BYTES
+
+    def _bound_output(self) -> None:
+        """Bodies go on while their partition rests, or gives way to a commit."""
+        if not self.is_up and self._has_much_output():
+            self.consider(is_asked_for=False, is_wanted=False)
 
     def _raise(self, timeout: float) -> None:
         self._scheduler.pause()
@@ -98,6 +111,6 @@ class Barrier:
         self._ring_at(self._deadline)
 
     def _ring_at(self, time: float) -> None:
-        self.end()
+        self._silence()
         # The loop may ring up to a millisecond early.
         self._alarm = self._loop.call_later(max(time - self._loop.time(), 0) + 0.002, self._wake)
