@@ -1,6 +1,5 @@
 """An app: behaviors that share topics and workers."""
 
-import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from inspect import iscoroutinefunction
@@ -8,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
-from stateflows_es.behaviors.behavior import Behavior
+from stateflows_es.behaviors.behavior import Behavior, callers_site
 from stateflows_es.behaviors.hooks import Hooked, PublishHook, RespondHook, Verdict, checked
 from stateflows_es.behaviors.migrations import Classes, mistakes_in_declarations, mistakes_in_steps, steps_of
 from stateflows_es.behaviors.operations import Operations, Stage
@@ -83,8 +82,7 @@ class App(Hooked):
         The function takes a `Record`, and yields or returns pairs of a target and an event. `start` counts only the
         first time that a worker has this source.
         """
-        caller = sys._getframe(1)
-        site = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        site = callers_site()
         if mistakes := list(mistakes_in_source(topic, start)):
             raise DefinitionError(f"{site}: {'; '.join(mistakes)}")
 
@@ -101,16 +99,16 @@ class App(Hooked):
 
         `setup` is the SQL that creates them. With `partial`, it goes on past turns that retention has removed.
         """
-        caller = sys._getframe(1)
-        site = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        site = callers_site()
         if mistakes := list(mistakes_in_projection(name, setup)):
             raise DefinitionError(f"{site}: {'; '.join(mistakes)}")
 
         def register(function: ProjectT) -> ProjectT:
             if name in self._projections:
                 raise DefinitionError(f"{site}: the app already has a projection named {name}")
-            if mistake := "a projection must be an `async def`" * (not iscoroutinefunction(function)):
-                raise DefinitionError(f"{site}: {mistake}")
+            is_async = iscoroutinefunction(function)
+            if not is_async:
+                raise DefinitionError(f"{site}: a projection must be an `async def`")
             self._projections[name] = Projection(
                 name, checked(function, "a projection", "sql", "turns"), setup, partial
             )
@@ -137,8 +135,7 @@ class App(Hooked):
 
         `old` is a plain pydantic model if only the fields have changed, and an `Event` if it had another name.
         """
-        caller = sys._getframe(1)
-        site = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        site = callers_site()
         if not (
             isinstance(old, type) and issubclass(old, BaseModel) and isinstance(to, type) and issubclass(to, Event)
         ):

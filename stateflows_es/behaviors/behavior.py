@@ -202,5 +202,13 @@ def calling_frame() -> FrameType:
 
 
 def calling_site() -> str:
-    frame = calling_frame()
+    return _site_of(calling_frame())
+
+
+def callers_site() -> str:
+    """Where the function that calls this was called, for a user's entry points outside this package."""
+    return _site_of(sys._getframe(2))
+
+
+def _site_of(frame: FrameType) -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -90,9 +90,9 @@ def list_(
 async def _classes_named(behavior: str, app: App | None, log: KafkaLog, model: "ReadModel") -> Collection[str]:
     selection = Selection(None, behavior, None, None)
     known = {*(app._pipelines if app else ()), *(name for name, _ in log.catalog.definitions)}
-    if not (named := [name for name in known if selection.has(f"-/{name}/", 0)]):
+    if not (named := selection.classes_among(known)):
         known |= (await model.counts(None)).keys()  # One that is no longer deployed may have left instances.
-        if not (named := [name for name in known if selection.has(f"-/{name}/", 0)]):
+        if not (named := selection.classes_among(known)):
             raise UsageError(
                 f"there is no behavior {excerpt(behavior)}; there are {', '.join(sorted(known)) or 'none'}"
             )
@@ -112,10 +112,9 @@ async def _print_pages(model: "ReadModel", wanted: Filter, after: str | None, li
 
 
 def _describe(it: Listed) -> str:
-    marks = [name for name in ("held", "waiting", "paused") if getattr(it, name)]
     states = [f"[{', '.join(it.states)}]"] * bool(it.states)
     return "  ".join(
-        [it.key, it.status, f"v{it.version}", f"revision {it.revision}", it.updated or "-", *states, *marks]
+        [it.key, it.status, f"v{it.version}", f"revision {it.revision}", it.updated or "-", *states, *it.halts]
     )
 
 

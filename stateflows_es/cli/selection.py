@@ -57,7 +57,7 @@ class Selection:
 
     def check_behavior(self, app: App | None) -> None:
         """For when nothing matches. What does match may be of a behavior that the app no longer has."""
-        if app is not None and self.behavior is not None and not self._is_among(app._pipelines):
+        if app is not None and self.behavior is not None and not self.classes_among(app._pipelines):
             raise UsageError(f"the app has no behavior {excerpt(self.behavior)}; it has {', '.join(app._pipelines)}")
 
     async def copies(self, settings: Settings, app_name: str | None) -> AsyncGenerator[Copy, None]:
@@ -68,7 +68,7 @@ class Selection:
             if (
                 app_name is None
                 and self.behavior is not None
-                and not self._is_among(c for c, _ in log.catalog.definitions)
+                and not self.classes_among(c for c, _ in log.catalog.definitions)
             ):
                 print(f"warning: no behavior {excerpt(self.behavior)} is deployed", file=sys.stderr)
             for partition in range(count) if self.key is None else [home_of(self.key.encode(), count)]:
@@ -76,8 +76,8 @@ class Selection:
                     require_accepted(restored.gaps, layout)
                     yield Copy(log, layout, partition, cache)
 
-    def _is_among(self, classes: Iterable[str]) -> bool:
-        return any(self._names(f"-/{class_key}/") for class_key in classes)
+    def classes_among(self, classes: Iterable[str]) -> list[str]:
+        return [class_key for class_key in classes if self._names(f"-/{class_key}/")]
 
     def _names(self, key: str) -> bool:
         _, kind, name, _ = Key.parse(key)

@@ -187,11 +187,14 @@ class Handle:
 
     async def status(self) -> Info:
         """Never initializes the instance."""
+        return (await self._status())[1]
+
+    async def _status(self) -> tuple[Reply, Info]:
         request = events.BehaviorInfoRequest()
         reply = await self._ask(request)
         if reply.status is not Status.CONSUMED:
             raise Refused("the status request", result_of(request, reply))
-        return msgspec.json.decode(reply.response, type=Info)
+        return reply, msgspec.json.decode(reply.response, type=Info)
 
     async def notifications(self, *types: type[E], since: datetime | None = None) -> list[E]:
         """The retained values of these types and, with `since`, their history from then on, in the order published."""

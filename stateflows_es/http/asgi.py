@@ -62,7 +62,6 @@ class _Door:
     def __init__(self, app: ASGIApp, site: Site, api: FastAPI) -> None:
         self._app = app
         self._site = site
-        self._api = api
         api.router.default = self._not_found
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -90,7 +89,7 @@ class _Door:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        await _admit(self._site, Request(scope), Entry(Route.of(scope["method"]), path, _never_called))
+        await Visit.admit(self._site, Request(scope), Route.of(scope["method"]))
         raise HTTPException(404, _why_not_found(self._site, path))
 
 
@@ -117,16 +116,13 @@ def _admitting(site: Site, entry: Entry, endpoint: Endpoint) -> type[APIRoute]:
 
 
 async def _admit(site: Site, request: Request, entry: Entry) -> Visit:
-    if not entry.is_open:
-        browsers.require_own_origin(request, site.settings.gateway_origins)
+    if entry.is_open:
+        return Visit(site, request, entry.route)
     request.scope["path_params"] = {
         name: unquote(value) if isinstance(value, str) else value for name, value in request.path_params.items()
     }
-    return await Visit.admit(site, request, entry)
-
-
-async def _never_called(visit: Visit) -> Response:
-    raise AssertionError
+    instance = request.path_params.get("instance", "") if entry.instance else None
+    return await Visit.admit(site, request, entry.route, instance)
 
 
 def _limited(request: Request, receive: Receive) -> Receive:

@@ -73,11 +73,8 @@ class Instance:
 
     async def _flush(self) -> None:
         """With an `Idempotency-Key`, each event's id follows from it, so that the request can be repeated."""
-        handle, key, channel = (
-            self._client[Target(self.key)],
-            idempotency_key(self._visit),
-            self._client._open_channel(),
-        )
+        handle, channel = self._client[Target(self.key)], self._client._open_channel()
+        key = idempotency_key(self._visit)
         records = [
             (self.key, *await handle._encode(event, id=key and f"{key}#{number}", headers=self._visit.source))
             for number, event in enumerate(self._staged)

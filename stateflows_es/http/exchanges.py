@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 from uuid import uuid4
 
@@ -14,13 +14,12 @@ from msgspec.structs import replace
 
 from stateflows_es.client.channel import Channel
 from stateflows_es.client.client import Handle
-from stateflows_es.http.replies import NO_RESPONSE, respond
+from stateflows_es.http.replies import respond
 from stateflows_es.http.visits import Visit
 from stateflows_es.model.errors import OutcomeUnknown, StateflowsError, UsageError
-from stateflows_es.model.events import BehaviorInfoRequest, Event, Request
+from stateflows_es.model.events import Event, Request
 from stateflows_es.model.keys import Target
-from stateflows_es.model.results import Info, Refused, Reply, result_of
-from stateflows_es.model.statuses import Status
+from stateflows_es.model.results import NO_RESPONSE, Info, Reply
 from stateflows_es.model.tokens import TokensInput
 
 KEY_HEADER = "Idempotency-Key"
@@ -28,8 +27,6 @@ KEY_HEADER = "Idempotency-Key"
 _MAX_KEY_LENGTH = 255
 _KEY = re.compile(r"[!-~]([ -~]*[!-~])?")
 _STATUS_PATIENCE = 2.0
-_STATUS_REQUEST = BehaviorInfoRequest()
-_read_info = msgspec.json.Decoder(Info).decode
 
 
 class Exchange:
@@ -105,17 +102,21 @@ class Exchange:
 
 async def ask(visit: Visit, request: Event) -> Reply:
     """For a request that changes nothing."""
-    try:
+    with _only_reading():
         return await (await _handle_of(visit))._ask(request)
-    except OutcomeUnknown as error:
-        raise HTTPException(504, f"{error}. It only reads, so it is safe to ask again") from None
 
 
 async def read_status(visit: Visit) -> tuple[Reply, Info]:
-    reply = await ask(visit, _STATUS_REQUEST)
-    if reply.status is not Status.CONSUMED:
-        raise Refused("the status request", result_of(_STATUS_REQUEST, reply))
-    return reply, _read_info(reply.response)
+    with _only_reading():
+        return await (await _handle_of(visit))._status()
+
+
+@contextmanager
+def _only_reading() -> Iterator[None]:
+    try:
+        yield
+    except OutcomeUnknown as error:
+        raise HTTPException(504, f"{error}. It only reads, so it is safe to ask again") from None
 
 
 def idempotency_key(visit: Visit) -> str | None:
@@ -143,15 +144,11 @@ def is_deduplicated(visit: Visit, event: Event) -> bool:
 
 
 def _obstacle_in(info: Info) -> str:
-    return (
-        "is held by a failed event"
-        if info.held
-        else "is paused"
-        if info.paused
-        else "needs other code"
-        if info.waiting
-        else ""
-    )
+    if info.held:
+        return "is held by a failed event"
+    if info.paused:
+        return "is paused"
+    return "needs other code" if info.waiting else ""
 
 
 async def _handle_of(visit: Visit) -> Handle:

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import sys
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -14,7 +13,7 @@ from starlette.routing import Mount
 from starlette.types import Receive, Scope, Send
 
 from stateflows_es.app import App
-from stateflows_es.behaviors.behavior import Behavior
+from stateflows_es.behaviors.behavior import Behavior, callers_site
 from stateflows_es.client.client import Client
 from stateflows_es.http.asgi import build_api
 from stateflows_es.http.backend import Backend
@@ -63,10 +62,10 @@ class Gateway:
         client: Client | None = None,
     ) -> None:
         if not isinstance(app, App):
-            raise DefinitionError(f"{_site()}: Gateway takes an App, not {app!r}")
+            raise DefinitionError(f"{callers_site()}: Gateway takes an App, not {app!r}")
         schemes = {"default": authentication} if callable(authentication) else dict(authentication or {})
         if not all(map(callable, [*schemes.values(), *filter(None, [policy])])):
-            raise DefinitionError(f"{_site()}: authentication= and policy= take functions")
+            raise DefinitionError(f"{callers_site()}: authentication= and policy= take functions")
         self._app = app
         self._client = client
         self._rules = Rules(schemes, policy, public)
@@ -85,27 +84,29 @@ class Gateway:
         A caller needs one of `roles`, the `scheme` and the consent of `policy`, for every rule that applies.
         """
         if not (policy is None or callable(policy)):
-            raise DefinitionError(f"{_site()}: policy= takes a function of a caller and an instance's name")
+            raise DefinitionError(f"{callers_site()}: policy= takes a function of a caller and an instance's name")
         requirement = Requirement(frozenset([roles] if isinstance(roles, str) else roles), scheme, policy)
-        self._open_rules().requirements.append((Selector.of(_site(), subjects, method), requirement))
+        self._open_rules().requirements.append((Selector.of(callers_site(), subjects, method), requirement))
 
     def hide(self, *subjects: Subject, method: str | None = None) -> None:
         """Removes routes and their links. For a type, that is only its own route."""
-        self._open_rules().hidden.append(Selector.of(_site(), subjects, method))
+        self._open_rules().hidden.append(Selector.of(callers_site(), subjects, method))
 
     def move(self, *subjects: Subject, to: str, method: str | None = None) -> None:
         """Replaces the part of the paths that stands for a kind or a behavior, or else what follows the instance."""
         if "{" in to:
-            raise DefinitionError(f"{_site()}: to= takes a path without parameters")
-        self._open_rules().moves.append((Selector.of(_site(), subjects, method), _checked_path(to, _site())))
+            raise DefinitionError(f"{callers_site()}: to= takes a path without parameters")
+        self._open_rules().moves.append(
+            (Selector.of(callers_site(), subjects, method), _checked_path(to, callers_site()))
+        )
 
     def notify(self, event: type[Event], *notifications: type) -> None:
         """Has a POST of this event always request these notifications."""
-        self._open_rules().notifications.append((Selector.of(_site(), [event], None), notifications))
+        self._open_rules().notifications.append((Selector.of(callers_site(), [event], None), notifications))
 
     def metadata(self, subject: Behavior[Any] | type[Behavior[Any]]) -> Callable[[MetadataT], MetadataT]:
         """Adds the entries of `f(status)` to the metadata of a behavior's instances, or a kind's."""
-        selector = Selector.of(_site(), [subject], None)
+        selector = Selector.of(callers_site(), [subject], None)
 
         def register(function: MetadataT) -> MetadataT:
             self._open_rules().metadata.append((selector, function))
@@ -120,7 +121,7 @@ class Gateway:
 
         After an `Instance`, the function takes what FastAPI's handlers do, and `options` are those of FastAPI's routes.
         """
-        site = _site()
+        site = callers_site()
         if not isinstance(behavior, Behavior):
             raise DefinitionError(
                 f'{site}: endpoint() takes a behavior first, as in endpoint(order, "GET", "/invoice")'
@@ -210,12 +211,6 @@ class Gateway:
     @cached_property
     def _api(self) -> FastAPI:
         return build_api(self._site)
-
-
-def _site() -> str:
-    """Where the user has called the method that calls this."""
-    frame = sys._getframe(2)
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def _checked_path(path: str, site: str) -> str:

@@ -33,7 +33,7 @@ def _add(
 def _add_lifecycle(site: Site, offering: Offering) -> None:
     route = partial(Route.of, offering=offering)
     about = Contract("The instance's status", "status", queries.ViewQuery)
-    _add(site, route("GET", "status"), "status", _always, reads.get_status, about)
+    _add(site, Route.status_of(offering), "status", _always, reads.get_status, about)
     about = Contract("Retained notifications, and recent ones with a ttl", "reply", queries.NotificationsQuery)
     _add(site, route("GET", "notifications"), "notifications", _has_started, reads.get_notifications, about)
     about, handler = Contract("Resets the instance", "reply"), partial(writes.command, event=Reset())

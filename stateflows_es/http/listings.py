@@ -10,7 +10,7 @@ from fastapi import HTTPException, Response
 
 from stateflows_es.http.casing import camel
 from stateflows_es.http.offerings import KINDS, Offering, types_within
-from stateflows_es.http.paging import MOST_PASSED_OVER, visible_page
+from stateflows_es.http.paging import MOST_PASSED_OVER, visible_instances
 from stateflows_es.http.queries import ListQuery, Query
 from stateflows_es.http.replies import LIFECYCLE_NUMBERS, class_of, id_of
 from stateflows_es.http.routes import Route
@@ -45,10 +45,6 @@ def _list_route(offering: Offering) -> Route:
     return Route.of("GET", "list", offering=offering)
 
 
-def _status_route(offering: Offering) -> Route:
-    return Route.of("GET", "status", offering=offering)
-
-
 async def _get_classes(visit: Visit, offerings: list[Offering]) -> Response:
     visit.query(Query)
     if not offerings:
@@ -61,9 +57,9 @@ async def _get_instances(visit: Visit, offerings: list[Offering]) -> Response:
     asked = visit.query(ListQuery)
     offerings = await _allowed(visit, offerings, _list_route)
     # A list shows each instance's states.
-    offerings = await _allowed(visit, offerings, _status_route, even_hidden=True)
+    offerings = await _allowed(visit, offerings, Route.status_of, even_hidden=True)
     if asked.data:  # A condition would tell the data, guess by guess.
-        offerings = await _allowed(visit, offerings, Route.data_of)
+        offerings = await _allowed(visit, offerings, visit.site.data_routes.__getitem__)
     model = await visit.site.backend.read_model()
     wanted = Filter(
         tenant=visit.tenant,
@@ -88,23 +84,15 @@ async def _get_instances(visit: Visit, offerings: list[Offering]) -> Response:
 
 async def _page(visit: Visit, offerings: list[Offering], wanted: Filter, asked: ListQuery) -> dict[str, Any]:
     """A policy that lets the caller list a class may still refuse some of its instances."""
-    model, route_of = await visit.site.backend.read_model(), Route.data_of if asked.data else _status_route
-    routes = {(offering.kind, offering.name): route_of(offering) for offering in offerings}
-
-    async def fetch(after: str | None, limit: int) -> tuple[list[Listed], str | None]:
-        page = await model.page(wanted, after, limit)
-        return page.instances, page.next
+    by_name = {(offering.kind, offering.name): offering for offering in offerings}
+    routes = visit.site.data_routes if asked.data else {each: Route.status_of(each) for each in offerings}
 
     async def show(listed: Listed) -> dict[str, Any] | None:
         key = Key.parse(listed.key)
-        route = routes[key.kind, key.name]
-        return (
-            _item(route.offering, key.instance, listed)
-            if route.offering and await visit.may(route, key.instance)
-            else None
-        )
+        offering = by_name[key.kind, key.name]
+        return _item(offering, key.instance, listed) if await visit.may(routes[offering], key.instance) else None
 
-    return await visible_page(fetch, show, lambda listed: listed.key, asked.after, asked.limit)
+    return await visible_instances(await visit.site.backend.read_model(), wanted, show, asked.after, asked.limit)
 
 
 async def _allowed(

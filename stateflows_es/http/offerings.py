@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import msgspec
 from pydantic import BaseModel
@@ -14,6 +14,7 @@ from typing_extensions import TypeAliasType, is_typeddict
 from stateflows_es.app import App
 from stateflows_es.behaviors.activities.engine import ActivityEngine
 from stateflows_es.behaviors.behavior import Behavior, Engine
+from stateflows_es.behaviors.entities.access import type_of_field
 from stateflows_es.behaviors.entities.entity import Entity
 from stateflows_es.behaviors.machines.engine import MachineEngine
 from stateflows_es.behaviors.upcasting import leading_to
@@ -111,7 +112,7 @@ def _add_views(offering: Offering, entity: Entity[Any]) -> None:
     for each in blueprint.projections:
         offering.projections[type_name(each.type)] = Projection(each.type, "self" in each.scopes)
     for name, about in blueprint.data_type.model_fields.items():
-        annotation = Annotated[about.annotation, *about.metadata] if about.metadata else about.annotation
+        annotation = type_of_field(about)
         try:
             hash(annotation)
         except TypeError:  # Types are the keys of caches.

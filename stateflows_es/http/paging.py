@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from stateflows_es.readmodel.queries import MAX_LIMIT
+from stateflows_es.readmodel.queries import MAX_LIMIT, Filter, Listed, ReadModel
 
 T = TypeVar("T")
 
@@ -34,3 +34,17 @@ async def visible_page(
             return {"items": items, "next": None}
         size = min(MAX_LIMIT, size * 4)
     return {"items": items, "next": last, "is_cut_short": True}
+
+
+async def visible_instances(
+    model: ReadModel,
+    wanted: Filter,
+    show: Callable[[Listed], Awaitable[dict[str, Any] | None]],
+    after: str | None,
+    limit: int,
+) -> dict[str, Any]:
+    async def fetch(after: str | None, limit: int) -> tuple[list[Listed], str | None]:
+        page = await model.page(wanted, after, limit)
+        return page.instances, page.next
+
+    return await visible_page(fetch, show, lambda listed: listed.key, after, limit)

@@ -101,9 +101,8 @@ async def get_output(visit: Visit, name: str) -> Response:
                     token, cursor = next((step for step in steps if step[0] is not None), steps[-1])
                     if token is not None:
                         return
-                    if (
-                        cursor.offsets[watcher.partition] >= end
-                    ):  # A token that is there already is given, however late.
+                    # A token that is there already is given, however late.
+                    if cursor.offsets[watcher.partition] >= end:
                         timeout.reschedule(deadline)
 
     await sse.long_poll(await_token, visit.site.streams, visit.request.receive)

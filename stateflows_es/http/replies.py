@@ -15,7 +15,7 @@ from stateflows_es.http.offerings import Offering
 from stateflows_es.http.routes import Route
 from stateflows_es.http.visits import Visit, json_response
 from stateflows_es.model.outcome import Problem
-from stateflows_es.model.results import Info, Reply
+from stateflows_es.model.results import NO_RESPONSE, Info, Reply
 from stateflows_es.model.statuses import Lifecycle, Status
 
 logger = logging.getLogger("stateflows")
@@ -40,8 +40,6 @@ CODES = {
 NUMBERS = {status: number for number, status in enumerate(Status)}
 # Stateflows keeps 0 for an unknown one.
 LIFECYCLE_NUMBERS = {lifecycle: number for number, lifecycle in enumerate(Lifecycle, 1)}
-
-NO_RESPONSE = Raw(b"null")
 
 
 def local_reply(status: Status, *errors: Problem) -> Reply:
@@ -83,7 +81,7 @@ async def _about(visit: Visit, info: Info | None) -> dict[str, Any]:
     """The links and the metadata. They tell the status, so only a caller who may read that gets them."""
     offering, instance = visit.offering, visit.instance or ""
     metadata: dict[str, Any] = {"id": id_of(offering, instance)}
-    if info is None or not await visit.may(Route.of("GET", "status", offering=offering), instance):
+    if info is None or not await visit.may(Route.status_of(offering), instance):
         return {"metadata": metadata}
     metadata |= {"behaviorStatus": LIFECYCLE_NUMBERS[info.status], "behaviorStatusText": info.status}
     metadata["expectedEvents"] = [camel(name) for name in info.expected_events]

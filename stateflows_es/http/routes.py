@@ -39,6 +39,10 @@ class Route:
         return cls(method, frozenset(names), offering, frozenset(subjects), types_within([*subjects, *shows]))
 
     @classmethod
+    def status_of(cls, offering: Offering) -> Self:
+        return cls.of("GET", "status", offering=offering)
+
+    @classmethod
     def data_of(cls, offering: Offering) -> Self:
         """Seeing all of an instance's data, which every rule on a field's getter or a projection guards too."""
         fields = [name for kind in offering.data_types for name in getattr(kind, "model_fields", ())]

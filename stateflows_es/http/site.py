@@ -73,7 +73,8 @@ class Site:
         offered = offerings_of(app).values()
         self.offerings = {each.class_key: each for each in offered if not self.hides(Route.of("", offering=each))}
         """By class key."""
-        self.pathless = [Route.data_of(each) for each in self.offerings.values()]
+        self.data_routes = {each: Route.data_of(each) for each in self.offerings.values()}
+        self.pathless = list(self.data_routes.values())
         """What rules may name besides the entries."""
         self.names = Names(app, offered)
 

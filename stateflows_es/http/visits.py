@@ -9,11 +9,11 @@ from fastapi import HTTPException, Request, Response
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from stateflows_es.http.browsers import require_known_host
+from stateflows_es.http.browsers import require_known_host, require_own_origin
 from stateflows_es.http.callers import Caller, identify, unauthorized
 from stateflows_es.http.offerings import Offering
 from stateflows_es.http.routes import Route, segment
-from stateflows_es.http.site import Entry, Site
+from stateflows_es.http.site import Site
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.keys import DEFAULT_TENANT, Key
 from stateflows_es.model.results import Info
@@ -32,25 +32,30 @@ class Visit:
     `StateflowsError` a 503.
     """
 
-    def __init__(self, site: Site, request: Request, route: Route, caller: Caller | None, scheme: str | None) -> None:
+    def __init__(
+        self,
+        site: Site,
+        request: Request,
+        route: Route,
+        caller: Caller | None = None,
+        scheme: str | None = None,
+        instance: str | None = None,
+    ) -> None:
         self.site = site
         self.request = request
         self.route = route
         self.caller = caller
         self.tenant = caller.tenant if caller else DEFAULT_TENANT
-        self.instance: str | None = None
+        self.instance = instance
         self._scheme = scheme
 
     @classmethod
-    async def admit(cls, site: Site, request: Request, entry: Entry) -> "Visit":
-        caller, scheme = (None, None) if entry.is_open else await identify(request, site.rules.schemes)
-        visit = cls(site, request, entry.route, caller, scheme)
-        if entry.instance:
-            visit.instance = request.path_params.get("instance", "")
-        if not entry.is_open:
-            await visit.require(entry.route, visit.instance)
-            if caller is None:
-                require_known_host(request, site.settings.gateway_hosts)
+    async def admit(cls, site: Site, request: Request, route: Route, instance: str | None = None) -> "Visit":
+        require_own_origin(request, site.settings.gateway_origins)
+        visit = cls(site, request, route, *await identify(request, site.rules.schemes), instance)
+        await visit.require(route, instance)
+        if visit.caller is None:
+            require_known_host(request, site.settings.gateway_hosts)
         return visit
 
     @property

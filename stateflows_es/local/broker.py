@@ -22,7 +22,7 @@ from stateflows_es.local.daemon import Daemon
 from stateflows_es.local.errors import LocalServiceError, explaining_os_errors, failure
 from stateflows_es.local.jars import kafka_classpath
 from stateflows_es.local.java import java_home
-from stateflows_es.local.locks import exclusive
+from stateflows_es.local.locks import sole_control
 from stateflows_es.local.ports import ATTEMPTS_TO_BIND, LOOPBACK, check_port, choose_ports
 from stateflows_es.local.progress import step
 from stateflows_es.local.readiness import is_ready
@@ -101,10 +101,7 @@ class Broker:
 
     @contextmanager
     def _sole_control(self, verb: str) -> Iterator[int]:
-        with (
-            explaining_os_errors(f"Could not {verb} Kafka"),
-            exclusive(self.directory / "control.lock", waiting_for="another start or stop of Kafka") as lock,
-        ):
+        with sole_control(self.directory, "Kafka", verb) as lock:
             self._recovery.abandon()
             yield lock
 

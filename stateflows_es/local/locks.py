@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from stateflows_es.local.errors import explaining_os_errors
 from stateflows_es.local.progress import step
 
 
@@ -30,3 +31,12 @@ def is_held(path: Path) -> bool:
     except BlockingIOError:
         return True
     return False
+
+
+@contextmanager
+def sole_control(directory: Path, service: str, verb: str) -> Iterator[int]:
+    with (
+        explaining_os_errors(f"Could not {verb} {service}"),
+        exclusive(directory / "control.lock", waiting_for=f"another start or stop of {service}") as lock,
+    ):
+        yield lock

@@ -1,8 +1,6 @@
 """One real PostgreSQL server on loopback."""
 
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,7 +9,7 @@ from stateflows_es.local.account import unprivileged_account
 from stateflows_es.local.cache import cache_directory
 from stateflows_es.local.daemon import Daemon
 from stateflows_es.local.errors import explaining_os_errors, failure
-from stateflows_es.local.locks import exclusive
+from stateflows_es.local.locks import sole_control
 from stateflows_es.local.ports import ATTEMPTS_TO_BIND, LOOPBACK, check_port, choose_port
 from stateflows_es.local.postgres_data import SUPERUSER, PostgresData
 from stateflows_es.local.postgres_programs import postgres_environment, postgres_programs
@@ -41,7 +39,7 @@ class Postgres:
 
     def start(self) -> str:
         """Fetch what is missing, start the server unless it runs, and return its URL once it is ready."""
-        with self._sole_control("start") as lock:
+        with sole_control(self.directory, "PostgreSQL", "start") as lock:
             # One that runs may still be starting, or be the last processes of one that crashed.
             if not self._becomes_ready():
                 account, version = unprivileged_account(), self._data.version()
@@ -56,14 +54,14 @@ class Postgres:
         """Stop the server if it runs. Its data stays, unless `wipe` is set."""
         if not self.directory.exists():
             return
-        with self._sole_control("stop"):
+        with sole_control(self.directory, "PostgreSQL", "stop"):
             self._daemon.stop(_CRASH if wipe else _FAST_SHUTDOWN)
             if wipe:
                 self._data.delete()
 
     def kill(self) -> None:
         """Crash the whole server, so that its next start must recover from the write-ahead log."""
-        with self._sole_control("stop"):
+        with sole_control(self.directory, "PostgreSQL", "stop"):
             self._daemon.stop(_CRASH)
 
     def url(self) -> str | None:
@@ -82,14 +80,6 @@ class Postgres:
     @cached_property
     def _daemon(self) -> Daemon:
         return Daemon(self.directory / "postgres.pid", self.log, f"postgres -D {self._data.path}")
-
-    @contextmanager
-    def _sole_control(self, verb: str) -> Iterator[int]:
-        with (
-            explaining_os_errors(f"Could not {verb} PostgreSQL"),
-            exclusive(self.directory / "control.lock", waiting_for="another start or stop of PostgreSQL") as lock,
-        ):
-            yield lock
 
     def _launch(self, programs: Path) -> None:
         preferred = [port for port in (self.preferred_port, self._last_port()) if port]

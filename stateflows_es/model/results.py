@@ -13,7 +13,7 @@ from stateflows_es.model.values import codec_of
 
 R = TypeVar("R")
 
-_NULL = msgspec.Raw(b"null")
+NO_RESPONSE = msgspec.Raw(b"null")
 
 
 class Reply(msgspec.Struct):
@@ -77,7 +77,7 @@ class Unanswerable(Exception):
 
 
 def reply_of(outcome: Outcome) -> Reply:
-    response = _NULL if outcome.response is None else msgspec.Raw(outcome.response)
+    response = NO_RESPONSE if outcome.response is None else msgspec.Raw(outcome.response)
     return Reply(outcome.status, outcome.revision, response, tuple(outcome.errors), outcome.original_status)
 
 

@@ -23,6 +23,10 @@ class Listed(Struct, kw_only=True, omit_defaults=True):
     waiting: Waiting | None = None
     paused: Paused | None = None
 
+    @property
+    def halts(self) -> list[str]:
+        return [name for name in ("held", "waiting", "paused") if getattr(self, name)]
+
 
 class Page(Struct):
     instances: list[Listed]

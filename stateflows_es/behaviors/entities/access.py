@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import from_json
 
 from stateflows_es.behaviors.entities.blueprint import Blueprint
@@ -26,7 +27,9 @@ class Access:
     def __init__(self, entity: Blueprint) -> None:
         self._model = entity.data_type
         self._readable, self._writable = frozenset(entity.readable), frozenset(entity.writable)
-        self._codecs = {name: self._codec_of(name) for name in self._readable | self._writable}
+        self._codecs = {
+            name: Codec(type_of_field(self._model.model_fields[name])) for name in self._readable | self._writable
+        }
 
     def admit_read(self, turn: Turn, request: FieldStateRequest) -> None:
         self._require(turn, request.name, self._readable, "readable")
@@ -59,10 +62,10 @@ class Access:
         if name not in allowed:
             raise TurnedAway(turn, Status.REJECTED, f"the field {name} is not listed in {option}=")
 
-    def _codec_of(self, name: str) -> Codec[Any]:
-        field = self._model.model_fields[name]
-        annotation: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
-        return Codec(annotation)
+
+def type_of_field(field: FieldInfo) -> Any:
+    """With its constraints."""
+    return Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
 
 
 def _invalid(turn: Turn, name: str, error: ValidationError, path: Sequence[str]) -> TurnedAway:

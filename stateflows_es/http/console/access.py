@@ -89,11 +89,11 @@ class Access:
 
     async def sees_data(self) -> bool:
         """A field whose route is hidden withholds the data too."""
-        route = Route.data_of(self.offering)
+        route = self.visit.site.data_routes[self.offering]
         return not self.visit.site.hides(route) and await self.passes([route])
 
     async def require_data(self) -> None:
-        await self.require([Route.data_of(self.offering)])
+        await self.require([self.visit.site.data_routes[self.offering]])
         if not await self.sees_data():
             raise HTTPException(403, f"the data of {self.offering.name} is hidden")
 

@@ -42,11 +42,11 @@ def add_files(site: Site, route: Route, home: str) -> None:
                 _MEDIA_TYPES[file.suffix],
             )
     for path, (content, media_type) in files.items():
-        site.add(route, path, partial(_serve, content, media_type), is_open=True)
+        headers = _HEADERS | {"ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"'}
+        site.add(route, path, partial(_serve, content, media_type, headers), is_open=True)
 
 
-async def _serve(content: bytes, media_type: str, visit: Visit) -> Response:
-    headers = _HEADERS | {"ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"'}
+async def _serve(content: bytes, media_type: str, headers: dict[str, str], visit: Visit) -> Response:
     if visit.request.headers.get("if-none-match") == headers["ETag"]:
         return Response(status_code=304, headers=headers)
     return Response(content, headers=headers, media_type=media_type)

@@ -21,8 +21,7 @@ def place_of(key: str) -> dict[str, str]:
 
 def outline_of(row: Listed) -> dict[str, Any]:
     """What anyone may see who may read the instance."""
-    halts = [name for name in ("held", "waiting", "paused") if getattr(row, name)]
-    return place_of(row.key) | {name: getattr(row, name) for name in _OPEN_TO_READERS} | {"halts": halts}
+    return place_of(row.key) | {name: getattr(row, name) for name in _OPEN_TO_READERS} | {"halts": row.halts}
 
 
 async def show_instance(visit: Visit) -> Response:

@@ -7,7 +7,7 @@ from fastapi import Response
 from stateflows_es.http.console.access import Access, listable_classes
 from stateflows_es.http.console.instances import outline_of
 from stateflows_es.http.console.parameters import Paged
-from stateflows_es.http.paging import visible_page
+from stateflows_es.http.paging import visible_instances
 from stateflows_es.http.visits import Visit, json_response
 from stateflows_es.model.errors import UsageError
 from stateflows_es.readmodel.queries import Condition, Filter, Listed
@@ -41,10 +41,6 @@ async def list_instances(visit: Visit) -> Response:
     )
     model = await visit.site.backend.read_model()
 
-    async def fetch(after: str | None, limit: int) -> tuple[list[Listed], str | None]:
-        page = await model.page(wanted, after, limit)
-        return page.instances, page.next
-
     async def show(row: Listed) -> dict[str, Any] | None:
         access = await Access.to_key(visit, row.key)
         # That a row meets a condition tells of its data.
@@ -52,4 +48,4 @@ async def list_instances(visit: Visit) -> Response:
             return None
         return outline_of(row)
 
-    return json_response(await visible_page(fetch, show, lambda row: row.key, query.after, query.limit))
+    return json_response(await visible_instances(model, wanted, show, query.after, query.limit))

@@ -35,8 +35,6 @@ async def relay(visit: Visit) -> Response:
     if (entry := entries_of(visit.site, offering).get((request.method, query.route))) is None:
         raise HTTPException(404, f"{offering.name} has no route {request.method} {excerpt(query.route)}")
     assert not isinstance(entry.handler, Endpoint)
-    parameters = {"path_params": {"instance": query.instance}, "query_string": b"stream=true" * query.stream}
+    relayed = Request({**request.scope, "query_string": b"stream=true" * query.stream}, request.receive)
     # It is admitted again, by that route's own rules.
-    return await entry.handler(
-        await Visit.admit(visit.site, Request({**request.scope, **parameters}, request.receive), entry)
-    )
+    return await entry.handler(await Visit.admit(visit.site, relayed, entry.route, query.instance))
