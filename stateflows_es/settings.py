@@ -3,12 +3,13 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import NoDecode, SettingsConfigDict
 
+from stateflows_es.kafka_security import KafkaSecurity
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.topics import PREFIX_RULE, is_prefix
 
@@ -19,7 +20,7 @@ def _default_state_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stateflows" / "state"
 
 
-class Settings(BaseSettings):
+class Settings(KafkaSecurity):
     """Durations are in seconds. docs/reference.md describes each setting."""
 
     model_config = SettingsConfigDict(env_prefix="STATEFLOWS_", env_ignore_empty=True, frozen=True)
@@ -43,6 +44,12 @@ class Settings(BaseSettings):
     mailbox_events: int = Field(1000, gt=0)
     mailbox_wait: float = Field(60, gt=0, le=_TEN_YEARS)
     memory_cache_mb: float = Field(64, gt=0, le=1 << 20)
+    instance_id: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]{1,240}$")
+    processes: int = Field(1, ge=1, le=256)
+    metrics_port: int | None = Field(None, ge=0, le=65_535)
+    metrics_host: str = "127.0.0.1"
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     schema_dir: Path | None = None
     schema_registry_url: str | None = None
     schema_registry_user: str | None = None
@@ -58,6 +65,11 @@ class Settings(BaseSettings):
             if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
                 raise ValueError(f"{address!r} is not host:port")
         return ",".join(addresses)
+
+    @field_validator("log_format", "log_level", mode="before")
+    @classmethod
+    def _in_lower_case(cls, given: object) -> object:
+        return given.lower() if isinstance(given, str) else given
 
     @field_validator("prefix")
     @classmethod

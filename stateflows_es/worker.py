@@ -19,6 +19,7 @@ from stateflows_es.kafka.log import open_log
 from stateflows_es.kafka.sources import begin_sources
 from stateflows_es.payloads import open_payloads
 from stateflows_es.runtime.host import Host
+from stateflows_es.runtime.meter import Meter
 from stateflows_es.runtime.ownership import Owner
 from stateflows_es.runtime.pace import Pace
 from stateflows_es.runtime.ports import LogError
@@ -98,7 +99,7 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
             known = Versions(offer, log.catalog, Comparer(app).additions_in, partial(log.read_catalog, wait=True))
             host = Host(
                 app._pipelines, settings, log, _system_clock, Pace(), services, app.name, app._sources,
-                known, payloads,
+                known, payloads, None if settings.metrics_port is None else Meter(app._pipelines, time.perf_counter),
             )  # fmt: skip
             on_start = partial(_start_default_instances, app, settings) if app._default_instances else None
             with watch_for_blocking(settings.watchdog_timeout):

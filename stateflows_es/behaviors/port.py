@@ -27,6 +27,7 @@ class Port:
     services = Services()
     notices = Notices()
     tasks = Tasks()
+    tracer: object | None = None
     app: str | None = None
     start_versions: Mapping[str, int] = MappingProxyType({})
     """By class, the version that a new instance starts on, if not the newest."""

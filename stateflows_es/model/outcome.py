@@ -215,6 +215,8 @@ class Outcome(Struct):
     tape: Tape | None = None
     imposed: bool = False
     """The runtime decided it and not the definition, so a replay takes it as it is."""
+    seconds: float = 0.0
+    """How long the turn took, if the worker keeps metrics."""
 
     @property
     def traceback(self) -> str:

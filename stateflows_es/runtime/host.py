@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.behaviors.services import Services
 from stateflows_es.behaviors.sources import Source
+from stateflows_es.runtime.meter import Meter
 from stateflows_es.runtime.pace import Pace
 from stateflows_es.runtime.payloads import Payloads
 from stateflows_es.runtime.ports import Clock, Log
@@ -25,3 +26,5 @@ class Host:
     sources: Mapping[str, Source] = field(default_factory=dict)
     versions: Versions = field(default_factory=Versions)
     payloads: Payloads = field(default_factory=Payloads)
+    meter: Meter | None = None
+    tracer: object | None = None

@@ -86,7 +86,7 @@ class Parts:
         self.outside = outside = Outside(
             host.services, clock, ledger, timers, mailboxes, post, driver, callers, recorder
         )
-        outside.start_versions = host.versions.start
+        outside.start_versions, outside.tracer = host.versions.start, host.tracer
         outside.notices, outside.tasks = notifier, LoopTasks(host.pace, settings.turn_timeout)
 
         endings = Endings(pipelines, clock, ledger, live, receipts, mailboxes, recorder, outside, callees, recipients)

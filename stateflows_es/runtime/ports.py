@@ -22,6 +22,10 @@ class OutOfRange(LogError):
     """The log does not hold the offset that was asked for."""
 
 
+class Fenced(LogError):
+    """Another writer has taken this one's name, or its transaction has outlasted its timeout."""
+
+
 class CacheError(StateflowsError):
     """The local cache failed, and has been thrown away."""
 

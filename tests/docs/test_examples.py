@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from stateflows_es.kafka.topology import wanted
+from stateflows_es.kafka_security import KafkaSecurity
 from stateflows_es.model.topics import Topic
 from stateflows_es.settings import Settings
 from tests.support.stage import REPOSITORY
@@ -89,7 +90,7 @@ def test_a_guides_code_is_its_examples(guide):
 
 def test_the_reference_lists_every_setting_with_its_default():
     documented = dict(re.findall(r"^\| `STATEFLOWS_(\w+)` \|(.*?)\|", REFERENCE.read_text(), re.MULTILINE))
-    assert {name.lower() for name in documented} == {"app", *Settings.model_fields}
+    assert {name.lower() for name in documented} == {"app", *Settings.model_fields} - KafkaSecurity.model_fields.keys()
     for name, default in Settings.read():
         if isinstance(default, int | float):
             assert json.loads(documented[name.upper()]) == default

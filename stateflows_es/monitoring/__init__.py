@@ -1,0 +1,1 @@
+"""Probes, Prometheus metrics and logs of the three services."""

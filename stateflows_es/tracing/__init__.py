@@ -1,0 +1,1 @@
+"""OpenTelemetry traces. The library is an extra, and is not imported unless tracing is on."""
