@@ -1,9 +1,10 @@
 """What a service tells of itself. These are called on threads other than the service's own."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from prometheus_client import Metric
+if TYPE_CHECKING:
+    from prometheus_client import Metric
 
 
 class Verdict(NamedTuple):
@@ -17,4 +18,4 @@ class Subject(Protocol):
 
     def readiness(self) -> Verdict: ...
 
-    def collect(self) -> Iterable[Metric]: ...
+    def collect(self) -> "Iterable[Metric]": ...
