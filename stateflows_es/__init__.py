@@ -12,6 +12,7 @@ from stateflows_es.behaviors.machines.machine import StateMachine
 from stateflows_es.behaviors.machines.vertices import State
 from stateflows_es.behaviors.policy import Retry
 from stateflows_es.behaviors.projections import Transaction, Turn
+from stateflows_es.behaviors.resources import Resource
 from stateflows_es.behaviors.sources import Record
 from stateflows_es.client.client import Client
 from stateflows_es.model.calls import Aborted
@@ -42,6 +43,7 @@ __all__ = [
     "Record",
     "Refused",
     "Request",
+    "Resource",
     "Result",
     "Retry",
     "Scope",

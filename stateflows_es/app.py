@@ -1,7 +1,9 @@
 """An app: behaviors that share topics and workers."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from inspect import iscoroutinefunction
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,6 +15,7 @@ from stateflows_es.behaviors.migrations import Classes, mistakes_in_declarations
 from stateflows_es.behaviors.operations import Operations, Stage
 from stateflows_es.behaviors.pipeline import Definition, Pipeline
 from stateflows_es.behaviors.projections import Project, Projection, mistakes_in_projection
+from stateflows_es.behaviors.resources import UNLIMITED, Resource, mistakes_in_resource
 from stateflows_es.behaviors.sources import Route, Source, Start, mistakes_in_source
 from stateflows_es.behaviors.upcasting import Upcaster
 from stateflows_es.model.errors import DefinitionError, UsageError
@@ -37,7 +40,8 @@ class App(Hooked):
     """Checks its behaviors, and raises one `DefinitionError` that lists everything wrong with them.
 
     `lifespan` is entered for as long as a worker runs, and yields the objects for `ctx.service`. Default instances
-    are started in each of `tenants`. `start_on` keeps a behavior's new instances on an older version.
+    are started in each of `tenants`. `start_on` keeps a behavior's new instances on an older version. `resource` is
+    for the behaviors that have none of their own.
     """
 
     def __init__(
@@ -48,13 +52,18 @@ class App(Hooked):
         lifespan: Lifespan | None = None,
         tenants: Sequence[str] = (DEFAULT_TENANT,),
         start_on: Mapping[str, int] | None = None,
+        resource: Resource | None = None,
     ) -> None:
         super().__init__()
         self.name = name
         if isinstance(behaviors, Behavior):
             raise DefinitionError(f"App takes a list of behaviors: write App({name!r}, [...])")
         behaviors = list(_with_dependents(behaviors))
-        self._refuse([*_mistakes_in_options(name, lifespan, tenants), *_mistakes_in(behaviors)])
+        self._refuse(
+            [*_mistakes_in_options(name, lifespan, tenants), *mistakes_in_resource(resource), *_mistakes_in(behaviors)]
+        )
+        self._resource = resource or UNLIMITED
+        self._refuse([*_clashes_of_resources(behavior._policy.resource or self._resource for behavior in behaviors)])
         classes: dict[str, dict[int, Behavior]] = {}
         for behavior in behaviors:
             classes.setdefault(behavior._class_key, {})[behavior.version] = behavior
@@ -170,8 +179,9 @@ class App(Hooked):
         definitions, stages = {}, {}
         for version, behavior in classes[class_key].items():
             engine, lineage = behavior._compile(), behavior._lineage
-            definitions[version] = Definition(engine, behavior._policy, behavior._hooks, lineage)
-            stages[version] = Stage(engine, behavior._policy, behavior._refit(engine))
+            policy = replace(behavior._policy, resource=behavior._policy.resource or self._resource)
+            definitions[version] = Definition(engine, policy, behavior._hooks, lineage)
+            stages[version] = Stage(engine, policy, behavior._refit(engine))
         root = next(iter(classes[lineage[-1] if lineage else class_key].values()))
         first = next((version for name, version in start_on.items() if _is_named(root, name)), 0)
         operations = Operations(stages, steps_of(class_key, classes), lineage, self._hooks)
@@ -200,6 +210,11 @@ def _mistakes_in_options(name: str, lifespan: object, tenants: Sequence[str]) ->
         yield "lifespan= takes a function with @asynccontextmanager, not its result"
     if not isinstance(tenants, list | tuple) or not all(isinstance(tenant, str) and tenant for tenant in tenants):
         yield "tenants= takes a list of names"
+
+
+def _clashes_of_resources(resources: Iterable[Resource]) -> Iterator[str]:
+    names = Counter(resource.name for resource in set(resources))
+    yield from (f"{count} different resources are named {name}" for name, count in names.items() if count > 1)
 
 
 def _mistakes_in_start_on(start_on: Mapping[str, int], behaviors: list[Behavior]) -> Iterator[str]:

@@ -27,7 +27,7 @@ class Settings(KafkaSecurity):
 
     bootstrap_servers: str = "127.0.0.1:9092"
     prefix: str | None = None
-    prefixes: Annotated[dict[str, str], NoDecode] = {}
+    prefixes: Annotated[dict[str, str], NoDecode] = Field(default_factory=dict)
     state_dir: Path = Field(default_factory=_default_state_dir)
     database_url: SecretStr | None = None
     send_timeout: float = Field(30, gt=0, le=_TEN_YEARS)

@@ -1,10 +1,11 @@
-"""The options that every kind of behavior has: what follows a failure, and how an instance begins and ends."""
+"""The options that every kind of behavior has: its resource, what follows a failure, and how it begins and ends."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, TypedDict
 
+from stateflows_es.behaviors.resources import Resource, mistakes_in_resource
 from stateflows_es.model.events import Event
 from stateflows_es.model.times import from_timedelta
 
@@ -50,6 +51,7 @@ class FailureOptions(TypedDict, total=False):
     retry: Retry | None
     on_failure: Literal["skip", "hold"]
     on_unhandled: Literal["ignore", "dead-letter"]
+    resource: Resource | None
 
 
 class PolicyOptions(FailureOptions, total=False):
@@ -66,6 +68,7 @@ class Policy:
     keep_finalized: timedelta | None = None
     reset_on_finalize: bool = False
     default_instance: bool | Event = False
+    resource: Resource | None = None
     stateless: bool = False
     """Only an action has this option."""
 
@@ -74,6 +77,7 @@ class Policy:
             yield from self.retry._mistakes()
         elif self.retry is not None:
             yield f"retry= takes a Retry, such as Retry(attempts=5), not {self.retry!r}"
+        yield from mistakes_in_resource(self.resource)
         if self.on_failure not in ("skip", "hold"):
             yield f'on_failure= takes "skip" or "hold", not {self.on_failure!r}'
         if self.on_unhandled not in ("ignore", "dead-letter"):

@@ -14,6 +14,8 @@ from stateflows_es.model.outcome import Outcome
 from stateflows_es.runtime.crashes.search import name_of, trial
 from stateflows_es.runtime.crashes.witness import watchers
 from stateflows_es.runtime.instances import Stored
+from stateflows_es.runtime.meter import Meter
+from stateflows_es.runtime.resources.permits import Permits
 from stateflows_es.wire.records import size_of
 
 MAX_SUSPENDED = 5000
@@ -54,7 +56,11 @@ class Suspended(NamedTuple):
 
 
 class Driver:
-    def __init__(self, turn_timeout: float, wake: Callable[[], None]) -> None:
+    """A turn holds its instance's permit from when it suspends until it is cancelled or taken as finished."""
+
+    def __init__(self, turn_timeout: float, wake: Callable[[], None], permits: Permits, meter: Meter | None) -> None:
+        self._permits = permits
+        self._timer = meter.timer if meter else None
         self._turn_timeout = turn_timeout
         self._wake = wake
         self._loop = asyncio.get_running_loop()
@@ -87,20 +93,32 @@ class Driver:
                     return self.start(turn, envelope, before, now, cause, True)
             turn.close()
             return replace(fail(before[0], verdict), imposed=True)
+        began = self._timer() if self._timer else 0.0
         try:
             turn.send(None)
         except StopIteration as done:
             outcome: Outcome = done.value
+            if self._timer:
+                outcome.seconds = self._timer() - began
             return outcome
-        self._continue_in_task(turn, envelope, before, now, cause)
+        self._continue_in_task(turn, envelope, before, now, cause, began)
         return None
+
+    def put_off(self, turn: Finished) -> None:
+        """For one that has ended inline, and is to appear in `finished` all the same."""
+        self._permits.hold(turn.envelope.key)
+        self.finished.append(turn)
+
+    def conclude_all(self, conclude: Callable[[Finished], None]) -> None:
+        """The permit is kept meanwhile, for the turn that deals with a failure."""
+        while self.finished:
+            conclude(turn := self.finished.popleft())
+            self._permits.release(turn.envelope.key)
 
     def cancel(self, key: str) -> bool:
         """The turn never appears in `finished`. Returns whether it was still running."""
-        turn = self.suspended.pop(key)
-        turn.deadline.cancel()
-        self._bytes -= turn.size
-        return turn.task.cancel()
+        self._permits.release(key)
+        return self._end(key)
 
     def renew(self, key: str) -> None:
         """The turn's deadline counts from now."""
@@ -113,25 +131,40 @@ class Driver:
         for key in list(self.suspended):
             self.cancel(key)
 
+    def _end(self, key: str) -> bool:
+        turn = self.suspended.pop(key)
+        turn.deadline.cancel()
+        self._bytes -= turn.size
+        return turn.task.cancel()
+
     def _continue_in_task(
-        self, turn: Coroutine[Any, Any, Outcome], envelope: Envelope, before: Stored, now: int, cause: Finished | None
+        self,
+        turn: Coroutine[Any, Any, Outcome],
+        envelope: Envelope,
+        before: Stored,
+        now: int,
+        cause: Finished | None,
+        began: float,
     ) -> None:
         def finish(task: asyncio.Task[Outcome]) -> None:
             if (current := self.suspended.get(envelope.key)) is None or current.task is not task:
                 return
             # A handler may ignore cancellation, so the turn ends now. Whatever it does later is discarded.
-            if self.cancel(envelope.key):
+            if self._end(envelope.key):
                 late = Overdue(f"the turn was still running after its deadline of {self._turn_timeout:g} s")
                 outcome = fail(before[0], late)
             elif task.cancelled():
                 outcome = fail(before[0], StateflowsError("the handler cancelled its own task"))
             else:
                 outcome = task.result()
+            if self._timer:
+                outcome.seconds = self._timer() - began
             self.finished.append(Finished(envelope, before, outcome, now, cause))
             self._wake()
 
         size = size_of(None, envelope.arrival.value, envelope.arrival.headers) + len(before[1] or b"")
         self._bytes += size
+        self._permits.hold(envelope.key)
         task = self._loop.create_task(turn)
         deadline = self._loop.call_later(self._turn_timeout, finish, task)
         self.suspended[envelope.key] = Suspended(task, deadline, finish, cause.envelope if cause else envelope, size)

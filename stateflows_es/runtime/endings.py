@@ -82,7 +82,7 @@ class Endings:
         envelope, cause = turn.envelope, turn.outcome
         before = self._live.get(envelope.key)
         outcome = refuse(before[0], cause.status, *cause.errors)
-        outcome.version, outcome.answers = cause.version, cause.answers
+        outcome.version, outcome.answers, outcome.seconds = cause.version, cause.answers, cause.seconds
         outcome.imposed = True  # It may have run on changes that were never committed.
         self.journal(self._pipelines[class_of(envelope.key)], Finished(envelope, before, outcome, turn.began))
         logger.warning(
@@ -172,5 +172,5 @@ def over_limit(turn: Finished, error: OverLimit) -> Finished:
     turn.outcome.status = Status.FAILED
     failure = fail(turn.before[0], error.with_traceback(None))
     failure.version, failure.stateless = turn.outcome.version, turn.outcome.stateless
-    failure.tape = turn.outcome.tape
+    failure.tape, failure.seconds = turn.outcome.tape, turn.outcome.seconds
     return turn._replace(outcome=failure)

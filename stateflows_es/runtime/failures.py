@@ -68,7 +68,7 @@ class Failures:
             self._endings.move_on(envelope.key, [], queued)
             return True
         if not queued and (policy.retry or policy.on_failure == "hold" or reacts):
-            self._driver.finished.append(turn)
+            self._driver.put_off(turn)
             return False
         if may_retry and policy.retry and self._may_stay(envelope):
             attempts = self._attempts(envelope.key)

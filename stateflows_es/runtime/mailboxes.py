@@ -100,6 +100,8 @@ class Mailboxes:
         self.ready: deque[str] = deque()
         self.retrying: set[str] = set()
         self.waiting: set[str] = set()
+        self.held: set[str] = set()
+        self.suspended: set[str] = set()
         for name, value in ledger.cache.scan(TABLE):
             key, _, number = name.removeprefix(TABLE).rpartition("/")
             if key not in self.by_key:
@@ -118,7 +120,8 @@ class Mailboxes:
         for key in self.waiting:
             self.by_key[key].retry_is_due = True
         for name, _ in ledger.cache.scan(SUSPENSIONS):
-            self.by_key.setdefault(name.removeprefix(SUSPENSIONS), _Mailbox()).is_suspended = True
+            self.suspended.add(key := name.removeprefix(SUSPENSIONS))
+            self.by_key.setdefault(key, _Mailbox()).is_suspended = True
         for key in list(self.by_key):
             self.go_on(key)
 
@@ -214,6 +217,10 @@ class Mailboxes:
         """Whether it is paused, and its head is not being tried again just now."""
         mailbox = self.by_key[key]
         return mailbox.is_suspended or (mailbox.paused_until is not None and not mailbox.retry_is_due)
+
+    def has_begun(self, key: str) -> bool:
+        """Whether the event that was started has been tried before, or has made calls that stand."""
+        return self.by_key[key].paused_until is not None or key in self.stand_ins or key in self._open_calls.by_key
 
     def will_move(self, key: str) -> bool:
         """Whether it has events that need no operator."""
@@ -331,6 +338,7 @@ class Mailboxes:
     def suspend(self, key: str, suspension: bytes | None) -> Write:
         """For a running command, which must journal the write and `finish`. None lifts the suspension."""
         self.by_key[key].is_suspended = suspension is not None
+        (self.suspended.discard if suspension is None else self.suspended.add)(key)
         return SUSPENSIONS + key, self._ledger.get(SUSPENSIONS + key), suspension
 
     def park_fullest(self, down_to: float) -> None:
@@ -371,6 +379,7 @@ class Mailboxes:
         mailbox.paused_until, mailbox.retry_is_due = until, False
         (self.retrying.discard if until in (None, HELD, WAITS) else self.retrying.add)(key)
         (self.waiting.add if until == WAITS else self.waiting.discard)(key)
+        (self.held.add if until == HELD else self.held.discard)(key)
 
     def _park_behind_pause(self, key: str) -> None:
         mailbox = self.by_key[key]

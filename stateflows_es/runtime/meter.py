@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Literal
 
 from stateflows_es.behaviors.pipeline import Pipeline
-from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.events import BUILT_INS
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.statuses import Status
+from stateflows_es.wire.incoming import Undecodable, decode_event
 
 BOUNDS = (0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
 """The upper ends of the buckets, in seconds."""
@@ -59,7 +60,11 @@ class Meter:
         labels = class_of(envelope.key), envelope.type, outcome.status
         (self.executions.get(labels) or self._timing_for(*labels)).note(outcome.seconds)
 
-    def note_dead_letter(self, behavior: str, status: Status) -> None:
+    def note_dead_letter(self, arrival: Arrival, status: Status) -> None:
+        try:
+            behavior = class_of(decode_event(arrival).key)
+        except Undecodable:
+            behavior = UNKNOWN
         self.dead_letters[behavior if behavior in self._types else UNKNOWN, status] += 1
 
     def _timing_for(self, behavior: str, event: str, status: Status) -> Timing:

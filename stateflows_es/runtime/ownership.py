@@ -1,4 +1,4 @@
-"""Keeps a worker's partitions in step with its assignment, and takes each over again when it fails."""
+"""Keeps a worker's partitions in step with its assignment."""
 
 import asyncio
 import logging
@@ -7,9 +7,11 @@ from contextlib import suppress
 
 from stateflows_es.model.topics import Layout, Place, Topic, describe_missing_source
 from stateflows_es.runtime.host import Host
-from stateflows_es.runtime.pace import Signal
-from stateflows_es.runtime.partition import Partition, take_over
-from stateflows_es.runtime.ports import Assignment, CacheError, CacheOpener, Group, LogError, Unrecoverable
+from stateflows_es.runtime.partition import Partition
+from stateflows_es.runtime.ports import Assignment, CacheOpener, Group, LogError, Unrecoverable
+from stateflows_es.runtime.reports import ResourceReport, WorkerReport
+from stateflows_es.runtime.seat import Seat
+from stateflows_es.runtime.worker_wide import worker_wide
 from stateflows_es.wire.records import home_of
 
 logger = logging.getLogger("stateflows")
@@ -17,55 +19,7 @@ logger = logging.getLogger("stateflows")
 _LAYOUT_PERIOD = 2.0
 _REPORT_PERIOD = 1.0
 _IDLE_PERIOD = 0.05
-_STOPPED_PERIOD = 60.0
-_LONGEST_BACKOFF = 5.0
-
-
-class _Seat:
-    """One assigned partition, through all of its tenures."""
-
-    def __init__(self, owner: "Owner", number: int) -> None:
-        self.partition: Partition | None = None
-        self.stopped_by: str | None = None
-        self.layout_changed = Signal()
-        self._owner = owner
-        self._number = number
-        self._backoff = 0.0
-        self.task = asyncio.create_task(self._keep())
-
-    async def _keep(self) -> None:
-        while not self._owner.stopping:
-            try:
-                if self._number in (await self._owner.group.confirmed()).partitions:
-                    await self._serve()
-                    continue
-            except (LogError, CacheError) as error:
-                logger.warning("partition %d will be taken over afresh: %s", self._number, error)
-            except Exception as error:
-                known = isinstance(error, Unrecoverable)
-                self.stopped_by = f"partition {self._number} is stopped: {error if known else repr(error)}"
-                logger.error("%s", self.stopped_by, exc_info=not known)
-                await self.layout_changed.wait(_STOPPED_PERIOD)
-                self.stopped_by = None
-                continue
-            await asyncio.sleep(self._backoff)
-            self._backoff = min(2 * self._backoff + 0.05, _LONGEST_BACKOFF)
-
-    async def _serve(self) -> None:
-        host, layout = self._owner.host, self._owner.layout
-        with self._owner.open_cache(layout, self._number) as cache:
-            async with host.log.writer(f"partition-{self._number}", layout) as writer:
-                await host.versions.catch_up()
-                partition = self.partition = await take_over(host, layout, self._number, cache, writer)
-                restored_at = partition.committed_positions
-                if not self._owner.layout.has_same_topics(layout):
-                    partition.drain()
-                try:
-                    await partition.run()
-                finally:
-                    self.partition = None
-                    if partition.committed_positions != restored_at:
-                        self._backoff = 0.0
+_LAG_PERIOD = 5.0
 
 
 class Owner:
@@ -85,7 +39,8 @@ class Owner:
         self.open_cache = open_cache
         self.stopping = False
         self._assignment: Assignment | None = None
-        self._seats: dict[int, _Seat] = {}
+        self._seats: dict[int, Seat] = {}
+        self._was_assigned = False
         host.versions.ask_for = lambda key, ability: group.ask_for(home_of(key.encode(), layout.partitions), ability)
 
     @property
@@ -99,10 +54,22 @@ class Owner:
         running = self.partitions
         return {place: offset for partition in running for place, offset in partition.committed_positions.items()}
 
+    def report(self) -> WorkerReport:
+        pools = worker_wide(self.host).pools
+        return WorkerReport(
+            self._was_assigned,
+            self.stopping,
+            self.layout.partitions,
+            tuple(seat.report() for _, seat in sorted(self._seats.items())),
+            {pool.name: ResourceReport(pool.limit, pool.taken, len(pool.waiters)) for pool in pools.values()},
+            {behavior: pool.name for behavior, pool in pools.items()},
+        )
+
     async def run(self, stop: asyncio.Event, *, until_idle: bool) -> None:
         """Returns once `stop` is set and the running turns are committed."""
         self._warn_of_layout()
         jobs = [stop.wait(), self._follow_assignments(), self._watch_layout(), self._report_positions()]
+        jobs += [self._watch_lag()] if self.host.meter else []
         tasks = [asyncio.create_task(job) for job in (*jobs, self._start_and_wait(stop, until_idle))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -131,8 +98,8 @@ class Owner:
                 logger.info("assigned partitions: %s", sorted(assignment.partitions))
             await self._vacate([n for n in self._seats if missed_rebalance or n not in assignment.partitions])
             for number in sorted(assignment.partitions - self._seats.keys()):
-                self._seats[number] = _Seat(self, number)
-            self._assignment = assignment
+                self._seats[number] = Seat(self, number)
+            self._assignment, self._was_assigned = assignment, True
 
     def _note_starts(self, assignment: Assignment) -> None:
         versions = self.host.versions
@@ -196,6 +163,13 @@ class Owner:
         while True:
             await asyncio.sleep(_REPORT_PERIOD)
             self.group.report(self.positions)
+
+    async def _watch_lag(self) -> None:
+        while True:
+            await asyncio.sleep(_LAG_PERIOD)
+            for seat in list(self._seats.values()):
+                with suppress(LogError):
+                    await seat.find_ends()
 
     async def _wait_until_idle(self) -> None:
         while True:

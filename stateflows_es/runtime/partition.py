@@ -19,7 +19,8 @@ from stateflows_es.runtime.parts import Parts, in_ms
 from stateflows_es.runtime.ports import Cache, Mark, Writer
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.reading import follow
-from stateflows_es.runtime.restore import Restored, restore
+from stateflows_es.runtime.reports import PartitionReport
+from stateflows_es.runtime.restore import Gauge, Restored, restore
 from stateflows_es.runtime.sequencer import Fetch
 from stateflows_es.runtime.snapshots import Snapshotter
 from stateflows_es.runtime.sources import Sources
@@ -32,10 +33,10 @@ _TICK_MS = 1000
 _EXPIRIES_PER_COMMIT = 2000
 
 
-async def take_over(host: Host, layout: Layout, number: int, cache: Cache, writer: Writer) -> "Partition":
+async def take_over(host: Host, layout: Layout, number: int, cache: Cache, writer: Writer, gauge: Gauge) -> "Partition":
     """Holding `writer` has fenced the previous owner, so the journal can no longer grow."""
     began = host.clock()
-    restored = await restore(host.log, cache, layout, number)
+    restored = await restore(host.log, cache, layout, number, gauge)
     ends = {}
     for source in restored.progress.inputs:
         if gap := await step_over_gap(host.log, layout, source):
@@ -94,6 +95,7 @@ class Partition:
             parts.outside,
         )
         self._streams, self._waits, self._letters = parts.streams, parts.waits, parts.recorder.letters
+        self._permits = parts.permits
         self._search, self._has_cache = parts.search, restored.source == "its cache"
         self._lanes = parts.pending.lanes({source: source.end for source in self._progress.being_read}, self._now())
         self._sources = Sources(host, self._now, restored.progress, ledger, parts.recorder, parts.post, self._make_way)
@@ -120,10 +122,15 @@ class Partition:
         return {source.place: source.position for source in self._progress.being_read}
 
     @property
+    def inputs(self) -> list[Input]:
+        return self._progress.being_read
+
+    @property
     def is_quiet(self) -> bool:
-        """Everything that has been read or is due has run and is committed, or waits for a pause, a call or a lock."""
+        """Everything that has been read or is due has run and is committed, or waits for a pause or another turn."""
         sequencer = self._sequencer
         busy = self._committing or sequencer.fetches or sequencer.messages or self._snapshots.is_busy
+        busy = busy or self._permits.has_work
         busy = busy or not (self._streams.is_quiet and all(map(self._is_waiting, self._mailboxes.busy)))
         is_due = self._more_is_due or self._notifier.has_work or self.next_due <= self._now()
         return not (busy or is_due) and self._ledger.has_nothing_to_commit
@@ -151,6 +158,11 @@ class Partition:
     def is_held(self, key: str) -> bool:
         """Or paused by an operator."""
         return key in self._mailboxes.by_key and not self._mailboxes.will_move(key)
+
+    def report(self) -> PartitionReport:
+        mailboxes, overdue = self._mailboxes, max(0, self._now() - self._due.earliest) / 1000
+        held, paused, waiting = len(mailboxes.held), len(mailboxes.suspended), len(mailboxes.waiting)
+        return PartitionReport(self._number, "running", overdue=overdue, held=held, paused=paused, waiting=waiting)
 
     def wake(self) -> None:
         """For a clock that has been moved by hand, and for what a running turn adds to the batch."""
@@ -186,6 +198,7 @@ class Partition:
             for task in done:
                 task.result()
         finally:
+            self._permits.close()
             self._driver.abandon()
             self._streams.abandon()
             for task in tasks:
@@ -193,7 +206,7 @@ class Partition:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def _is_waiting(self, key: str) -> bool:
-        return self._control.is_waiting(key) or self._streams.is_waiting(key)
+        return self._control.is_waiting(key) or self._streams.is_waiting(key) or key in self._permits.waiting
 
     def _now(self) -> int:
         if (now := self._host.clock()) > self._latest:
@@ -248,7 +261,7 @@ class Partition:
                 await self._commit_wanted.wait(_TICK_MS / 1000)
             now = self._now()
             is_running = self._driver.suspended or self._driver.finished or self._streams.is_running
-            is_last = self._sequencer.draining and not is_running
+            is_last = self._sequencer.draining and not (is_running or self._permits.has_work)
             is_tick = is_last or not 0 <= self._host.clock() - self._ticked < _TICK_MS
             if is_tick:
                 self._ticked = self._host.clock()
@@ -274,11 +287,14 @@ class Partition:
         batch = self._ledger.seal()
         positions = self._first_unfinished() if batch.journal else self.committed_positions
         self._room.set()
-        self._committing = True
+        self._committing, meter = True, self._host.meter
+        began = meter.timer() if meter else 0.0
         with self._host.pace.committing():
             if batch.abroad:
                 await self._post.address(batch, now, partial(self._letters.open, now=now, obstacle=ABROAD))
             ends = await self._writer.commit(batch.records(self._number), now)
+        if meter:
+            meter.commits.note(meter.timer() - began)
         self._position = ends.get((Topic.JOURNAL, self._number), self._position)
         self._ledger.note_commit(Mark(self._position, self._snapshots.covered))
         self._outside.note_commit()

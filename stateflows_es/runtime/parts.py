@@ -1,6 +1,7 @@
 """Builds the parts of one tenure on its restored records, each after those that it uses."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from stateflows_es.model.envelope import OWN_TOPIC, Origin
 from stateflows_es.model.topics import Layout, Topic
@@ -35,6 +36,8 @@ from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.releases import Releases
+from stateflows_es.runtime.resources.admission import Admission
+from stateflows_es.runtime.resources.permits import Permits
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.schedule import DUE_TIMES, Schedule
 from stateflows_es.runtime.sequencer import Sequencer
@@ -45,6 +48,7 @@ from stateflows_es.runtime.streams.streams import Streams
 from stateflows_es.runtime.tasks import LoopTasks
 from stateflows_es.runtime.timers import Timers
 from stateflows_es.runtime.waits import Waits
+from stateflows_es.runtime.worker_wide import worker_wide
 
 
 class Parts:
@@ -66,12 +70,14 @@ class Parts:
         self.due = due = Schedule(ledger, DUE_TIMES)
         self.deadlines = deadlines = Deadlines()
         self.receipts = receipts = Receipts(ledger, in_ms(settings.receipt_period))
-        self.driver = driver = Driver(settings.turn_timeout, on_finish)
+        self.permits = permits = Permits(worker_wide(host).pools, clock, deadlines, host.meter, on_finish)
+        new_driver = partial(Driver, settings.turn_timeout, on_finish, permits, host.meter)
+        self.driver = driver = new_driver()
         self.post = post = Post(host.app, layout, number, host.log, ledger)
         live = Instances(ledger, int(settings.memory_cache_mb * 2**20) // layout.partitions)
         timers = Timers(ledger, due, live, origin)
         self.notifier = notifier = Notifier(pipelines, layout, number, ledger, due, live, post, wake)
-        self.recorder = recorder = Recorder(layout, number, ledger, live, receipts, timers, post, notifier)
+        self.recorder = recorder = Recorder(layout, number, ledger, live, receipts, timers, post, notifier, host.meter)
         open_calls, inboxes = OpenCalls(ledger, post, origin, clock), notifier.inboxes
         self.mailboxes = mailboxes = Mailboxes(
             ledger, due, open_calls, recorder.letters.redriving, settings.mailbox_events
@@ -93,16 +99,17 @@ class Parts:
         failures = Failures(clock, live, timers, mailboxes, driver, recorder, outside, inboxes, endings)
         releases = Releases(ledger, live, receipts, mailboxes, recorder, callees, inboxes, endings)
         redrives = Redrives(ledger, live, receipts, recorder, endings, releases)
-        regulars = Regulars(settings.turn_timeout, on_finish, live, receipts, outside, callees, inboxes)
+        regulars = Regulars(new_driver(), live, receipts, outside, callees, inboxes)
         tools = Tools(ledger, live, outside, Checkpoints(origin, live, receipts, recorder, endings), regulars)
         self.streams = streams = Streams(
-            pipelines, clock, tools, mailboxes, flights, endings, releases, host.versions, on_finish
+            pipelines, clock, tools, mailboxes, flights, endings, releases, host.versions, permits, on_finish
         )
         outside.streaming = streams.by_key
         self.waits = waits = Waits(host, recorder.event_limit, live, mailboxes, callees, endings, on_finish)
         runner = Runner(
             pipelines, clock, live, receipts, mailboxes, driver, recorder,
             outside, callees, recipients, inboxes, endings, failures, releases, redrives, streams, waits, host.payloads,
+            Admission(clock, permits, live, mailboxes, releases, endings),
         )  # fmt: skip
 
         prepared = Preparations(ledger, live, recorder, endings, layout.max_message_bytes(Topic.JOURNAL))
@@ -110,7 +117,7 @@ class Parts:
         resumed_at = {source: source.position for source in ends}
         participants = Participants(
             clock, resumed_at, deadlines, flights, callees, claims, prepared,
-            mailboxes, runner, endings, layout.max_message_bytes(Topic.CONTROL),
+            mailboxes, runner, endings, permits, layout.max_message_bytes(Topic.CONTROL),
         )  # fmt: skip
         cycles = Cycles(clock, post, deadlines, flights, claims, callees, mailboxes, streams.held_calls)
         roots = Roots(post, flights, callers, mailboxes, driver, runner, wake)
@@ -122,7 +129,7 @@ class Parts:
         backlogs = {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}
         self.sequencer = Sequencer(
             layout, number, clock, live, mailboxes, driver, recorder,
-            runner, endings, timers, Alarms(due, backlogs, clock()), deadlines, control, post, streams,
+            runner, endings, timers, Alarms(due, backlogs, clock()), deadlines, control, post, streams, permits,
         )  # fmt: skip
 
 

@@ -16,6 +16,7 @@ from stateflows_es.runtime.ledger import Ledger, Write, changes_of
 from stateflows_es.runtime.letters import obstacles
 from stateflows_es.runtime.letters.letters import Letters
 from stateflows_es.runtime.limits import check_size
+from stateflows_es.runtime.meter import Meter
 from stateflows_es.runtime.notifications.notifier import RESET, Notifier
 from stateflows_es.runtime.notifications.publisher import Prepared
 from stateflows_es.runtime.post import Post
@@ -55,7 +56,9 @@ class Recorder:
         timers: Timers,
         post: Post,
         notifier: Notifier,
+        meter: Meter | None,
     ) -> None:
+        self._meter = meter
         self.notifier = notifier
         self.letters = Letters(layout, partition, ledger, live, receipts)
         self._post = post
@@ -85,6 +88,8 @@ class Recorder:
         turn, writes, new, sends, published = self._plan(envelope, before, outcome, now, extra, self._journal_limit)
         key, notifier = envelope.key, self.notifier
         notifier.note_end(envelope)
+        if self._meter:
+            self._meter.note_turn(envelope, outcome)
         if outcome.instance is None:
             # A stateless action has nothing to reset but its subscriptions.
             if envelope.type == RESET and before[0].lifecycle is NOT_INITIALIZED:
@@ -190,6 +195,8 @@ class Recorder:
         whole = size_of(arrival.key, arrival.value, arrival.headers) <= self.event_limit
         letter = outgoing.dead_letter(arrival, self._prefix, outcome, now, whole=whole, held=held, number=number)
         self._emit(Topic.DEAD_LETTERS, letter)
+        if self._meter:
+            self._meter.note_dead_letter(arrival, outcome.status)
         logger.warning(
             "dead letter: %s[%d] offset %d, key %r, ended %s: %r%s%s",
             arrival.origin.topic,

@@ -22,9 +22,21 @@ _LONGEST_CHEAP_TAIL = 100_000
 _COUNTED_AT_ONCE = 10_000
 # One fetch of small patches can touch gigabytes of records.
 _PATCHED_BYTES = 4 << 20
+# The length of the tail is not known until the snapshots have been read.
+_SNAPSHOTS_SHARE = 0.8
 
 OnSnapshot = Callable[[Record, int], None]
 """Gets each readable record of the snapshots, and how much of the journal they cover by then."""
+
+
+@dataclass
+class Gauge:
+    """How far a restore has got, from 0 to 1."""
+
+    done: float = 0.0
+
+    def show(self, span: tuple[float, float], start: int, position: int, end: int) -> None:
+        self.done = span[0] + (span[1] - span[0]) * min(1, (position - start) / (end - start))
 
 
 @dataclass
@@ -38,9 +50,9 @@ class Restored:
     gaps: list[Gap] = field(default_factory=list)
 
 
-async def restore(log: Log, cache: Cache, layout: Layout, partition: int) -> Restored:
+async def restore(log: Log, cache: Cache, layout: Layout, partition: int, gauge: Gauge | None = None) -> Restored:
     """An owner must fence first. Without that, the result is the state as of some recent commit."""
-    return await _Recovery(log, cache, layout, partition).run()
+    return await _Recovery(log, cache, layout, partition, gauge=gauge).run()
 
 
 async def restore_as_it_is(
@@ -55,8 +67,15 @@ async def restore_as_it_is(
 
 class _Recovery:
     def __init__(
-        self, log: Log, cache: Cache, layout: Layout, partition: int, damaged: dict[str, str] | None = None
+        self,
+        log: Log,
+        cache: Cache,
+        layout: Layout,
+        partition: int,
+        damaged: dict[str, str] | None = None,
+        gauge: Gauge | None = None,
     ) -> None:
+        self._gauge = gauge or Gauge()
         self._damaged = damaged
         self._log = log
         self._cache = cache
@@ -147,6 +166,7 @@ class _Recovery:
                         if on_snapshot is not None:
                             on_snapshot(record, assembler.covered)
                 self._cache.write(records, None)
+                self._gauge.show((0, _SNAPSHOTS_SHARE), start, fetched.position, end)
         return assembler
 
     async def _replay(
@@ -191,6 +211,7 @@ class _Recovery:
                         await asyncio.sleep(0)
                 position = fetched.position
                 flush(position)
+                self._gauge.show((_SNAPSHOTS_SHARE if source == "snapshots" else 0, 1), start, position, end)
         found = self._read_progress()
         count = found.records + (self._cache.get(progress.RECORD) is not None)
         return Restored(source, Mark(position, min(mark.covered, position)), found, count, changed, replayed)

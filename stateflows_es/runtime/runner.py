@@ -29,6 +29,7 @@ from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.receipts import Receipts
 from stateflows_es.runtime.recorder import Recorder
 from stateflows_es.runtime.releases import RELEASES, SUSPEND, Releases
+from stateflows_es.runtime.resources.admission import Admission
 from stateflows_es.runtime.streams.streams import Streams
 from stateflows_es.runtime.timers import OverLimit
 from stateflows_es.runtime.waits import Waits
@@ -65,7 +66,9 @@ class Runner:
         streams: Streams,
         waits: Waits,
         payloads: Payloads,
+        admission: Admission,
     ) -> None:
+        self._admission = admission if admission.is_limited else None
         self.waits = waits
         self._behind = waits.behind
         self._payloads = payloads
@@ -133,10 +136,16 @@ class Runner:
         before = self._live.get(key)
         if self._behind and (reason := self.waits.loss(envelope, before[0])):
             return self.waits.for_code(envelope, reason, now, queued)
+        if self._admission and not self._admission.lets_run(envelope, now):
+            return self._admission.wait(envelope, self.run_next, queued)
         receipt = self._receipts.find(envelope) if envelope.id is not None and envelope.asks_for_receipt else None
         turn = pipeline.run(before[0], envelope, now, receipt, self._receipts.period_ms, self._outside)
         outcome = self._driver.start(turn, envelope, before, now)
         return outcome is not None and self._conclude(pipeline, Finished(envelope, before, outcome, now), queued)
+
+    def run_next(self, key: str, now: int) -> None:
+        """For a mailbox whose turn has come."""
+        self.run(self._mailboxes.start(key), now, queued=True)
 
     def cannot_run(self, key: str) -> str:
         """Why not, or nothing."""

@@ -26,6 +26,7 @@ from stateflows_es.runtime.ports import Clock, Record, Unrecoverable
 from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.recorder import Recorder
+from stateflows_es.runtime.resources.permits import Permits
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.streams.streams import Streams
 from stateflows_es.runtime.timers import Timers
@@ -75,7 +76,9 @@ class Sequencer:
         control: Control,
         post: Post,
         streams: Streams,
+        permits: Permits,
     ) -> None:
+        self._permits = permits
         self._layout = layout
         self._partition = partition
         self._clock = clock
@@ -104,6 +107,7 @@ class Sequencer:
     def drain(self) -> None:
         self.draining = True
         self._streams.drain()
+        self._permits.drain()
         self._draining_since = min(self._draining_since, self._loop_time())
 
     @property
@@ -111,6 +115,7 @@ class Sequencer:
         if (
             self._driver.finished
             or self.messages
+            or self._permits.has_work
             or self._streams.has_work
             or self._deadlines.earliest <= self._clock()
         ):
@@ -133,7 +138,7 @@ class Sequencer:
 
     @property
     def _may_start(self) -> bool:
-        return not self.draining and self._driver.has_room
+        return not self.draining and self._driver.has_room and self._permits.has_room
 
     @property
     def _may_go_on(self) -> bool:
@@ -149,15 +154,16 @@ class Sequencer:
         return fetch.put_back is None or not self._alarms.holds_back(fetch.put_back.timestamp, self._clock())
 
     def run_slice(self) -> None:
-        finished, mailboxes = self._driver.finished, self._mailboxes
-        while finished:
-            self._control.conclude(finished.popleft())
+        mailboxes = self._mailboxes
+        self._driver.conclude_all(self._control.conclude)
         if self.messages:
             self._read_messages(self.messages.popleft())
         self._deadlines.run_due(self._clock())
         if self.draining and self._loop_time() - self._draining_since >= _PATIENCE_WITH_CALLS:
             self._control.abandon_waiting_turns()
             self._streams.abandon(only_waiting=True)
+        if self._permits.has_work:
+            self._resume_waiters()
         if self._streams.has_work:
             self._streams.run_slice()
 
@@ -170,7 +176,7 @@ class Sequencer:
                 break
             key = mailboxes.ready.popleft()
             if not (key in self._control.claimed and self._control.take_turn(key, now)):
-                self._runner.run(mailboxes.start(key), now, queued=True)
+                self._runner.run_next(key, now)
 
         if self._notifier.has_work:
             self._notify()
@@ -180,6 +186,13 @@ class Sequencer:
             fetch = self.fetches.popleft()
             (self._read if self._may_read(fetch.source) else self.fetches.append)(fetch)
             self._relieve_congestion()  # This may have filled the mailboxes, and no further slice need follow.
+
+    def _resume_waiters(self) -> None:
+        until = self._clock() + _SLICE_MS
+        for _ in range(_SLICE_TURNS):
+            if not self._permits.has_work or (now := self._clock()) >= until:
+                break
+            self._permits.step(now)
 
     def _ring(self) -> None:
         until = self._clock() + _SLICE_MS

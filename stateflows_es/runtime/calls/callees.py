@@ -92,5 +92,5 @@ def answer_of(stamp: Stamp, outcome: Outcome, participants: tuple[Party, ...] = 
     return CallAnswer(stamp, msgspec.json.encode(reply_of(outcome)), outcome.status is Status.UNDELIVERED, participants)
 
 
-def refusal(stamp: Stamp, cause: str) -> CallAnswer:
-    return replace(answer_of(stamp, Outcome(Status.REJECTED, 0, errors=[problem(cause)])), refused=True)
+def refusal(stamp: Stamp, cause: str, status: Status = Status.REJECTED) -> CallAnswer:
+    return replace(answer_of(stamp, Outcome(status, 0, errors=[problem(cause)])), refused=True)

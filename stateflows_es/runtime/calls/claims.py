@@ -14,6 +14,7 @@ from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.progress import Input
+from stateflows_es.runtime.resources.pools import Waiter
 from stateflows_es.wire import control
 
 _SHORTEST_LOOK_MS = 100
@@ -49,6 +50,8 @@ class Lock:
     running: Claim | None = None
     is_wounded: bool = False
     warned: int = 0
+    waiter: Waiter | None = None
+    """While its next call waits for a permit."""
 
 
 @dataclass(slots=True)

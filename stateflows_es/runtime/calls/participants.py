@@ -21,6 +21,7 @@ from stateflows_es.runtime.limits import check_size
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.progress import Input
+from stateflows_es.runtime.resources.permits import Permits
 from stateflows_es.runtime.runner import Runner
 from stateflows_es.runtime.timers import OverLimit
 from stateflows_es.wire import control
@@ -45,8 +46,10 @@ class Participants:
         mailboxes: Mailboxes,
         runner: Runner,
         endings: Endings,
+        permits: Permits,
         message_limit: int,
     ) -> None:
+        self._permits = permits
         self._answer_limit = message_limit - WRAPPING_BYTES
         self._clock = clock
         self._resumed_at = resumed_at
@@ -146,12 +149,28 @@ class Participants:
     def _run_claims(self, key: str, lock: Lock, now: int) -> None:
         """The lock is re-entrant: all of its attempt's calls run, one at a time."""
         for claim in self._claims.of_attempt(key, lock.attempt.id):
-            if lock.running is not None or key not in self.locks:
+            if lock.running is not None or lock.waiter is not None or key not in self.locks:
+                return
+            if not self._permits.may_start(key):
+                resume, refuse = partial(self._go_on_with_permit, key, lock), partial(self._overload, key, lock)
+                lock.waiter = self._permits.wait(key, resume, refuse)
                 return
             self._claims.serve(claim)
             lock.running, lock.attempt = claim, claim.attempt
             if turn := self._runner.start(claim.envelope, self._prepared.state_of(key), now):
                 self._answer(lock, turn, None)
+
+    def _go_on_with_permit(self, key: str, lock: Lock, now: int) -> None:
+        lock.waiter = None
+        self._run_claims(key, lock, now)
+
+    def _overload(self, key: str, lock: Lock, cause: str) -> bool:
+        """The lock stays until the root decides, as after any refusal."""
+        lock.waiter, claims = None, list(self._claims.of_attempt(key, lock.attempt.id))
+        for claim in claims:
+            self._claims.drop(claim)
+            self._callees.tell(claim.call.chain[-1], refusal(claim.call.stamp, cause, Status.OVERLOADED))
+        return True
 
     def _answer(self, lock: Lock, turn: Finished, flight: Flight | None) -> None:
         claim, key, lock.running = lock.running, turn.envelope.key, None
@@ -198,8 +217,11 @@ class Participants:
         return lock
 
     def _unlock(self, key: str) -> None:
-        if alarm := self.locks.pop(key).alarm:
-            alarm.cancel()
+        lock = self.locks.pop(key)
+        if lock.alarm:
+            lock.alarm.cancel()
+        if lock.waiter:
+            self._permits.cancel(lock.waiter)
         self._claims.tidy(key)
         self._mailboxes.go_on(key)
 

@@ -86,7 +86,7 @@ def judged(turn: Finished, flight: Flight) -> Finished:
     if not flight.doom or (outcome.status is Status.FAILED and not _follows_from_abort(outcome.error)):
         return turn
     abort = fail(turn.before[0], aborted(flight))
-    abort.status, abort.answers = Status.ABORTED, outcome.answers
+    abort.status, abort.answers, abort.seconds = Status.ABORTED, outcome.answers, outcome.seconds
     abort.version, abort.stateless = outcome.version, outcome.stateless
     return turn._replace(outcome=abort)
 

@@ -1,7 +1,6 @@
 """Runs the regular events of live streams, through the same pipeline as any other."""
 
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from stateflows_es.behaviors.activities.stretch import Stretch
 from stateflows_es.behaviors.pipeline import Pipeline
@@ -26,21 +25,21 @@ class Regulars:
 
     def __init__(
         self,
-        turn_timeout: float,
-        wake: Callable[[], None],
+        driver: Driver,
         live: Instances,
         receipts: Receipts,
         outside: Outside,
         callees: Callees,
         inboxes: Inboxes,
     ) -> None:
-        self._driver = Driver(turn_timeout, wake)
+        self._driver = driver
         self._live = live
         self._receipts = receipts
         self._outside = outside
         self._callees = callees
         self._inboxes = inboxes
-        self.finished: deque[Finished] = self._driver.finished
+        self.finished = driver.finished
+        self.conclude_all = driver.conclude_all
 
     def depends_on_uncovered(self, envelope: Envelope, stretch: Stretch, results: Sequence[Result]) -> bool:
         """Whether it is judged by a receipt or a schedule that only the next checkpoint will store."""

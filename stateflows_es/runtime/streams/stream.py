@@ -79,6 +79,12 @@ class Stream:
         return self.is_clogged and not (self.is_running or self._has_work or self.backlog.events or self._finalize)
 
     @property
+    def has_something_to_run(self) -> bool:
+        """Between laps."""
+        may_start = self.waits_for != "commit" and (self.must_run_dry or not self.is_resting)
+        return may_start and bool(self._has_work or self.backlog.first)
+
+    @property
     def is_over(self) -> bool:
         """It outlasts a turn that began beside it, whose view of the instance may be out of date."""
         return not (self.lap or self._has_work or self.backlog.stored.total() or self.waits_for or self._has_company)

@@ -28,6 +28,7 @@ from stateflows_es.runtime.ledger import Write
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.releases import Releases
+from stateflows_es.runtime.resources.permits import Permits
 from stateflows_es.runtime.streams.backlog import Backlog, Role, restore_backlogs
 from stateflows_es.runtime.streams.stream import Stream, Tools
 from stateflows_es.runtime.versions import Versions
@@ -58,8 +59,10 @@ class Streams:
         endings: Endings,
         releases: Releases,
         versions: Versions,
+        permits: Permits,
         wake: Callable[[], None],
     ) -> None:
+        self._permits = permits
         self._pipelines = pipelines
         self._clock = clock
         self._tools = tools
@@ -71,6 +74,8 @@ class Streams:
         self.by_key: dict[str, Stream] = {}
         self._ready: dict[str, None] = {}
         self._running: set[str] = set()
+        """Each holds its permit, from the start of a lap to its checkpoint."""
+        self._without_permit: set[str] = set()
         self._queued: dict[str, None] = {}
         """Those that wait for room to run."""
         self._awaiting_commit: dict[str, int] = {}
@@ -104,7 +109,7 @@ class Streams:
             return False
         flight, lap = self._flights.by_key.get(key), stream.lap
         awaits_call = flight is not None and flight.is_waiting and not (lap and lap.stretch.can_start)
-        return awaits_call or stream.is_resting or stream.waits_for == "another worker"
+        return awaits_call or stream.is_resting or stream.waits_for == "another worker" or key in self._without_permit
 
     def held_calls(self, key: str) -> Collection[str]:
         """The ids of the calls to it that only a checkpoint will answer."""
@@ -171,15 +176,10 @@ class Streams:
         for key in list(self._running):
             if not only_waiting or self.is_waiting(key):
                 self.by_key[key].abandon()
-                self._running.remove(key)
+                self._note_running(key, False)
 
     def run_slice(self) -> None:
-        finished = self._tools.regulars.finished
-        while finished:
-            turn = finished.popleft()
-            if (key := turn.envelope.key) in self._running:
-                self.by_key[key].note_end_of_event(turn, self._clock())
-                self._ready[key] = None
+        self._tools.regulars.conclude_all(self._note_end_of_event)
         until = self._clock() + _SLICE_MS
         for _ in range(_SLICE_STEPS):
             if not self._ready or (now := self._clock()) >= until:
@@ -187,16 +187,41 @@ class Streams:
             del self._ready[key := next(iter(self._ready))]
             self._step(self.by_key[key], now)
 
+    def _note_end_of_event(self, turn: Finished) -> None:
+        if (key := turn.envelope.key) in self._running:
+            self.by_key[key].note_end_of_event(turn, self._clock())
+            self._ready[key] = None
+
+    def _note_running(self, key: str, is_running: bool) -> None:
+        if is_running and key not in self._running:
+            self._running.add(key)
+            self._permits.hold(key)
+        elif key in self._running and not is_running:
+            self._running.remove(key)
+            self._permits.release(key)
+
+    def _waits_for_room(self, stream: Stream) -> bool:
+        """For one that is not running."""
+        key = stream.key
+        if len(self._running) >= MAX_RUNNING:
+            self._queued[key] = None
+            return True
+        if key not in self._without_permit and stream.has_something_to_run and not self._permits.may_start(key):
+            self._without_permit.add(key)
+            self._permits.wait(key, partial(self._go_on_with_permit, stream))
+        return key in self._without_permit
+
+    def _go_on_with_permit(self, stream: Stream, now: int) -> None:
+        self._without_permit.remove(stream.key)
+        self._step(stream, now)
+
     def _step(self, stream: Stream, now: int) -> None:
         key = stream.key
-        if stream.left_because:
-            return
-        if key not in self._running and len(self._running) >= MAX_RUNNING:
-            self._queued[key] = None
+        if stream.left_because or (key not in self._running and self._waits_for_room(stream)):
             return
         if stream.step(now, is_draining=self.draining):
             self._ready[key] = None
-        (self._running.add if stream.is_running else self._running.discard)(key)
+        self._note_running(key, stream.is_running)
         if self._queued and len(self._running) < MAX_RUNNING:
             # Ahead of this one, which would otherwise take the room again.
             del self._queued[first := next(iter(self._queued))]
@@ -269,7 +294,9 @@ class Streams:
             return "ended"
         if not batch.is_awaited(now):
             return self._keep_waiting(stream, lambda: stream.batches < limit or stream.is_clogged)
-        cause = problem(f"the stream has {limit:,} batches that are not finished, which is its limit; send this again")
+        reason = f"the stream has {limit:,} batches that are not finished, which is its limit"
+        self._permits.note_full_stream(stream.key, reason)
+        cause = problem(f"{reason}; send this again")
         self._endings.reply(batch, Outcome(Status.OVERLOADED, instance.revision, errors=[cause]))
         self._endings.move_on(stream.key, [], queued)
         return "ended"

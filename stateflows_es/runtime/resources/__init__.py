@@ -1,0 +1,1 @@
+"""Limits on the turns that a worker runs at once, and the waits for them."""

@@ -1,0 +1,64 @@
+"""What becomes of an event whose resource is in full use: it waits at the head of its mailbox, or is `Overloaded`."""
+
+from collections.abc import Callable
+from functools import partial
+
+from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.outcome import Outcome, problem
+from stateflows_es.model.statuses import Status
+from stateflows_es.runtime.endings import Endings
+from stateflows_es.runtime.instances import Instances
+from stateflows_es.runtime.mailboxes import Mailboxes, overtakes
+from stateflows_es.runtime.ports import Clock
+from stateflows_es.runtime.releases import Releases
+from stateflows_es.runtime.resources.permits import Permits
+
+# Every commit lists the unfinished offsets, so further heads are stored.
+_WAITING_IN_MEMORY = 500
+
+
+class Admission:
+    def __init__(
+        self,
+        clock: Clock,
+        permits: Permits,
+        live: Instances,
+        mailboxes: Mailboxes,
+        releases: Releases,
+        endings: Endings,
+    ) -> None:
+        self.is_limited = permits.are_limited
+        self._clock = clock
+        self._permits = permits
+        self._live = live
+        self._mailboxes = mailboxes
+        self._releases = releases
+        self._endings = endings
+
+    def lets_run(self, envelope: Envelope, now: int) -> bool:
+        """An operator's command needs no permit, and a duplicate must not be told that nothing has run."""
+        return (
+            self._permits.may_start(envelope.key) or overtakes(envelope) or not self._releases.would_run(envelope, now)
+        )
+
+    def wait(self, envelope: Envelope, run: Callable[[str, int], object], queued: bool) -> bool:
+        """Returns False if the event needs a mailbox. That stays busy meanwhile, as if its head were running."""
+        key = envelope.key
+        if not queued:
+            self._mailboxes.start_again(key)
+            return False
+        refuse = partial(self._refuse, envelope) if envelope.is_awaited(self._clock()) else None
+        # A calling turn would fail for a restart that its call can simply outlast.
+        waiter = self._permits.wait(key, partial(run, key), refuse, is_told_of_stop="replyto" in envelope.attributes)
+        if waiter is not None and len(self._permits.waiting) > _WAITING_IN_MEMORY:
+            self._mailboxes.pin_head(key)
+        return True
+
+    def _refuse(self, envelope: Envelope, cause: str) -> bool:
+        key = envelope.key
+        if not envelope.is_awaited(self._clock()) or self._mailboxes.has_begun(key):
+            return False
+        revision = self._live.get(key)[0].revision
+        self._endings.reply(envelope, Outcome(Status.OVERLOADED, revision, errors=[problem(cause)]))
+        self._endings.move_on(key, [], True)
+        return True
