@@ -100,9 +100,9 @@ async def create_named(
 
     async def create() -> None:
         response = await connection.ask_any(CreateTopicsRequest(specs, round(PATIENCE * 1000), False))
-        for _, error_code, message in response.topic_errors:
+        for name, error_code, message in response.topic_errors:
             if error_code != errors.TopicAlreadyExistsError.errno:
-                raise_for(error_code, message)
+                raise_for(error_code, message, needs=f"Create on the topic {name}")
 
     async def see_them() -> None:
         if len(await connection.describe(list(topics))) < len(topics):

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 from aiokafka import errors
 from aiokafka.client import AIOKafkaClient, CoordinationType
 
+from stateflows_es.kafka.dialer import GRACE, Dialer
 from stateflows_es.kafka.metadata import TopicIdsRequest, TopicMetadata
+from stateflows_es.kafka.refusals import UNAUTHORIZED, ConnectFailure, Refusal, describe_denial
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.settings import Settings
 
@@ -19,23 +21,31 @@ PATIENCE = 8.0
 _BACKOFF = 0.05
 
 
-def client_options(settings: Settings, request_timeout: float = PATIENCE) -> dict[str, Any]:
+def client_options(settings: Settings, dialer: Dialer, request_timeout: float = PATIENCE) -> dict[str, Any]:
     """What every aiokafka client of ours is made with."""
     return {
         "bootstrap_servers": settings.bootstrap_servers,
         "client_id": "stateflows",
         "request_timeout_ms": round(request_timeout * 1000),
+        **dialer.options,
     }
 
 
-def raise_for(error_code: int, detail: str | None = None) -> None:
+def raise_for(error_code: int, detail: str | None = None, *, needs: str | None = None) -> None:
+    """`needs` is the operation and the resource that the ACLs must allow."""
     if error_code:
-        raise errors.for_code(error_code)(*([detail] if detail else []))
+        kind = errors.for_code(error_code)
+        detail = needs if kind in UNAUTHORIZED else detail
+        raise kind(*([detail] if detail else []))
 
 
 def explain(error: BaseException) -> str:
     """aiokafka wraps most failures in a plain `KafkaError`, and keeps the real one as its cause."""
     cause = error.__cause__ or error
+    if isinstance(cause, ConnectFailure):
+        return str(cause)
+    if type(cause) in UNAUTHORIZED:
+        return describe_denial(cause.args[0] if cause.args else UNAUTHORIZED[type(cause)])
     return " ".join([type(cause).__name__, *map(str, cause.args)])
 
 
@@ -47,6 +57,17 @@ async def close_client(client: Any) -> None:
     await client.close()
     if task.cancelling() > earlier:
         raise asyncio.CancelledError
+
+
+class _Client(AIOKafkaClient):  # type: ignore[misc]
+    """aiokafka's says only that a broker is not ready, whatever the cause."""
+
+    async def ready(self, node_id: int, **options: Any) -> bool:
+        with self._ssl_context.watched() as watch:
+            is_ready: bool = await super().ready(node_id, **options)
+        if not is_ready and watch.failure:
+            raise watch.failure
+        return is_ready
 
 
 class Connection:
@@ -66,7 +87,11 @@ class Connection:
                     raise LogError(f"Kafka at {self._servers} refused {doing}: {explain(error)}") from error
                 # Counted from the first failure, which may only mean that a handler blocked the event loop.
                 deadline = deadline or time() + PATIENCE
+                if isinstance(error, Refusal):
+                    deadline = min(deadline, time() + GRACE)
                 if time() > deadline:
+                    if isinstance(error, ConnectFailure):
+                        raise LogError(f"cannot reach Kafka at {self._servers} for {doing}: {error}") from error
                     brokers = ", ".join(f"{broker.host}:{broker.port}" for broker in self.client.cluster.brokers())
                     raise LogError(
                         f"Kafka at {self._servers} did not answer {doing} ({explain(error)}); check that its "
@@ -80,14 +105,17 @@ class Connection:
     async def ask_leader(self, topic: str, partition: int, request: Any) -> Any:
         if (topic, partition) not in self._leaders:
             found = (await self.ask_any(TopicIdsRequest([topic]))).topics[0]
-            raise_for(found.error_code, topic)
+            raise_for(found.error_code, topic, needs=f"Describe on the topic {topic}")
             self._leaders |= {(topic, number): node for number, node in found.leaders.items() if node >= 0}
         if (topic, partition) not in self._leaders:
             raise errors.LeaderNotAvailableError(f"{topic}[{partition}]")
         return await self.client.send(self._leaders[topic, partition], request)
 
     async def find_coordinator(self, group: str) -> int:
-        node: int = await self.client.coordinator_lookup(CoordinationType.GROUP, group)
+        try:
+            node: int = await self.client.coordinator_lookup(CoordinationType.GROUP, group)
+        except errors.GroupAuthorizationFailedError as error:
+            raise type(error)(f"Describe on the group {group}, or the Read that a worker needs") from None
         return node
 
     async def describe(self, names: Iterable[str], *, with_permissions: bool = False) -> dict[str, TopicMetadata]:
@@ -97,7 +125,7 @@ class Connection:
             topics = (await self.ask_any(TopicIdsRequest(list(names), with_permissions))).topics
             existing = [topic for topic in topics if topic.error_code != errors.UnknownTopicOrPartitionError.errno]
             for topic in existing:
-                raise_for(topic.error_code, topic.name)
+                raise_for(topic.error_code, topic.name, needs=f"Describe on the topic {topic.name}")
             return {topic.name: topic for topic in existing}
 
         return await self.persist("a request for the topics", attempt)
@@ -105,12 +133,16 @@ class Connection:
 
 @asynccontextmanager
 async def connect(settings: Settings, request_timeout: float = PATIENCE) -> AsyncIterator[Connection]:
-    client = AIOKafkaClient(**client_options(settings, request_timeout))
+    dialer = Dialer(settings)
+    client = _Client(**client_options(settings, dialer, request_timeout))
     try:
         try:
             async with asyncio.timeout(BOOTSTRAP_TIMEOUT * len(client.hosts)):
-                await client.bootstrap()
+                with dialer.watched() as watch:
+                    await client.bootstrap()
         except (errors.KafkaError, OSError) as error:
+            if watch.failure:
+                raise LogError(f"cannot reach Kafka at {settings.bootstrap_servers}: {watch.failure}") from error
             raise LogError(
                 f"cannot reach Kafka at {settings.bootstrap_servers}. Set STATEFLOWS_BOOTSTRAP_SERVERS to your "
                 'brokers, or start one here with `stateflows local up` and `eval "$(stateflows local env)"`'

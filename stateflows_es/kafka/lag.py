@@ -37,7 +37,7 @@ async def _positions(connection: Connection, group: str) -> dict[tuple[str, int]
     async def attempt() -> dict[tuple[str, int], int]:
         coordinator = await connection.find_coordinator(group)
         response = await connection.client.send(coordinator, OffsetFetchRequest(group, None))
-        raise_for(response.error_code)
+        raise_for(response.error_code, needs=f"Describe on the group {group}")
         return {(topic, number): offset for topic, partitions in response.topics for number, offset, *_ in partitions}
 
     return await connection.persist("a request for the workers' offsets", attempt)

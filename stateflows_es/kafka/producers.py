@@ -7,8 +7,8 @@
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -17,8 +17,10 @@ from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from stateflows_es.kafka.connection import PATIENCE, client_options, close_client, explain
+from stateflows_es.kafka.dialer import Dialer
+from stateflows_es.kafka.refusals import UNAUTHORIZED, Refusal
 from stateflows_es.model.topics import ForeignTopic, Layout, Place
-from stateflows_es.runtime.ports import LogError
+from stateflows_es.runtime.ports import Fenced, LogError
 from stateflows_es.settings import Settings
 from stateflows_es.wire.records import Outgoing
 
@@ -31,26 +33,57 @@ sender.BACKOFF_OVERRIDE = 0.001
 
 
 @asynccontextmanager
-async def _guarded(doing: str, timeout: float) -> AsyncIterator[None]:
+async def _guarded(dialer: Dialer, doing: str, timeout: float) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(timeout):
-            yield
+        async with asyncio.timeout(timeout) as limit:
+            with dialer.watched(limit) as watch:
+                yield
     except TimeoutError:
-        raise LogError(f"Kafka did not confirm {doing} within {timeout:g} s") from None
+        if isinstance(watch.failure, Refusal):
+            raise LogError(f"{doing} failed: {watch.failure}") from None
+        hint = f": {watch.failure}" if watch.failure else ""
+        raise LogError(f"Kafka did not confirm {doing} within {timeout:g} s{hint}") from None
     except errors.ProducerFenced as error:
-        raise LogError(f"{doing} was fenced: another process has taken over, or it took too long") from error
+        raise Fenced(f"{doing} was fenced: another process has taken over, or it took too long") from error
     # aiokafka asserts its state, which is not the expected one after its sender has died.
     except (errors.KafkaError, AssertionError) as error:
-        raise LogError(f"{doing} failed: {explain(error)}") from error
+        is_unconnected = isinstance(error, errors.KafkaConnectionError) and watch.failure
+        raise LogError(f"{doing} failed: {watch.failure if is_unconnected else explain(error)}") from error
 
 
-async def _start(settings: Settings, topics: list[str], timeout: float, **options: Any) -> Any:
-    # No request times out before its call does, so none is repeated while the broker may still act on it.
-    producer = AIOKafkaProducer(**client_options(settings, timeout + 1), retry_backoff_ms=5, **options)
+@contextmanager
+def _with_first_cause(producer: Any, topics: Iterable[str]) -> Iterator[None]:
+    """Raises what has killed the sender in place of what followed from it, and names the ACL that is missing."""
     try:
-        async with _guarded("the start of a producer", timeout):
-            await producer.start()
-            await producer.client.set_topics(topics)
+        yield
+    except (errors.KafkaError, AssertionError) as error:
+        task = producer._sender.sender_task
+        first = (task and task.done() and not task.cancelled() and task.exception()) or error
+        cause = first.__cause__ if type(first) is errors.KafkaError and first.__cause__ else first
+        if type(cause) in UNAUTHORIZED:
+            raise type(cause)(_needed_by(producer, cause, topics)) from None
+        if isinstance(cause, errors.ProducerFenced | errors.InvalidProducerEpoch):
+            raise errors.ProducerFenced from None
+        raise
+
+
+def _needed_by(producer: Any, denial: BaseException, topics: Iterable[str]) -> str:
+    if isinstance(denial, errors.TransactionalIdAuthorizationFailed):
+        return f"Write on the transactional id {producer._txn_manager.transactional_id}"
+    if isinstance(denial, errors.ClusterAuthorizationFailedError):
+        return f"Write on the topic {', '.join(topics)}, nor IdempotentWrite on the cluster"
+    [named] = denial.args or [topics]
+    return f"Write on the topic {named if isinstance(named, str) else ', '.join(sorted(named))}"
+
+
+async def _start(settings: Settings, dialer: Dialer, topics: list[str], timeout: float, **options: Any) -> Any:
+    # No request times out before its call does, so none is repeated while the broker may still act on it.
+    producer = AIOKafkaProducer(**client_options(settings, dialer, timeout + 1), retry_backoff_ms=5, **options)
+    try:
+        async with _guarded(dialer, "the start of a producer", timeout):
+            with _with_first_cause(producer, topics):
+                await producer.start()
+                await producer.client.set_topics(topics)
     except BaseException:
         await _discard(producer)
         raise
@@ -86,7 +119,8 @@ def _hush(future: asyncio.Future[Any]) -> None:
 class KafkaWriter:
     """Transactions under one transactional id."""
 
-    def __init__(self, producer: Any, layout: Layout, timeout: float) -> None:
+    def __init__(self, producer: Any, dialer: Dialer, layout: Layout, timeout: float) -> None:
+        self._dialer = dialer
         self._producer = producer
         self._layout = layout
         self._timeout = timeout
@@ -98,20 +132,27 @@ class KafkaWriter:
         if records_left <= 0:
             raise LogError("the producer is due for renewal")
         foreign = ", ".join(sorted({topic.name for topic, _ in records if isinstance(topic, ForeignTopic)}))
-        async with _guarded(f"the commit (also to {foreign})" if foreign else "the commit", self._timeout):
-            await self._producer.begin_transaction()
-            sends = [asyncio.create_task(self._send(place, batch, now)) for place, batch in records.items()]
-            try:
-                ends = await asyncio.gather(*sends)
-            except BaseException as error:
-                for send in sends:
-                    send.cancel()
-                if isinstance(error, errors.KafkaError):
-                    await self._abort()
-                raise
-            await self._producer.commit_transaction()
+        topics = (topic.under(self._layout.prefix) for topic, _ in records)
+        doing = f"the commit (also to {foreign})" if foreign else "the commit"
+        async with _guarded(self._dialer, doing, self._timeout):
+            with _with_first_cause(self._producer, topics):
+                ends = await self._transact(records, now)
         self._records_left = records_left - max(map(len, records.values()), default=0)
         return dict(zip(records, ends, strict=True))
+
+    async def _transact(self, records: Mapping[Place, Sequence[Outgoing]], now: int) -> list[int]:
+        await self._producer.begin_transaction()
+        sends = [asyncio.create_task(self._send(place, batch, now)) for place, batch in records.items()]
+        try:
+            ends = await asyncio.gather(*sends)
+        except BaseException as error:
+            for send in sends:
+                send.cancel()
+            if isinstance(error, errors.KafkaError):
+                await self._abort()
+            raise
+        await self._producer.commit_transaction()
+        return ends
 
     async def _send(self, place: Place, records: Sequence[Outgoing], now: int) -> int:
         topic, partition = place
@@ -146,16 +187,17 @@ def _batches(records: Sequence[Outgoing], size: int, now: int) -> Iterator[Any]:
 
 @asynccontextmanager
 async def open_writer(settings: Settings, layout: Layout, name: str) -> AsyncIterator[KafkaWriter]:
-    timeout = settings.transaction_timeout
+    timeout, dialer = settings.transaction_timeout, Dialer(settings)
     producer = await _start(
         settings,
+        dialer,
         [topic.under(layout.prefix) for topic in layout.topics],
         max(timeout, 2 * PATIENCE),
         transactional_id=f"{layout.prefix}.{name}",
         transaction_timeout_ms=round(timeout * 1000),
     )
     try:
-        yield KafkaWriter(producer, layout, timeout)
+        yield KafkaWriter(producer, dialer, layout, timeout)
     finally:
         await _discard(producer)
 
@@ -165,6 +207,7 @@ class Poster:
 
     def __init__(self, settings: Settings, topic: str, max_record_bytes: int) -> None:
         self._settings = settings
+        self._dialer = Dialer(settings)
         self._topic = topic
         self._max_record_bytes = max_record_bytes
         self._producer: Any = None
@@ -175,14 +218,16 @@ class Poster:
         """After a `LogError` the record may or may not have been written."""
         producer = None
         try:
-            async with _guarded("the record", timeout):
+            async with _guarded(self._dialer, "the record", timeout):
                 async with self._turnstile:
                     if self._records_left <= 0:
                         await self._renew(timeout)
                     self._records_left -= 1
                     producer = self._producer
-                    sent = await producer.send(self._topic, value, key, partition)
-                await sent
+                    with _with_first_cause(producer, [self._topic]):
+                        sent = await producer.send(self._topic, value, key, partition)
+                with _with_first_cause(producer, [self._topic]):
+                    await sent
         except LogError:
             if producer is self._producer:
                 self._records_left = 0
@@ -200,6 +245,7 @@ class Poster:
         await self.close()
         self._producer = await _start(
             self._settings,
+            self._dialer,
             [self._topic],
             timeout,
             enable_idempotence=True,

@@ -32,7 +32,7 @@ async def find_offset(
         request = OffsetRequest(-1, _COMMITTED if committed else _UNCOMMITTED, [(topic, [(partition, which)])])
         response = await connection.ask_leader(topic, partition, request)
         _, error_code, _, offset, *_ = response.topics[0][1][0]
-        raise_for(error_code)
+        raise_for(error_code, needs=f"Describe on the topic {topic}")
         return int(offset)
 
     return await connection.persist(f"a request for the offsets of {topic}[{partition}]", attempt)
@@ -59,7 +59,7 @@ class KafkaReader:
             _, error_code, _, stable, _, aborted, *_, data = response.topics[0][1][0]
             if error_code == errors.OffsetOutOfRangeError.errno:
                 raise OutOfRange(f"{name} does not hold offset {offset}")
-            raise_for(error_code)
+            raise_for(error_code, needs=f"Read on the topic {self._topic}")
             batches, position = committed_batches(data or b"", aborted or [], offset)
             if self._topic_id is not None and position > offset:
                 await self._require_same_topic()
@@ -70,7 +70,7 @@ class KafkaReader:
     async def _require_same_topic(self) -> None:
         """A fetch goes by name, so it would take a new topic's records for the old one's."""
         response = await self._connection.ask_leader(self._topic, self._partition, TopicIdsRequest([self._topic]))
-        raise_for(response.topics[0].error_code, self._topic)
+        raise_for(response.topics[0].error_code, self._topic, needs=f"Read on the topic {self._topic}")
         if response.topics[0].id != self._topic_id:
             raise OutOfRange(f"{self._topic} was deleted and created again")
 

@@ -51,7 +51,7 @@ async def describe_topics(connection: Connection, prefix: str) -> dict[Topic, Fo
         for error_code, message, _, name, entries in (
             await connection.ask_any(DescribeConfigsRequest(resources))
         ).resources:
-            raise_for(error_code, message)
+            raise_for(error_code, message, needs=f"DescribeConfigs on the topic {name}")
             config = {entry[0]: entry[1] for entry in entries}
             facts = TopicFacts(existing[name].id, len(existing[name].leaders), int(config["max.message.bytes"]))
             found[topics[name]] = Found(facts, config["cleanup.policy"])
