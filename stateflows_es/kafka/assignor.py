@@ -1,10 +1,18 @@
 """Shares out partition numbers among the workers that can run them: evenly, and moving as few as it can."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from stateflows_es.model.offers import Offer, version_ability
+
+# Every member is sent the list, and ids that never come back must not make it grow without end.
+_ABSENT_REMEMBERED = 32
+
+LastShares = dict[str, tuple[int, ...]]
+"""By instance id, the partitions that it has or, if it is away, had last. The longest away come last."""
 
 
 class Needs(msgspec.Struct, frozen=True):
@@ -24,6 +32,8 @@ class Claim(msgspec.Struct, frozen=True):
     offer: Offer | None = Offer()
     """None for one that has come only to see who is there."""
     needs: Needs = Needs()
+    instance_id: str | None = None
+    last_shares: LastShares = {}
 
 
 class Roster(msgspec.Struct, frozen=True):
@@ -31,6 +41,23 @@ class Roster(msgspec.Struct, frozen=True):
 
     offers: tuple[Offer, ...] = ()
     needs: Needs = Needs()
+    last_shares: LastShares = {}
+    made_for: int | None = None
+    """Which of the offers was this member's. One that takes a dead member's place is sent that one's roster."""
+
+    def is_made_for(self, offer: Offer | None) -> bool:
+        return offer == (None if self.made_for is None else self.offers[self.made_for])
+
+
+def share_out(claims: Mapping[str, Claim], partitions: int) -> dict[str, tuple[list[int], Roster]]:
+    shares = assign(claims, partitions)
+    present = {claim.instance_id: tuple(shares[member]) for member, claim in claims.items() if claim.instance_id}
+    absent = [(name, share) for name, share in _last_shares(claims).items() if share and name not in present]
+    roster = replace(roster_of(list(claims.values())), last_shares=present | dict(absent[:_ABSENT_REMEMBERED]))
+    return {
+        member: (shares[member], replace(roster, made_for=claim.offer and roster.offers.index(claim.offer)))
+        for member, claim in claims.items()
+    }
 
 
 def roster_of(claims: Sequence[Claim]) -> Roster:
@@ -50,17 +77,45 @@ def assign(claims: Mapping[str, Claim], partitions: int) -> dict[str, list[int]]
     shares: dict[str, list[int]] = {member: [] for member in sorted(claims)}
     fit = _fittest(claims, partitions)
     free = {number for number in range(partitions) if fit[number]}
+    last = _last_shares(claims)
+    cached = {member: last.get(claims[member].instance_id or "", ()) for member in shares}
+    present = {claim.instance_id for claim in claims.values()}
+    lent = {number for name, share in last.items() if name not in present for number in share}
     # Of two members that claim one partition, the one that was dropped from the group has the older generation.
-    for member in sorted(shares, key=lambda member: -claims[member].generation):
-        shares[member] = [n for n in sorted(free.intersection(claims[member].partitions)) if member in fit[n]]
+    held = [(member, claims[member].partitions) for member in sorted(shares, key=lambda m: -claims[m].generation)]
+    for member, wanted in (*held, *cached.items()):
+        # A member gives from the end of its share.
+        shares[member] += sorted(
+            (n for n in free.intersection(wanted) if member in fit[n]), key=lambda n: (n in lent, n)
+        )
         free.difference_update(shares[member])
     for number in sorted(free, key=lambda number: (len(fit[number]), number)):
         shares[min(fit[number], key=lambda member: len(shares[member]))].append(number)
+    _give_back({member: share for member, share in shares.items() if claims[member].offer}, cached, fit)
     while move := _next_move(shares, fit):
         giver, taker, number = move
         shares[giver].remove(number)
         shares[taker].append(number)
     return {member: sorted(share) for member, share in shares.items()}
+
+
+def _last_shares(claims: Mapping[str, Claim]) -> LastShares:
+    return max(claims.values(), key=lambda claim: claim.generation).last_shares
+
+
+def _give_back(shares: Mapping[str, list[int]], cached: Mapping[str, Sequence[int]], fit: list[list[str]]) -> None:
+    """Of the moves that evenness takes anyway, makes those that bring a partition back to its cache."""
+    holders = {number: member for member, share in shares.items() for number in share}
+    returns = [
+        (n, holders[n], member) for member in shares for n in cached[member] if n in holders and member in fit[n]
+    ]
+    owed = Counter(giver for _, giver, taker in returns if giver != taker)
+    ranked = sorted(shares, key=lambda member: (-len(shares[member]), owed[member], -len(cached[member])))
+    quotas = {member: len(range(rank, len(fit), len(ranked))) for rank, member in enumerate(ranked)}
+    for number, giver, taker in returns:
+        if number in shares[giver] and len(shares[giver]) > quotas[giver] and len(shares[taker]) < quotas[taker]:
+            shares[giver].remove(number)
+            shares[taker].insert(0, number)
 
 
 def _fittest(claims: Mapping[str, Claim], partitions: int) -> list[list[str]]:

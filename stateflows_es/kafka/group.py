@@ -19,7 +19,7 @@ class KafkaGroup:
         self._settings = settings
         self._main_loop = asyncio.get_running_loop()
         self._news: asyncio.Queue[Assignment | Exception] = asyncio.Queue()
-        self._member = Member(layout, settings.session_timeout, offer, self._tell)
+        self._member = Member(layout, settings, offer, self._tell)
         self._loop = asyncio.new_event_loop()
         self._task = self._loop.create_task(self._be_a_member())
         self._thread = threading.Thread(target=self._run_loop, name="stateflows-group", daemon=True)

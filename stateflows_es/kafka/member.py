@@ -9,30 +9,35 @@ from typing import Any
 
 import msgspec
 from aiokafka import errors
+from aiokafka.client import ConnectionGroup
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 from aiokafka.protocol.admin import DescribeGroupsRequest
 from aiokafka.protocol.commit import OffsetCommitRequest
-from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
+from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, SyncGroupRequest
 from msgspec.structs import replace
 
-from stateflows_es.kafka.assignor import Claim, Needs, Roster, assign, roster_of
+from stateflows_es.kafka.assignor import Claim, Needs, Roster, share_out
 from stateflows_es.kafka.connection import PATIENCE, Connection, explain, raise_for
+from stateflows_es.kafka.leaving import LeaveRequest
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.offers import Offer
 from stateflows_es.model.topics import INPUTS, Layout, Place
 from stateflows_es.runtime.pace import Signal
 from stateflows_es.runtime.ports import Assignment
+from stateflows_es.settings import Settings
 
 logger = logging.getLogger("stateflows")
 
 _HEARTBEAT_PERIOD = 0.5
 _BACKOFF = 0.1
 _LEAVE_TIMEOUT = 2.0
-_REFUSALS = (
-    errors.GroupAuthorizationFailedError,
-    errors.InconsistentGroupProtocolError,
-    errors.InvalidSessionTimeoutError,
-)
+# aiokafka 0.14 has no name for it.
+_FENCED_INSTANCE_ID = 82
+_REFUSALS = {
+    errors.GroupAuthorizationFailedError: "",  # its explanation has the advice
+    errors.InconsistentGroupProtocolError: ". Another program uses that group: stop it, or set STATEFLOWS_PREFIX",
+    errors.InvalidSessionTimeoutError: ". Set STATEFLOWS_SESSION_TIMEOUT within the brokers' limits for a group",
+}
 
 
 def group_of(prefix: str) -> str:
@@ -76,21 +81,24 @@ def _claim_in(metadata: bytes) -> Claim:
 
 class Member:
     def __init__(
-        self, layout: Layout, session_timeout: float, offer: Offer | None, on_assignment: Callable[[Assignment], object]
+        self, layout: Layout, settings: Settings, offer: Offer | None, on_assignment: Callable[[Assignment], object]
     ) -> None:
+        """With no offer it is a visitor, which leaves the instance id to the worker that it comes before."""
         self._layout = layout
         self._group = group_of(layout.prefix)
         self._topics = [topic.under(layout.prefix) for topic in INPUTS]
-        self._session_ms = round(session_timeout * 1000)
+        self._session_ms = round(settings.session_timeout * 1000)
         self._on_assignment = on_assignment
         self._id = ""
-        self._claim = Claim(offer=offer)
+        self._claim = Claim(offer=offer, instance_id=settings.instance_id if offer else None)
+        self._predecessor = None if offer else settings.instance_id
         self._roster = Roster()
         self._found: set[tuple[int, str]] = set()
         """What events on its partitions wait for."""
         self._epoch = 0
         self._joined = False
         self._coordinator: int | None = None
+        self._socket = ConnectionGroup.DEFAULT
         self._nudge = Signal()
         self._confirmations: list[Future[Assignment]] = []
         self._positions: dict[Place, int] = {}
@@ -114,31 +122,35 @@ class Member:
         try:
             await self._stay()
         finally:
-            with suppress(errors.KafkaError, TimeoutError):
+            with suppress(errors.KafkaError, StateflowsError, TimeoutError):
                 async with asyncio.timeout(_LEAVE_TIMEOUT):
-                    with suppress(errors.KafkaError):
-                        await self._copy_offsets()
-                    await self._ask(LeaveGroupRequest(self._group, self._id))
+                    await self._leave()
+
+    async def _leave(self) -> None:
+        if not self._joined:  # A broker answers in order, and a join may still be waiting for its answer.
+            self._socket = ConnectionGroup.COORDINATION
+        with suppress(errors.KafkaError):
+            await self._copy_offsets()
+        await self._ask(LeaveRequest(self._group, self._id, self._claim.instance_id))
 
     async def _stay(self) -> None:
         time = asyncio.get_running_loop().time
         last_heard = time()
         while True:
             try:
+                await self._dismiss_predecessor()
                 if not self._joined or self._has_news():
                     await self._join()
                 await self._beat()
                 await self._copy_offsets()
                 last_heard = time()
                 await self._nudge.wait(min(_HEARTBEAT_PERIOD, self._session_ms / 4000))
-            except (errors.RebalanceInProgressError, errors.IllegalGenerationError):
+            except (errors.RebalanceInProgressError, errors.IllegalGenerationError, errors.UnknownMemberIdError):
+                # The member id is kept: only a join tells whether it has expired, or another has the instance id.
                 self._joined = False
-            except errors.UnknownMemberIdError:
-                self._joined, self._id = False, ""
-            except _REFUSALS as error:
-                raise StateflowsError(
-                    f"Kafka does not let this worker join the group {self._group}: {explain(error)}"
-                ) from None
+            except tuple(_REFUSALS) as error:
+                refusal = f"Kafka does not let this worker join the group {self._group}: {explain(error)}"
+                raise StateflowsError(refusal + _REFUSALS[type(error)]) from None
             except errors.KafkaError as error:
                 self._coordinator = None
                 if time() - last_heard > PATIENCE:
@@ -149,7 +161,13 @@ class Member:
     async def _ask(self, request: Any) -> Any:
         if self._coordinator is None:
             self._coordinator = await self._connection.find_coordinator(self._group)
-        return await self._connection.client.send(self._coordinator, request)
+        return await self._connection.client.send(self._coordinator, request, group=self._socket)
+
+    async def _dismiss_predecessor(self) -> None:
+        """A visit is a rebalance, which would wait for the session of the killed worker with this id to expire."""
+        if self._predecessor:
+            raise_for((await self._ask(LeaveRequest(self._group, "", self._predecessor))).error_code)
+            self._predecessor = None
 
     def _has_news(self) -> bool:
         """Whether another member has what a partition needs, and the group has yet to learn of that need."""
@@ -165,43 +183,64 @@ class Member:
 
     async def _join(self) -> None:
         self._joined = False
-        claim = msgspec.json.encode(replace(self._claim, needs=self._needs()))
-        metadata = ConsumerProtocolMemberMetadata(0, self._topics, claim)
-        protocols = [("stateflows", metadata.encode())]
-        while True:
-            request = JoinGroupRequest(
-                self._group, self._session_ms, self._session_ms, self._id, None, "consumer", protocols
-            )
-            joined = await self._ask(request)
-            if joined.error_code != errors.MemberIdRequired.errno:
-                break
-            self._id = joined.member_id
-        raise_for(joined.error_code)
-        self._id = joined.member_id
+        is_first = self._claim.generation < 0
+        await self._take_share()
+        # In a dead member's place it gets that one's share with no rebalance. Joining again makes one.
+        if is_first and self._claim.instance_id and not self._roster.is_made_for(self._claim.offer):
+            await self._take_share()
+        self._joined, self._positions, self._copied = True, {}, {}
+        self._on_assignment(self._assignment)
+
+    async def _take_share(self) -> None:
+        joined = await self._enter()
         shares = self._share_out(joined.members) if joined.leader_id == self._id else []
-        synced = await self._ask(SyncGroupRequest(self._group, joined.generation_id, self._id, None, shares))
-        raise_for(synced.error_code)
+        request = SyncGroupRequest(self._group, joined.generation_id, self._id, self._claim.instance_id, shares)
+        synced = await self._ask(request)
+        self._raise_for(synced.error_code)
 
         share = ConsumerProtocolMemberAssignment.decode(synced.member_assignment)
         assigned = tuple({place.partition for place in share.partitions()})
         if joined.generation_id - self._claim.generation not in (0, 1):
             self._epoch += 1
-        self._claim = Claim(joined.generation_id, assigned, self._claim.offer)
         self._roster = msgspec.json.decode(share.user_data, type=Roster)
+        self._claim = replace(self._claim, generation=joined.generation_id, partitions=assigned)
         self._found = {(number, ability) for number, ability in self._found if number in assigned}
-        self._joined, self._positions, self._copied = True, {}, {}
-        self._on_assignment(self._assignment)
+
+    async def _enter(self) -> Any:
+        claim = replace(self._claim, needs=self._needs(), last_shares=self._roster.last_shares)
+        metadata = ConsumerProtocolMemberMetadata(0, self._topics, msgspec.json.encode(claim))
+        protocols, timeout = [("stateflows", metadata.encode())], self._session_ms
+        while True:
+            request = JoinGroupRequest(
+                self._group, timeout, timeout, self._id, claim.instance_id, "consumer", protocols
+            )
+            joined = await self._ask(request)
+            if joined.error_code == errors.UnknownMemberIdError.errno:
+                self._id = ""
+            elif joined.error_code == errors.MemberIdRequired.errno:
+                self._id = joined.member_id
+            else:
+                self._raise_for(joined.error_code)
+                self._id = joined.member_id
+                return joined
+
+    def _raise_for(self, error_code: int) -> None:
+        if error_code == _FENCED_INSTANCE_ID:
+            instance_id = self._claim.instance_id
+            self._claim = replace(self._claim, instance_id=None)  # or leaving could remove the other
+            raise StateflowsError(
+                f"another worker has joined the group {self._group} with this one's instance id, {instance_id}. "
+                "Give each worker a STATEFLOWS_INSTANCE_ID of its own"
+            )
+        raise_for(error_code)
 
     def _share_out(self, members: list[tuple[Any, ...]]) -> list[tuple[str, bytes]]:
         claims = {member: _claim_in(metadata) for member, *_, metadata in members}
-        roster = msgspec.json.encode(roster_of(list(claims.values())))
-        return [
-            (
-                member,
-                ConsumerProtocolMemberAssignment(0, [(topic, share) for topic in self._topics], roster).encode(),
-            )
-            for member, share in assign(claims, self._layout.partitions).items()
-        ]
+        return [(member, self._encode(*told)) for member, told in share_out(claims, self._layout.partitions).items()]
+
+    def _encode(self, share: list[int], roster: Roster) -> bytes:
+        places = [(topic, share) for topic in self._topics]
+        return bytes(ConsumerProtocolMemberAssignment(0, places, msgspec.json.encode(roster)).encode())
 
     @property
     def _assignment(self) -> Assignment:
