@@ -1,0 +1,127 @@
+import asyncio
+
+import pytest
+
+from stateflows_es import Retry, Status
+from tests.hosted.support import MS, SECOND, turns
+from tests.resources.support import Ask, Glance, Plant, eventually, pass_time, usage
+
+
+async def test_b_49_past_the_most_waiters_a_sender_is_overloaded_with_nothing_run_or_recorded(caplog):
+    plant = Plant(max_waiting=1)
+    async with plant.host() as host:
+        await plant.fill(host)
+        waits = asyncio.create_task(host.client[plant.job["waits"]].send(Glance()))
+        await eventually(lambda: usage(host) == (1, 1))
+        late = host.client[plant.job["late"]]
+        for _ in range(3):
+            result = await late.send(Glance(), id="once")
+            assert result.status is Status.OVERLOADED
+        assert "the resource press is in full use" in result.errors[0].message
+        assert (turns(host), host.dead_letters(), caplog.text.count("Overloaded")) == ([], [], 1)
+        plant.gate.set()
+        assert (await waits).status is (await late.send(Glance(), id="once")).status is Status.CONSUMED
+        assert plant.started == ["first", "waits", "late"]
+
+
+@pytest.mark.parametrize("limit", [{"max_waiting": 0}, {"max_wait": SECOND}])
+async def test_an_event_that_nobody_awaits_is_never_overloaded(limit):
+    plant = Plant(**limit)
+    async with plant.host() as host:
+        await plant.fill(host)
+        await host.client[plant.job["posted"]].post(Glance(n=1))
+        gone = '{"type": "Glance", "data": {"n": 2}, "replyto": "me", "replytimeout": "0"}'
+        await host.post_raw(plant.job["gone"].key, gone)
+        await eventually(lambda: usage(host) == (1, 2))
+        pass_time(host, 5 * SECOND)
+        await host.client[plant.clerk["1"]].send(Glance())
+        plant.gate.set()
+        await host.settle()
+        assert [host.data(plant.job[name]).numbers for name in ("posted", "gone")] == [[1], [2]]
+
+
+async def test_b_49_after_the_longest_wait_a_sender_is_overloaded_and_the_next_event_takes_its_place():
+    plant = Plant(max_wait=SECOND)
+    async with plant.host(partitions=1) as host:
+        await plant.fill(host)
+        job = host.client[plant.job["a"]]
+        sent = asyncio.create_task(job.send(Glance(n=1)))
+        await eventually(lambda: usage(host) == (1, 1))
+        await job.post(Glance(n=2))
+        pass_time(host, SECOND - MS)
+        await host.client[plant.clerk["1"]].send(Glance())
+        assert not sent.done()
+        pass_time(host, MS)
+        assert (await sent).status is Status.OVERLOADED
+        plant.gate.set()
+        await host.settle()
+        assert host.data(plant.job["a"]).numbers == [2]
+
+
+async def test_a_duplicate_is_told_that_it_has_run():
+    plant = Plant(max_waiting=0)
+    async with plant.host() as host:
+        await host.client[plant.job["a"]].send(Glance(), id="1")
+        await plant.fill(host)
+        assert (await host.client[plant.job["a"]].send(Glance(), id="1")).status is Status.DUPLICATED
+        plant.gate.set()
+
+
+async def test_an_event_that_has_had_an_attempt_is_not_told_that_nothing_has_run():
+    plant, attempts = Plant(max_waiting=0, options={"retry": Retry(attempts=2)}), []
+
+    def fail_once(ctx, event):
+        attempts.append(ctx.now)
+        assert len(attempts) > 1
+
+    plant.open.on(Ask, do=fail_once)
+    async with plant.host() as host:
+        await host.post_raw(plant.job["a"].key, '{"type": "Ask", "replyto": "me"}')
+        await host.settle()
+        await plant.fill(host)
+        pass_time(host)
+        await eventually(lambda: usage(host) == (1, 1))
+        plant.gate.set()
+        await host.settle()
+        assert (len(attempts), host.dead_letters()) == (2, [])
+
+
+async def test_a_call_gets_overloaded_as_its_result():
+    plant = Plant(max_waiting=0)
+    async with plant.host() as host:
+        await plant.fill(host)
+        await host.client[plant.clerk["1"]].send(Ask())
+        plant.gate.set()
+        await host.settle()
+        await host.client[plant.clerk["1"]].send(Ask())
+        assert plant.answers == [Status.OVERLOADED, Status.CONSUMED]
+        assert host.data(plant.job["asked"]).numbers == [0]
+
+
+async def test_a_joined_call_that_is_overloaded_raises_and_leaves_no_lock():
+    plant = Plant(max_waiting=0)
+    async with plant.host() as host:
+        await plant.fill(host)
+        result = await host.client[plant.clerk["1"]].send(Ask(join=True))
+        assert result.status is Status.FAILED and "Overloaded" in result.errors[0].message
+        plant.gate.set()
+        await host.settle()
+        assert (await host.client[plant.clerk["1"]].send(Ask(join=True))).status is Status.CONSUMED
+        await host.settle()
+        assert host.data(plant.job["asked"]).numbers == [0]
+
+
+@pytest.mark.parametrize("times_out", [False, True])
+async def test_a_joined_call_waits_for_a_permit_as_long_as_its_transaction_lasts(times_out):
+    plant = Plant()
+    async with plant.host() as host:
+        await plant.fill(host)
+        sent = asyncio.create_task(host.client[plant.clerk["1"]].send(Ask(join=True)))
+        await eventually(lambda: usage(host) == (1, 1))
+        if times_out:
+            pass_time(host, 31 * SECOND)
+            await eventually(lambda: usage(host) == (1, 0))
+        plant.gate.set()
+        assert (await sent).status is (Status.ABORTED if times_out else Status.CONSUMED)
+        await host.settle()
+        assert (plant.started, usage(host)) == (["first"] + ["asked"] * (not times_out), (0, 0))
