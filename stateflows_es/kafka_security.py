@@ -154,6 +154,11 @@ def security_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.upper() in ours}
 
 
+def drop_security_variables() -> dict[str, str]:
+    """For this process and its children. Gives what they were."""
+    return {name: os.environ.pop(name) for name in security_variables()}
+
+
 @lru_cache(maxsize=8)
 def _load_tls(
     authorities: Path | None, certificate: Path | None, key: Path | None, password: SecretStr | None, _contents: object

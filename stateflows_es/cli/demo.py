@@ -20,6 +20,7 @@ import uvloop
 from stateflows_es.cli.output import print_text, progress_bar
 from stateflows_es.kafka.admin import create_topics
 from stateflows_es.kafka.log import KafkaLog, open_log
+from stateflows_es.kafka_security import drop_security_variables
 from stateflows_es.loading.rows import UnreadableFile, read_rows
 from stateflows_es.loading.sender import Load
 from stateflows_es.local.broker import Broker
@@ -50,6 +51,7 @@ def demo(
     seed: Annotated[int, typer.Option(help="Of the made-up traffic.")] = 1,
 ) -> None:
     """Run traffic fines through real Kafka, kill the worker midway, and check that the result is exact."""
+    drop_security_variables()
     with tempfile.TemporaryDirectory(prefix="stateflows-demo-") as scratch:
         directory = Path(scratch)
         if log is None:

@@ -22,8 +22,11 @@ from stateflows_es.cli.options import (
     reference_to,
     settings_from,
 )
+from stateflows_es.kafka_security import drop_security_variables
+from stateflows_es.local.broker import default_broker
 from stateflows_es.local.ports import LOOPBACK, choose_port, is_free
 from stateflows_es.model.errors import StateflowsError
+from stateflows_es.settings import Settings
 
 # A child may spend its whole shutdown timeout on running work, and must still commit and leave its group.
 _SECONDS_TO_LEAVE = 3
@@ -49,7 +52,7 @@ def dev(
     require_extra("http")
     from stateflows_es.cli.dev_watching import import_root, saves_under
 
-    settings = settings_from(servers, prefix)
+    settings, dropped = _settings_for_dev(servers, prefix)
     app_from(app)  # so that a wrong call starts nothing
     app, gateway = reference_to(app), gateway or os.environ.get("STATEFLOWS_GATEWAY")
     roots = {import_root(module_from(each.partition(":")[0])) for each in (app, gateway) if each} | {*(watch or ())}
@@ -64,15 +67,27 @@ def dev(
         reloader = Reloader(environment, options, port, settings.shutdown_timeout + _SECONDS_TO_LEAVE)
         with closing(reloader):
             with suppress(KeyboardInterrupt):
-                reloader.run(saves_under(roots), list(_greeting(port, roots, services, shared)))
+                reloader.run(saves_under(roots), list(_greeting(port, roots, services, shared, dropped)))
             say("stopping")
+
+
+def _settings_for_dev(servers: str | None, prefix: str | None) -> tuple[Settings, list[str]]:
+    """On the local broker, without the security variables, which are meant for another cluster. Names those."""
+    security = drop_security_variables()
+    settings = settings_from(servers, prefix)
+    if "bootstrap_servers" not in settings.model_fields_set or settings.bootstrap_servers == default_broker().address():
+        return settings, list(security)
+    os.environ.update(security)
+    return settings_from(servers, prefix), []
 
 
 def _variables(**settings: str | None) -> dict[str, str]:
     return {f"STATEFLOWS_{name.upper()}": value for name, value in settings.items() if value}
 
 
-def _greeting(port: int, roots: set[Path], services: Services, shared: dict[str, str]) -> Iterator[str]:
+def _greeting(
+    port: int, roots: set[Path], services: Services, shared: dict[str, str], dropped: list[str]
+) -> Iterator[str]:
     yield f"The console is at http://{LOOPBACK}:{port}/stateflows/dashboard"
     exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in shared.items())
     # Neither way shows the database's password.
@@ -81,5 +96,5 @@ def _greeting(port: int, roots: set[Path], services: Services, shared: dict[str,
         yield f'  eval "$(stateflows local env)"; export {exports}'
     else:
         yield "For another shell in this directory, with the same STATEFLOWS_DATABASE_URL:"
-        yield f"  export {exports}"
+        yield f"  export {exports}" + (f"; unset {' '.join(dropped)}" if dropped else "")
     yield f"Watching the Python files under {', '.join(sorted(map(str, roots)))}. Ctrl-C stops."

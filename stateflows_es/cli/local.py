@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from stateflows_es.kafka_security import security_variables
 from stateflows_es.local import broker, postgres
 from stateflows_es.local.errors import LocalServiceError
 from stateflows_es.local.services import start_services
@@ -46,6 +47,8 @@ def env(as_json: AsJson = False) -> None:
         return
     if address:
         typer.echo(f"export STATEFLOWS_BOOTSTRAP_SERVERS={address}")
+        if others := security_variables():
+            typer.echo(f"unset {' '.join(others)}")
     if url:
         typer.echo(f"export STATEFLOWS_DATABASE_URL={url}")
 

@@ -7,6 +7,7 @@ import typer
 import uvloop
 
 from stateflows_es.app import App
+from stateflows_es.cli import manifests
 from stateflows_es.cli.interrupts import require_consent
 from stateflows_es.cli.options import (
     AppOption,
@@ -20,15 +21,18 @@ from stateflows_es.cli.options import (
 from stateflows_es.cli.output import counted, print_json, print_text, progress_bar
 from stateflows_es.kafka.admin import DEFAULT_PARTITIONS, create_sources, create_topics, write_catalog
 from stateflows_es.kafka.log import KafkaLog, open_log
+from stateflows_es.kafka.safety import Remark, judge_topics
 from stateflows_es.kafka.topology import TopologyError
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.topics import Layout, Topic, describe_missing_source
 from stateflows_es.replay.inspection import find_gaps
 from stateflows_es.runtime.gaps import Gap
-from stateflows_es.runtime.ports import Unrecoverable
+from stateflows_es.runtime.ports import LogError, Unrecoverable
 from stateflows_es.wire.catalog import accepted_gap_entry
 
 commands = typer.Typer(help="Create and check an app's topics.", no_args_is_help=True)
+commands.command()(manifests.acls)
+commands.command()(manifests.strimzi)
 
 
 @commands.command()
@@ -53,54 +57,49 @@ def create(
         known = f"its sources are {', '.join(declared)}" if declared else "it has none, or is not given with -A"
         raise UsageError(f"{excerpt(unknown[0])} is not a source of the app: {known}")
 
-    async def run() -> Layout:
+    async def run() -> tuple[Layout, list[str]]:
         async with open_log(settings, name_of_app(loaded)) as log:
             layout = await create_topics(log, partitions, replicas)
             if sources:
                 await create_sources(log, sources, layout.partitions, replicas)
             log.sources = declared
-            return await log.layout() if declared else layout
+            return await log.layout() if declared else layout, await _warnings_after_creation(log, replicas)
 
-    layout = uvloop.run(run())
+    layout, warnings = uvloop.run(run())
     if as_json:
         print_json({"prefix": layout.prefix, "partitions": layout.partitions})
     else:
         print_text(f"The {layout.prefix}.* topics are ready, with {counted(layout.partitions, 'partition')}.")
-    for name in layout.missing_sources:
-        print(f"warning: {describe_missing_source(name)}", file=sys.stderr)
+    _warn([*map(describe_missing_source, layout.missing_sources), *warnings])
 
 
 @commands.command()
 def check(
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")] = False,
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check that the topics are this app's, unchanged and without gaps. Exits 1 with what to do if not."""
+    """Check that the topics are this app's, whole, and safely replicated and kept. Exits 1 with what to do if not."""
     settings = settings_from(servers, prefix)
     loaded = app_if_given(app, settings)
 
-    async def run() -> list[str]:
+    async def run() -> list[Remark]:
         async with open_log(settings, name_of_app(loaded)) as log:
-            try:
-                layout = await _layout_with_sources(log, loaded)
-                gaps = await _find_all_gaps(log, layout)
-            except (TopologyError, Unrecoverable) as error:
-                return [str(error)]
-            return [
-                *map(describe_missing_source, layout.missing_sources),
-                *filter(None, map(layout.advice_on_partitions, Topic)),
-                *(f"there is a gap: {gap.description}. To go on, run `stateflows topics accept-gap`" for gap in gaps),
-            ]
+            remarks = await judge_topics(log.connection, log.prefix, with_kafkas_own=True)
+            return [Remark(True, fault) for fault in await _find_faults(log, loaded)] + remarks
 
-    findings = uvloop.run(run())
+    remarks = uvloop.run(run())
+    findings, warnings = ([each.text for each in remarks if each.is_finding is kind] for kind in (True, False))
+    is_ok = not (findings or (strict and warnings))
     if as_json:
-        print_json({"ok": not findings, "findings": findings})
+        print_json({"ok": is_ok, "findings": findings, "warnings": warnings})
     else:
-        for line in findings or ["The topics are in order."]:
+        for line in ["The topics are in order."] if is_ok else findings:
             print_text(line)
-    raise typer.Exit(1 if findings else 0)
+        _warn(warnings)
+    raise typer.Exit(0 if is_ok else 1)
 
 
 @commands.command()
@@ -132,6 +131,37 @@ def accept_gap(
                 print_text("Accepted. Running workers go on within seconds." if gaps else "There is no gap.")
 
     uvloop.run(run())
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+async def _warnings_after_creation(log: KafkaLog, replicas: int | None) -> list[str]:
+    """Topics that were there have been left as they were."""
+    remarks = await judge_topics(log.connection, log.prefix, with_kafkas_own=False)
+    warnings = [remark.text for remark in remarks if remark.is_finding]
+    topics = await log.connection.describe([topic.under(log.prefix) for topic in Topic])
+    if replicas and (others := {topic.replicas for topic in topics.values()} - {replicas}):
+        warnings.append(
+            f"{log.prefix}.* has topics with {counted(min(others), 'replica')}, not {replicas}. Change that with "
+            "kafka-reassign-partitions.sh"
+        )
+    return warnings
+
+
+async def _find_faults(log: KafkaLog, app: App | None) -> list[str]:
+    try:
+        layout = await _layout_with_sources(log, app)
+        gaps = await _find_all_gaps(log, layout)
+    except (TopologyError, Unrecoverable, LogError) as error:
+        return [str(error)]
+    return [
+        *map(describe_missing_source, layout.missing_sources),
+        *filter(None, map(layout.advice_on_partitions, Topic)),
+        *(f"there is a gap: {gap.description}. To go on, run `stateflows topics accept-gap`" for gap in gaps),
+    ]
 
 
 async def _layout_with_sources(log: KafkaLog, app: App | None) -> Layout:

@@ -53,7 +53,8 @@ class _CommittedThread(AIOKafkaConsumerThread):  # type: ignore[misc]
         ours = {str(each) for each in self.app.topics if isinstance(each, NotificationTopic) and not each.internal}
         if missing := ours - await self.call_thread(self._ensure_consumer().topics):
             raise StateflowsError(
-                f"the topic {min(missing)} does not exist. Correct the prefix, or run `stateflows topics create`"
+                f"the topic {min(missing)} does not exist. Correct the prefix, or run `stateflows topics create`. "
+                "If it does exist, the ACLs do not allow Read on it"
             )
         await super().subscribe(topics)
 

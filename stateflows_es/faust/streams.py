@@ -7,6 +7,7 @@ from faust.types import AppT, ChannelT
 from stateflows_es.app import App
 from stateflows_es.client.watch import Types
 from stateflows_es.faust.consumer import read_committed
+from stateflows_es.faust.security import use_security
 from stateflows_es.faust.topic import NotificationTopic
 from stateflows_es.faust.values import Notification
 from stateflows_es.model.errors import UsageError
@@ -35,11 +36,13 @@ def notifications(faust_app: AppT, source: App | str, /, *types: type[Any]) -> C
     """
     if not isinstance(faust_app, AppT):
         raise UsageError(f"notifications() takes a faust.App first, not {faust_app!r}")
-    prefix = (Settings.read().prefix or source.name) if isinstance(source, App) else source
+    settings = Settings.read()
+    prefix = (settings.prefix or source.name) if isinstance(source, App) else source
     if not is_prefix(prefix):
         raise UsageError(f"notifications() takes a Stateflows App or a prefix, which is {PREFIX_RULE}; not {source!r}")
     wanted = Types(types, "notifications()")
     read_committed(faust_app)
+    use_security(faust_app, settings)
     return NotificationTopic(
         faust_app, topics=[Topic.NOTIFICATIONS.under(prefix)], value_type=wanted, value_serializer="raw"
     )

@@ -10,6 +10,7 @@ from stateflows_es.kafka import topology
 from stateflows_es.kafka.connection import PATIENCE, raise_for
 from stateflows_es.kafka.log import KafkaLog
 from stateflows_es.kafka.producers import Poster
+from stateflows_es.kafka.reader import LATEST, find_offset
 from stateflows_es.kafka.topology import Found, TopologyError
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.wire.catalog import FORMAT, Amendment, Deployment, deployment_entry
@@ -29,12 +30,12 @@ async def create_topics(log: KafkaLog, partitions: int | None = None, replicas: 
         if partitions not in (None, fixed):
             raise TopologyError(
                 f"the {prefix}.* topics have {fixed} partitions, and the partition count cannot be changed, since it "
-                f"decides where each instance lives. For {partitions}, run `stateflows rebuild --to PREFIX "
-                f"--partitions {partitions}`"
+                f"decides where each instance lives. Ask for {fixed} again or, for {partitions}, run `stateflows "
+                f"rebuild --to PREFIX --partitions {partitions}`"
             )
         partitions = fixed
     else:
-        partitions = partitions or DEFAULT_PARTITIONS
+        partitions = _count_to_adopt(prefix, found, partitions)
         await _require_adoptable(log, found, partitions)
 
     if missing := [topic for topic in Topic if topic not in found]:
@@ -63,6 +64,19 @@ async def write_catalog(log: KafkaLog, entries: Iterable[Amendment]) -> None:
         await poster.close()
 
 
+def _count_to_adopt(prefix: str, found: Mapping[Topic, Found], asked: int | None) -> int:
+    """A whole set of topics, as Strimzi makes it, has settled the count."""
+    counts = {described.facts.partitions for topic, described in found.items() if topic is not Topic.CATALOG}
+    if len(found) < len(Topic) or len(counts) > 1:
+        return asked or DEFAULT_PARTITIONS
+    if asked not in (None, count := counts.pop()):
+        raise TopologyError(
+            f"the {prefix}.* topics have been made with {count} partitions, not {asked}. Ask for {count} to adopt "
+            "them, or have them deleted and made again"
+        )
+    return count
+
+
 async def _require_adoptable(log: KafkaLog, found: Mapping[Topic, Found], partitions: int) -> None:
     if Topic.CATALOG in found and rebuild_in(log.catalog):
         topology.check(log.prefix, log.app_name, found, log.catalog)  # It refuses, and names the rebuild.
@@ -71,7 +85,7 @@ async def _require_adoptable(log: KafkaLog, found: Mapping[Topic, Found], partit
         name, count = topic.under(log.prefix), described.facts.partitions
         if count > partitions:
             faults.append(f"{name} has {count} partitions, not {partitions}")
-        elif any([(await log.bounds((topic, number)))[1] for number in range(count)]):
+        elif any([await find_offset(log.connection, name, number, LATEST) for number in range(count)]):
             faults.append(f"{name} already holds records")
     if faults:
         raise TopologyError(
@@ -85,16 +99,8 @@ async def create_named(
 ) -> None:
     connection = log.connection
     replicas = replicas or min(3, len(connection.client.cluster.brokers()))
-    # An acknowledged commit must outlive any one broker.
-    durability = {"min.insync.replicas": max(1, replicas - 1)}
     specs: list[tuple[object, ...]] = [
-        (
-            topic,
-            wanted.get("partitions", partitions),
-            replicas,
-            [],
-            [(name, str(value)) for name, value in (durability | wanted["config"]).items()],
-        )
+        (topic, wanted.get("partitions", partitions), replicas, [], list(topology.config_of(wanted, replicas).items()))
         for topic, wanted in topics.items()
     ]
 

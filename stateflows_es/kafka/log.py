@@ -10,10 +10,14 @@ from stateflows_es.kafka import topology
 from stateflows_es.kafka.connection import Connection, connect
 from stateflows_es.kafka.producers import KafkaWriter, open_writer
 from stateflows_es.kafka.reader import EARLIEST, LATEST, KafkaReader, find_offset
+from stateflows_es.kafka.refusals import describe_denial
 from stateflows_es.model.topics import PREFIX_RULE, ForeignTopic, Layout, Place, SourceFacts, Topic, is_prefix
 from stateflows_es.runtime.ports import LogError, NoSuchApp
 from stateflows_es.settings import Settings
 from stateflows_es.wire.catalog import Catalog
+
+# Whoever follows one of these would try for ever, so it is told before it sends an event or begins to wait.
+_FOLLOWED = (Topic.REPLIES, Topic.NOTIFICATIONS)
 
 
 class KafkaLog:
@@ -26,6 +30,7 @@ class KafkaLog:
         self.sources: Sequence[str] = ()
         """The user's topics that a layout tells of."""
         self._catalog_position = 0
+        self._readable: set[str] = set()
 
     async def layout(self) -> Layout:
         """Raises `TopologyError` unless the topics are this app's, and safe to run on."""
@@ -56,7 +61,7 @@ class KafkaLog:
             found = await self.connection.describe(inlets, with_permissions=True)
         except LogError as error:
             if isinstance(error.__cause__, errors.TopicAuthorizationFailedError):
-                raise NoSuchApp(app, prefix, denial) from error
+                raise NoSuchApp(app, prefix, f"{denial}: it needs {error.__cause__.args[0]}") from error
             raise
         if not all(topic.is_writable for topic in found.values()):
             raise NoSuchApp(app, prefix, f"{denial}: it must write to {' and '.join(inlets)}")
@@ -87,8 +92,16 @@ class KafkaLog:
 
     async def bounds(self, place: Place) -> tuple[int, int]:
         topic, partition = place[0].under(self.prefix), place[1]
+        if place[0] in _FOLLOWED and topic not in self._readable:
+            await self._require_readable(topic)
         start = await find_offset(self.connection, topic, partition, EARLIEST)
         return start, await find_offset(self.connection, topic, partition, LATEST)
+
+    async def _require_readable(self, topic: str) -> None:
+        found = await self.connection.describe([topic], with_permissions=True)
+        if not all(each.is_readable for each in found.values()):
+            raise LogError(describe_denial(f"Read on the topic {topic}"))
+        self._readable.add(topic)
 
     @asynccontextmanager
     async def reader(self, place: Place) -> AsyncIterator[KafkaReader]:

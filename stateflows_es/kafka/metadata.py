@@ -18,7 +18,7 @@ from aiokafka.protocol.types import (
 
 _API_KEY = 3
 _VERSION = 12
-_MAY_WRITE = 1 << 4
+_MAY_READ, _MAY_WRITE = 1 << 3, 1 << 4
 _NO_TAGS = b"\x00"
 _NO_TOPIC_ID = bytes(16)
 _TEXT = CompactString("utf-8")
@@ -31,8 +31,12 @@ class TopicMetadata:
     name: str
     id: str
     leaders: dict[int, int]
+    replicas: int
+    in_sync: int
+    """Both are of the partition that has the fewest."""
+    is_readable: bool
     is_writable: bool
-    """Whether the ACLs let this client write, if the request asked for permissions."""
+    """What the ACLs let this client do, if the request asked for permissions."""
 
 
 @dataclass(frozen=True)
@@ -101,14 +105,18 @@ def _read_topic(data: BytesIO) -> TopicMetadata:
     error_code, name = _read(data, Int16, _TEXT)
     topic_id = urlsafe_b64encode(data.read(16)).rstrip(b"=").decode()
     _read(data, Boolean)  # is internal
-    leaders = {}
+    leaders, replicas, in_sync = {}, [], []
     for _ in _items(data):
-        _, partition, leader, *_ = _read(data, Int16, Int32, Int32, Int32, _NODES, _NODES, _NODES)
+        _, partition, leader, _, holders, current, _ = _read(data, Int16, Int32, Int32, Int32, _NODES, _NODES, _NODES)
         _skip_tags(data)
         leaders[partition] = leader
+        replicas.append(len(holders))
+        in_sync.append(len(current))
     [permissions] = _read(data, Int32)
     _skip_tags(data)
-    return TopicMetadata(error_code, name, topic_id, leaders, bool(permissions & _MAY_WRITE))
+    counts = min(replicas, default=0), min(in_sync, default=0)
+    allowed = bool(permissions & _MAY_READ), bool(permissions & _MAY_WRITE)
+    return TopicMetadata(error_code, name, topic_id, leaders, *counts, *allowed)
 
 
 def _read(data: BytesIO, *types: Any) -> list[Any]:

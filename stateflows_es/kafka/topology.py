@@ -1,15 +1,16 @@
 """Compares an app's topics with what `topology/` and the catalog say they should be."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka.protocol.admin import DescribeConfigsRequest
 
 from stateflows_es.kafka.connection import Connection, raise_for
+from stateflows_es.kafka.metadata import TopicMetadata
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.topics import Layout, Topic, TopicFacts
 from stateflows_es.runtime.ports import NoSuchApp
@@ -35,29 +36,49 @@ class Found:
     cleanup_policy: str
 
 
+class Described(NamedTuple):
+    metadata: TopicMetadata
+    config: Mapping[str, str]
+
+
 @cache
 def wanted(topic: Topic) -> Mapping[str, Any]:
     spec: Mapping[str, Any] = tomllib.loads((files("stateflows_es._topology") / "topics.toml").read_text())[topic]
     return spec
 
 
-async def describe_topics(connection: Connection, prefix: str) -> dict[Topic, Found]:
-    topics = {topic.under(prefix): topic for topic in Topic}
+def config_of(spec: Mapping[str, Any], replicas: int) -> dict[str, str]:
+    """An acknowledged commit must outlive any one broker."""
+    durability = {"min.insync.replicas": replicas // 2 + 1, "unclean.leader.election.enable": "false"}
+    return {name: str(value) for name, value in (durability | spec["config"]).items()}
 
-    async def attempt() -> dict[Topic, Found]:
+
+async def describe_in_full(
+    connection: Connection, topics: Collection[str], settings: list[str] | None = None
+) -> dict[str, Described]:
+    """Those that exist, with these settings or else all."""
+
+    async def attempt() -> dict[str, Described]:
         existing = await connection.describe(topics)
-        resources = [(_TOPIC_RESOURCE, name, ["cleanup.policy", "max.message.bytes"]) for name in existing]
-        found = {}
-        for error_code, message, _, name, entries in (
-            await connection.ask_any(DescribeConfigsRequest(resources))
-        ).resources:
+        request = DescribeConfigsRequest([(_TOPIC_RESOURCE, name, settings) for name in existing])
+        configs = {}
+        for error_code, message, _, name, entries in (await connection.ask_any(request)).resources:
             raise_for(error_code, message, needs=f"DescribeConfigs on the topic {name}")
-            config = {entry[0]: entry[1] for entry in entries}
-            facts = TopicFacts(existing[name].id, len(existing[name].leaders), int(config["max.message.bytes"]))
-            found[topics[name]] = Found(facts, config["cleanup.policy"])
-        return found
+            configs[name] = {entry[0]: entry[1] for entry in entries}
+        return {name: Described(existing[name], configs[name]) for name in topics if name in existing}
 
     return await connection.persist("a request for the topics' settings", attempt)
+
+
+async def describe_topics(connection: Connection, prefix: str) -> dict[Topic, Found]:
+    topics = {topic.under(prefix): topic for topic in Topic}
+    described = await describe_in_full(connection, topics, ["cleanup.policy", "max.message.bytes"])
+    return {
+        topics[name]: Found(
+            TopicFacts(metadata.id, len(metadata.leaders), int(config["max.message.bytes"])), config["cleanup.policy"]
+        )
+        for name, (metadata, config) in described.items()
+    }
 
 
 def check(prefix: str, app_name: str | None, found: Mapping[Topic, Found], catalog: Catalog) -> Layout:

@@ -1,11 +1,9 @@
 """Apps that send to each other on one cluster."""
 
-import tomllib
-
 import pytest
-from aiokafka.protocol.admin import CreateAclsRequest
 
 from stateflows_es import App, Status, Target, Worker
+from stateflows_es.kafka.acls import acls_of
 from stateflows_es.kafka.admin import create_topics, write_catalog
 from stateflows_es.kafka.log import open_log
 from stateflows_es.local.broker import Broker
@@ -13,13 +11,10 @@ from stateflows_es.runtime.ports import NoSuchApp
 from stateflows_es.settings import Settings
 from stateflows_es.wire.catalog import FORMAT, deployment_entry
 from tests.hosted.support import Act, Ask, Desk, Note
+from tests.security.administration import allow
 from tests.support.cluster import Cluster
-from tests.support.stage import REPOSITORY, Stage
+from tests.support.stage import Stage
 from tests.support.waiting import until
-
-RESOURCES = {"topic": 2, "group": 3, "transactional_id": 5}
-OPERATIONS = {"Read": 3, "Write": 4, "Describe": 8, "DescribeConfigs": 10}
-LITERAL, PREFIXED, ALLOW = 3, 4, 3
 
 
 async def deploy(stage, name, partitions):
@@ -75,14 +70,8 @@ async def test_g6_a_neighbours_topics_must_be_its_own_and_in_a_known_format(stag
             await log.neighbour("billing")
 
 
-async def grant(stage, role, **names):
-    async with stage.admin() as admin:
-        for acl in tomllib.loads((REPOSITORY / "topology" / "acls.toml").read_text())[role]:
-            pattern, name = (LITERAL, acl["name"]) if "name" in acl else (PREFIXED, acl["prefix"])
-            for operation in acl["operations"]:
-                resource = RESOURCES[acl["type"]], name.format(**names), pattern
-                request = CreateAclsRequest(*resource, "User:ANONYMOUS", "*", OPERATIONS[operation], ALLOW)
-                assert (await admin._client.send(1, request)).creation_responses[0][0] == 0
+async def grant(stage, role, prefix, **values):
+    await allow(stage.servers, "User:ANONYMOUS", acls_of([role], prefix, **values))
 
 
 @pytest.fixture
@@ -108,11 +97,9 @@ async def test_the_listed_acls_are_enough_and_a_forbidden_neighbour_fails_the_tu
     await orders.create_topic("orders")
     await orders.produce(("key", "value"), topic="orders")
     stage.app.source("theirs.orders")(lambda record: [(desk.one, Act())])
-    await grant(stage, "worker", prefix=stage.prefix)
-    await grant(stage, "source", source="theirs.orders")
-    await grant(stage, "neighbour", other=billing.prefix)
-    await grant(stage, "client", prefix=mail.prefix)
-    await grant(stage, "source", source=secret.name("journal"))
+    await grant(stage, "worker", stage.prefix, source=["theirs.orders"], other=[billing.prefix])
+    await grant(stage, "client", mail.prefix)
+    await grant(stage, "producer", secret.prefix)
 
     async def has_arrived():
         return (await billing.bounds("internal"))[1] > 0

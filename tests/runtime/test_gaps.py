@@ -43,7 +43,8 @@ async def test_events_that_retention_removed_stop_the_partition_until_the_gap_is
     await stage.expect("notifications", 2)
     assert await stage.entries() == {"a": [1, 4]}
     assert await journaled_gaps(stage) == [("events", 1, 3)]
-    assert (await stage.run("topics", "check", "--json")).lines == [{"ok": True, "findings": []}]
+    [verdict] = (await stage.run("topics", "check", "--json")).lines
+    assert verdict["ok"] and verdict["findings"] == []
 
 
 async def test_accepting_one_gap_does_not_accept_the_next(stage):
