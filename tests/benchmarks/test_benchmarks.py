@@ -44,5 +44,9 @@ def test_the_replay_benchmark_measures_speed_beside_the_worker_and_memory_on_two
     assert cells[5:] == ["`replay`", "`verify`", "`rebuild`", "`history KEY`"]
 
 
+def test_the_metrics_benchmark_measures_a_worker_with_and_without_them():
+    assert first_cells("metrics.py", "--fines", 100, "--rounds", 1) == ["Metrics", "Off", "On"]
+
+
 def test_the_gateway_benchmark_measures_posts_beside_sends_singly_and_at_once():
     assert first_cells("gateway.py", "--events", 20, "--at-once", 2) == ["", "`Client.send`", "POST, with a token"] * 2

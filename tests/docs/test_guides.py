@@ -28,6 +28,7 @@ MODULES = {
         "dead-letters",
         "http",
         "authorization",
+        "resources",
     )
 }
 TYPES = """
