@@ -25,6 +25,7 @@ from stateflows_es.runtime.pace import Pace
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.runtime.versions import Versions
 from stateflows_es.settings import Settings
+from stateflows_es.tracing.switch import find_tracer
 from stateflows_es.versions.additions import Comparer
 from stateflows_es.versions.admission import admit, require_compatible
 from stateflows_es.watchdog import watch_for_blocking
@@ -100,6 +101,7 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
             host = Host(
                 app._pipelines, settings, log, _system_clock, Pace(), services, app.name, app._sources,
                 known, payloads, None if settings.metrics_port is None else Meter(app._pipelines, time.perf_counter),
+                find_tracer(settings.turn_timeout),
             )  # fmt: skip
             on_start = partial(_start_default_instances, app, settings) if app._default_instances else None
             with watch_for_blocking(settings.watchdog_timeout):

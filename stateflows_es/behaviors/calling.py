@@ -6,7 +6,7 @@ import msgspec
 
 from stateflows_es.behaviors.asking import Asking
 from stateflows_es.behaviors.related import is_related
-from stateflows_es.behaviors.sending import resolve, sender_of
+from stateflows_es.behaviors.sending import passed_on, resolve, sender_of
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event
@@ -35,7 +35,7 @@ async def call(turn: Turn, target: Target, event: Event, join: bool, timeout: fl
     # A deferred event counts its own, since it may be released again in the turn of another.
     counter = turn.derive(purpose) if turn.is_releasing else purpose
     turn.calls_made[counter] = ordinal = turn.calls_made.get(counter, 0) + 1
-    attributes = {"id": turn.derive(f"{purpose} {ordinal}"), **sender_of(turn)}
+    attributes = passed_on(turn, {"id": turn.derive(f"{purpose} {ordinal}"), **sender_of(turn)}, data)
     asked = data if len(data) <= _LONGEST_KEPT else digest_of((event,))
     answer, request = (
         Answer(what, asked=asked, id=attributes["id"]),

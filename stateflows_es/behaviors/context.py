@@ -14,7 +14,7 @@ from stateflows_es.behaviors.asking import Asking, give_way
 from stateflows_es.behaviors.hooks import Step, name_of, plain_result
 from stateflows_es.behaviors.related import entity_of
 from stateflows_es.behaviors.relatives import Relative
-from stateflows_es.behaviors.sending import resolve, stage
+from stateflows_es.behaviors.sending import passed_on, resolve, sender_of, stage
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model import scheduling
 from stateflows_es.model.envelope import STANDARD_ATTRIBUTES
@@ -356,8 +356,8 @@ class Context(Generic[D_co]):
         target = resolve(turn, target)
         name, data = event_to_wire(event, "schedule()")
         schedule_id, now = turn.next_id(), turn.clock()
-        attributes = {"source": self.key, scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
-        scheduled = scheduling.plan(name, data, attributes, schedule_id, now)
+        attributes = sender_of(turn) | {scheduling.ID: schedule_id} | scheduling.rule_attributes(when)
+        scheduled = scheduling.plan(name, data, passed_on(turn, attributes, data), schedule_id, now)
         if target == Target(self.key):
             if turn.is_streamed:
                 turn.port.check_fit(turn, Send(self.key, name, data, attributes))

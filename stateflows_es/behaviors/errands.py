@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from stateflows_es.behaviors.sending import sender_of
+from stateflows_es.behaviors.sending import passed_on, sender_of
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.entries import NO_BUBBLING, Entry, Errand
-from stateflows_es.model.envelope import SCHEDULE_ATTRIBUTES
+from stateflows_es.model.envelope import NO_TRACING, SCHEDULE_ATTRIBUTES
 from stateflows_es.model.events import ChildFinalized, Event, Finalize, wire_name
 from stateflows_es.model.keys import class_of, relative_of
 from stateflows_es.model.outcome import Send
@@ -24,7 +24,7 @@ def hand_over(turn: Turn, class_key: str, errand: Errand, *flags: str) -> None:
     """The event in hand, as it came: with its id, sender, time and headers."""
     envelope = turn.envelope
     attributes = origin_of(turn, "ttl") | {"id": envelope.event_id, "time": to_text(envelope.time)}
-    if flags := (*flags, *envelope.flags & {NO_BUBBLING}):
+    if flags := (*flags, *sorted(envelope.flags & {NO_BUBBLING, NO_TRACING})):
         attributes["flags"] = ",".join(flags)
     _stage(turn, class_key, errand, envelope.type, envelope.data, attributes)
 
@@ -52,4 +52,4 @@ def own_entry(turn: Turn) -> Entry | None:
 
 def _stage(turn: Turn, class_key: str, errand: Errand, name: str, data: bytes, given: Mapping[str, str]) -> None:
     key, errand = relative_of(turn.envelope.key, class_key), replace(errand, id=turn.next_id())
-    turn.sends.append(Send(key, name, data, {"id": errand.id, **given}, errand.marks))
+    turn.sends.append(Send(key, name, data, passed_on(turn, {"id": errand.id, **given}, data), errand.marks))

@@ -45,6 +45,8 @@ class Step:
     """A projection's scopes."""
     implicit: bool = False
     """Whether an entity's initialization that failed was implicit."""
+    has_code: bool = field(default=True, compare=False, repr=False)
+    """False for a step of a machine that has no handlers."""
 
 
 Verdict: TypeAlias = str | Mapping[str, str] | None

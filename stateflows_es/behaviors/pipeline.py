@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from stateflows_es.behaviors import embedding, lifecycle, occurrences, upcasting
+from stateflows_es.behaviors import embedding, lifecycle, occurrences, traced, upcasting
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
@@ -17,6 +17,7 @@ from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import ALONE, Port
 from stateflows_es.behaviors.reading import Unfit, failed_event, read_event, type_of
 from stateflows_es.behaviors.sending import reach_other_apps
+from stateflows_es.behaviors.spans import Span
 from stateflows_es.behaviors.turn import Failure, begin_turn, expiry_of
 from stateflows_es.model import envelope as flags
 from stateflows_es.model import events, scheduling
@@ -72,6 +73,7 @@ class Pipeline:
         port: Port = ALONE,
         error: BaseException | None = None,
         failed: Envelope | None = None,
+        span: Span | None = None,
     ) -> Outcome:
         """Never raises for anything that an event or a handler does. Yields only for `async` handlers.
 
@@ -104,6 +106,10 @@ class Pipeline:
             event_type = type_of(envelope, engine, chains)
         else:
             chains, event_type = (), type_of(envelope, engine)
+        if port.tracer is not None and span is None:
+            span = traced.begin(port.tracer, envelope, event_type)
+            again = self.run(instance, envelope, now, receipt, receipt_ms, port, error, failed, span)
+            return await traced.run_turn(span, again)
         markers = (event_type or Event).__markers__
 
         expires = expiry_of(envelope, event_type or Event) if envelope.ttl_ms or markers.ttl else 0
@@ -142,6 +148,8 @@ class Pipeline:
                 raise Unfit(Status.INVALID, *problems)
             if app_hooks.observers or hooks.observers:
                 turn.observers = app_hooks.observers + hooks.observers
+            if span is not None:
+                traced.watch_steps(turn, span)
             handle = occurrences.store_schedule if is_scheduling else lifecycle.handle
             if lineage or instance.entries or (is_own and MARK in envelope.marks):
                 chain, rest = app_hooks.interceptors + hooks.interceptors, partial(handle, engine, instance, turn)
@@ -156,6 +164,8 @@ class Pipeline:
             if turn.sends:
                 await reach_other_apps(turn)
             outcome = lifecycle.conclude(engine, policy, instance, turn, status, deduplicated or afresh)
+            if span is not None:
+                traced.mark_publications(turn, outcome)
         except Unfit as unfit:
             outcome = refuse(instance, *unfit.args)
         except (KeyboardInterrupt, GeneratorExit):
@@ -190,13 +200,24 @@ class Pipeline:
         assert instance is not None and error is not None
         if await self.tell_handlers(failed, failure, now, port) or not engine.catches(error):
             return Outcome(Status.NOT_CONSUMED, instance.revision)
-        outcome = await self.run(instance, exception_event, now, None, 0, port, error, failed)
+        span = None
+        if port.tracer is not None:
+            span = traced.begin_reaction(port.tracer, exception_event, failed, type_of(failed, engine), failure)
+        turn = self.run(instance, exception_event, now, None, 0, port, error, failed, span)
+        outcome = await (turn if span is None else traced.run_turn(span, turn))
         if outcome.error is not None:
             await self.tell_handlers(exception_event, outcome, now, port)
         return outcome
 
     async def tell_handlers(self, envelope: Envelope, failure: Outcome, now: int, port: Port) -> bool:
         """Whether any of them has dealt with it. They see the rolled-back instance, and cannot change it."""
+        telling = self._tell_handlers(envelope, failure, now, port)
+        if port.tracer is not None:
+            event_type = type_of(envelope, self._definition(failure.version).engine)
+            telling = traced.around_handlers(port.tracer, envelope, event_type, failure, telling)
+        return await telling
+
+    async def _tell_handlers(self, envelope: Envelope, failure: Outcome, now: int, port: Port) -> bool:
         engine, _, hooks, lineage = self._definition(failure.version)
         instance, error = failure.instance, failure.error
         assert instance is not None and error is not None

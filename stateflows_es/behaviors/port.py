@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from stateflows_es.behaviors.notices import Notices
 from stateflows_es.behaviors.services import Services
+from stateflows_es.behaviors.spans import Tracer
 from stateflows_es.behaviors.tasks import Tasks
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import UsageError
@@ -27,7 +28,9 @@ class Port:
     services = Services()
     notices = Notices()
     tasks = Tasks()
-    tracer: object | None = None
+    tracer: Tracer | None = None
+    largest_traced = 0
+    """The size of an event or a notification that surely has room for a trace context."""
     app: str | None = None
     start_versions: Mapping[str, int] = MappingProxyType({})
     """By class, the version that a new instance starts on, if not the newest."""

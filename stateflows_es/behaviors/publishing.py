@@ -10,8 +10,9 @@ import msgspec
 
 from stateflows_es.behaviors.hooks import plain_result
 from stateflows_es.behaviors.sending import resolve, stage
+from stateflows_es.behaviors.spans import with_trace
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.envelope import check_headers
+from stateflows_es.model.envelope import check_headers, trace_of
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import BUILT_INS, Event, Listen, wire_name
 from stateflows_es.model.keys import Target, class_of
@@ -55,6 +56,8 @@ def publish_written(
     envelope, hooks = turn.envelope, turn.app_hooks.on_publish
     # Streamed work is recorded by a checkpoint, which knows nothing of the event that it came from.
     cause, trace = (envelope.event_id, envelope.attributes) if turn.is_streamed else (None, _NO_HEADERS)
+    if turn.is_releasing:
+        trace = trace_of(envelope.attributes)
     publisher = None if publisher == envelope.key else publisher
     checked: list[Publication] = []
     for value, name, data in written:
@@ -64,6 +67,8 @@ def publish_written(
         for hook in hooks if is_event else ():
             if added := plain_result(hook(ctx, cast(Event, value)), hook):
                 headers = {**headers, **check_headers(added, "revision", "causationid")}
+        if turn.span is not None:
+            headers = with_trace(turn, headers, data)
         ttl_ms = markers.ttl_ms or (0 if ttl is None else ttl_in_ms(ttl))
         time, is_immediate = turn.clock() if ttl_ms else 0, markers.immediate or immediate
         made = Publication(name, data, markers.retain or retain, ttl_ms, headers, publisher, time, is_immediate, cause)

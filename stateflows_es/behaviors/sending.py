@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from stateflows_es.behaviors.spans import with_trace
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.envelope import TRACE_ATTRIBUTES
+from stateflows_es.model.envelope import trace_of
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.keys import DEFAULT_TENANT, Key, Target
 from stateflows_es.model.outcome import Send
@@ -32,15 +33,19 @@ def stage(
 ) -> None:
     """For a resolved target. `attributes` may replace the id and the source."""
     given = {"id": turn.next_id(), **sender_of(turn), **(attributes or {})}
-    send = Send(target.key, name, data, given, marks or {}, target.app)
+    send = Send(target.key, name, data, passed_on(turn, given, data), marks or {}, target.app)
     if turn.is_streamed:
         turn.port.check_fit(turn, send)
     turn.sends.append(send)
 
 
 def sender_of(turn: Turn) -> dict[str, str]:
-    trace = {name: text for name, text in turn.envelope.attributes.items() if name in TRACE_ATTRIBUTES}
-    return {"source": turn.envelope.key, **trace}
+    return {"source": turn.envelope.key, **trace_of(turn.envelope.attributes)}
+
+
+def passed_on(turn: Turn, attributes: Mapping[str, str], data: bytes) -> Mapping[str, str]:
+    """In a traced turn, the current span takes the place of the context that its event came with."""
+    return attributes if turn.span is None else with_trace(turn, attributes, data)
 
 
 async def reach_other_apps(turn: Turn) -> None:

@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from hashlib import sha256
 from inspect import isawaitable
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
 from stateflows_es.behaviors.hooks import Hooks, Observer, Step
 from stateflows_es.behaviors.port import Port
+from stateflows_es.behaviors.spans import Span
 from stateflows_es.model.entries import MARK, Entry
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import StateflowsError
@@ -29,7 +30,19 @@ from stateflows_es.model.values import Codec
 if TYPE_CHECKING:
     from stateflows_es.behaviors.activities.activation import Activation
 
+T = TypeVar("T")
+
 MAX_DEFERRED = MAX_TIMERS = 10_000
+
+
+class Inline(Awaitable[T]):
+    """The engine's own work in the place of a handler's. It needs no task, unless it comes to the user's async code."""
+
+    def __init__(self, work: Awaitable[T]) -> None:
+        self._work = work
+
+    def __await__(self) -> Generator[Any, Any, T]:
+        return self._work.__await__()
 
 
 class Failure(Struct, frozen=True):
@@ -116,12 +129,14 @@ class Turn(Struct, eq=False):
     on_interrupt: Callable[[], None] | None = None
     in_task: bool = False
     ended: bool = False
+    span: Span | None = None
+    """Of the event in hand, if the port has a tracer. Streamed work has none."""
 
     async def settle(self, result: object) -> object:
         """The value of a handler's result, which is awaited if the handler was `async`."""
         if not isawaitable(result):
             return result
-        if not self.in_task:
+        if not self.in_task and type(result) is not Inline:
             await self.move_to_task(result)
         return await result
 

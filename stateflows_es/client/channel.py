@@ -10,11 +10,13 @@ from stateflows_es.client.replies import Replies
 from stateflows_es.kafka.log import KafkaLog, open_log
 from stateflows_es.kafka.member import count_workers
 from stateflows_es.kafka.producers import Poster
+from stateflows_es.model.envelope import TRACEPARENT, without_trace
 from stateflows_es.model.errors import OutcomeUnknown, UsageError
 from stateflows_es.model.results import Reply
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime.ports import Log, LogError
 from stateflows_es.settings import Settings
+from stateflows_es.tracing.switch import ambient_context
 from stateflows_es.wire.incoming import MAX_ATTRIBUTE_LENGTH, encode_event
 from stateflows_es.wire.outgoing import decode_reply
 from stateflows_es.wire.records import home_of, size_of
@@ -75,8 +77,13 @@ class Channel(ABC):
         for name, text in attributes.items():
             if not isinstance(text, str) or not 0 < len(text) <= MAX_ATTRIBUTE_LENGTH:
                 raise UsageError(f"{name} must be text of 1 to {MAX_ATTRIBUTE_LENGTH} characters")
-        value = encode_event(type_name, data, attributes)
-        if (size := size_of(key.encode(), value, ())) > (limit := self.layout.max_event_bytes):
+        if TRACEPARENT not in attributes and (ambient := ambient_context()):
+            attributes = {**without_trace(attributes), **ambient}
+        value, limit = encode_event(type_name, data, attributes), self.layout.max_event_bytes
+        if (size := size_of(key.encode(), value, ())) > limit and TRACEPARENT in attributes:
+            value = encode_event(type_name, data, without_trace(attributes))  # The trace gives way.
+            size = size_of(key.encode(), value, ())
+        if size > limit:
             raise UsageError(f"{type_name} is too large: {size:,} bytes, and the limit is {limit:,}")
         return value
 

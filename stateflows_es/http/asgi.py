@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stateflows_es.http import browsers
+from stateflows_es.http import browsers, traces
 from stateflows_es.http.endpoints import as_fastapi_handler, call_endpoint
 from stateflows_es.http.exchanges import KEY_HEADER
 from stateflows_es.http.listings import LAG_HEADER
@@ -36,7 +36,7 @@ _EXPOSED = ["Link", LAG_HEADER, KEY_HEADER, RESUME_HEADER]
 
 
 def build_api(site: Site) -> FastAPI:
-    api = FastAPI(openapi_url=None, redirect_slashes=False)
+    api = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=traces.telemetry())
     # A path that names its instance goes before a default instance's, and a fixed one before both.
     for entry in sorted(site.entries, key=lambda entry: (entry.instance, "{instance}" not in entry.path)):
         if isinstance(entry.handler, Endpoint):
@@ -76,6 +76,7 @@ class _Door:
                 message = {**message, "headers": given + [each for each in _HEADERS if each[0] not in names]}
             await send(message)
 
+        traces.hide_query(scope)
         try:
             if self._site.rules.is_local:
                 browsers.require_this_machine(Request(scope))

@@ -76,7 +76,7 @@ class Instance:
         handle, channel = self._client[Target(self.key)], self._client._open_channel()
         key = idempotency_key(self._visit)
         records = [
-            (self.key, *await handle._encode(event, id=key and f"{key}#{number}", headers=self._visit.source))
+            (self.key, *await handle._encode(event, id=key and f"{key}#{number}", headers=self._visit.attributes))
             for number, event in enumerate(self._staged)
         ]
         for record in records:

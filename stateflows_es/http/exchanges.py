@@ -57,7 +57,7 @@ class Exchange:
         # An id is made up so that a timeout can name a safe retry. But it would make a turn of a mere read.
         may_only_read = isinstance(event, Request) and not isinstance(event, TokensInput)
         event_id = idempotency_key(visit) or (str(uuid4()) if is_safe and not may_only_read else None)
-        headers = visit.source | ({"flags": flags} if flags else {})
+        headers = visit.attributes | ({"flags": flags} if flags else {})
         attributes = await (await _handle_of(visit))._attributes(name, event, event_id, headers)
         exchange = cls(visit, await visit.site.backend.channel(), name, data, attributes)
         exchange._safe_key, exchange._recase = event_id if is_safe else None, recase

@@ -14,6 +14,7 @@ from stateflows_es.http.callers import Caller, identify, unauthorized
 from stateflows_es.http.offerings import Offering
 from stateflows_es.http.routes import Route, segment
 from stateflows_es.http.site import Site
+from stateflows_es.http.traces import context_to_pass_on
 from stateflows_es.model.errors import UsageError, excerpt
 from stateflows_es.model.keys import DEFAULT_TENANT, Key
 from stateflows_es.model.results import Info
@@ -77,6 +78,11 @@ class Visit:
         if self.caller is None:
             return {"source": "http"} if self.site.rules.schemes else {}
         return {"source": f"http:{self.caller.name}"}
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """Those of every event that it sends."""
+        return self.source | context_to_pass_on(self.request)
 
     @property
     def prefix(self) -> str:

@@ -17,12 +17,13 @@ MAX_EVENT_BYTES = 1 << 20
 
 NO_IMPLICIT_INITIALIZATION = "NoImplicitInitialization"
 NO_DEDUPLICATION = "NoDeduplication"
+NO_TRACING = "NoTracing"
 FORCED_RESET = "ForcedReset"
 JOIN_TRANSACTION = "JoinTransaction"
 STREAM = "Stream"
 CHECKPOINT = "Checkpoint"
 
-TRACE_ATTRIBUTES = ("traceparent", "tracestate")
+TRACE_ATTRIBUTES = TRACEPARENT, TRACESTATE = "traceparent", "tracestate"
 STANDARD_ATTRIBUTES = frozenset(
     {"id", "source", "time", "subject", "ttl", "replyto", "replytimeout", "flags", *TRACE_ATTRIBUTES}
     | {"type", "data", "specversion", "datacontenttype"}
@@ -130,6 +131,14 @@ def check_headers(headers: Mapping[str, str], *reserved: str) -> Mapping[str, st
         if re.search(r"[\ud800-\udfff]", text):
             raise UsageError(f"the header {name} is not UTF-8")
     return headers
+
+
+def trace_of(attributes: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name, text in attributes.items() if name in TRACE_ATTRIBUTES}
+
+
+def without_trace(attributes: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name, text in attributes.items() if name not in TRACE_ATTRIBUTES}
 
 
 def media_type(attributes: Mapping[str, str]) -> str:

@@ -29,6 +29,7 @@ class Markers:
     immediate: bool = False
     forwarding: bool = True
     bubbling: bool = True
+    tracing: bool = True
 
     @property
     def ttl_ms(self) -> int:
@@ -39,7 +40,7 @@ class Event(BaseModel):
     """A frozen pydantic model. Its name on the wire is its class name, unless `name=` gives another.
 
     The other class keywords, which subclasses inherit, are `retain`, `ttl`, `immediate`, `implicit_initialization`,
-    `deduplicate`, `forwarding` and `bubbling`.
+    `deduplicate`, `forwarding`, `bubbling` and `tracing`.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -157,7 +158,7 @@ class Unschedule(Event, name="stateflows.Unschedule"):
     id: str
 
 
-class Listen(Event, name="stateflows.Listen"):
+class Listen(Event, name="stateflows.Listen", tracing=False):
     """Has an instance subscribe to these notifications of another or, with `stop`, unsubscribe."""
 
     publisher: str
@@ -200,27 +201,27 @@ class Repair(Event, name="stateflows.Repair", deduplicate=False):
     revision: NonNegativeInt | None = None
 
 
-class BehaviorInfoRequest(Event, deduplicate=False):
+class BehaviorInfoRequest(Event, deduplicate=False, tracing=False):
     pass
 
 
-class StateMachineInfoRequest(Event, deduplicate=False):
+class StateMachineInfoRequest(Event, deduplicate=False, tracing=False):
     pass
 
 
-class ActivityInfoRequest(Event, deduplicate=False):
+class ActivityInfoRequest(Event, deduplicate=False, tracing=False):
     pass
 
 
-class EntityInfoRequest(Event, deduplicate=False):
+class EntityInfoRequest(Event, deduplicate=False, tracing=False):
     pass
 
 
-class ContextValuesRequest(Event, deduplicate=False):
+class ContextValuesRequest(Event, deduplicate=False, tracing=False):
     pass
 
 
-class NotificationsRequest(Event, deduplicate=False):
+class NotificationsRequest(Event, deduplicate=False, tracing=False):
     """Asks for the retained values and, with `since`, the history. No names stand for all."""
 
     names: tuple[str, ...] = ()

@@ -217,6 +217,8 @@ class Outcome(Struct):
     """The runtime decided it and not the definition, so a replay takes it as it is."""
     seconds: float = 0.0
     """How long the turn took, if the worker keeps metrics."""
+    trace: Mapping[str, str] | None = None
+    """The context of the turn's span, if it had one."""
 
     @property
     def traceback(self) -> str:

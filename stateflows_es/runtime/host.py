@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from stateflows_es.behaviors.pipeline import Pipeline
 from stateflows_es.behaviors.services import Services
 from stateflows_es.behaviors.sources import Source
+from stateflows_es.behaviors.spans import Tracer
 from stateflows_es.runtime.meter import Meter
 from stateflows_es.runtime.pace import Pace
 from stateflows_es.runtime.payloads import Payloads
@@ -27,4 +28,4 @@ class Host:
     versions: Versions = field(default_factory=Versions)
     payloads: Payloads = field(default_factory=Payloads)
     meter: Meter | None = None
-    tracer: object | None = None
+    tracer: Tracer | None = None

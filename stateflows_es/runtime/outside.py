@@ -50,6 +50,7 @@ class Outside(Port):
         self._driver = driver
         self._callers = callers
         self.app = post.app
+        self.largest_traced = recorder.notifier.publisher.surely_fitting
         self._post = post
         self.services = services
         self.suspended: dict[str, Turn] = {}

@@ -25,7 +25,7 @@ from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.progress import Input, Progress
 from stateflows_es.runtime.reading import follow
 from stateflows_es.runtime.recorder import Recorder
-from stateflows_es.wire.incoming import encode_event
+from stateflows_es.wire.incoming import encode_event, trace_in
 from stateflows_es.wire.records import size_of
 
 logger = logging.getLogger("stateflows")
@@ -153,6 +153,9 @@ class Sources:
         key, value = event.target.key.encode(), encode_event(event.type, event.data, attributes)
         if (size := size_of(key, value, ())) > (limit := self._recorder.event_limit):
             raise Unroutable(f"{event.type} is too large: {size:,} bytes, and the limit is {limit:,}")
+        if record.headers and (trace := trace_in(record.headers, "ce_") or trace_in(record.headers)):
+            traced = encode_event(event.type, event.data, attributes | trace)
+            value = traced if size_of(key, traced, ()) <= limit else value
         return Arrival(origin, record.offset, from_datetime(record.timestamp), key, value, ())
 
     def _turn_away(self, source: Source, origin: Origin, record: Record, error: BaseException) -> None:

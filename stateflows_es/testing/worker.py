@@ -23,6 +23,7 @@ from stateflows_es.testing.cache import MemoryCache
 from stateflows_es.testing.clock import VirtualClock
 from stateflows_es.testing.group import SoleMember
 from stateflows_es.testing.log import MemoryLog, Records
+from stateflows_es.tracing.switch import find_tracer
 from stateflows_es.versions.additions import Comparer
 from stateflows_es.versions.admission import acceptance, admit
 from stateflows_es.wire.catalog import Catalog
@@ -177,6 +178,7 @@ class MemoryWorker:
                 host = Host(
                     app._pipelines, self._settings, self.log, self.clock, Pace(), services, app.name, app._sources,
                     Versions(offer_of(app._pipelines), self.catalog, Comparer(app).additions_in), payloads,
+                    tracer=find_tracer(self._settings.turn_timeout),
                 )  # fmt: skip
                 owner = self._owner = Owner(host, self.log.topology, self._group, self._open_cache)
                 await owner.run(self._stop, until_idle=False)

@@ -3,6 +3,7 @@
 import binascii
 from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -12,8 +13,10 @@ from stateflows_es.model.envelope import (
     AVRO_FRAMES,
     OWN_TOPIC,
     TRACE_ATTRIBUTES,
+    TRACEPARENT,
     Arrival,
     Envelope,
+    Headers,
     Origin,
     is_avro,
     media_type,
@@ -98,9 +101,20 @@ def with_json(envelope: Envelope, data: bytes) -> Envelope:
     return replace(envelope, arrival=arrival, data=data, attributes={**envelope.attributes, "datacontenttype": _JSON})
 
 
+def trace_in(headers: Headers, prefix: str = "") -> dict[str, str]:
+    """The context that a producer's instrumentation has added. Its sender knows nothing of it, so it is no fault."""
+    trace, values = {}, dict(headers)
+    for name in TRACE_ATTRIBUTES:
+        if (value := values.get(prefix + name)) and len(value) <= MAX_ATTRIBUTE_LENGTH:
+            with suppress(UnicodeDecodeError):
+                trace[name] = value.decode()
+    return trace if TRACEPARENT in trace else {}
+
+
 def _read_headers(arrival: Arrival, attributes: dict[str, str]) -> bool:
     """Returns whether the record is in binary mode."""
     content_type = unreadable = ""
+    has_plain_trace = False
     for name, value in arrival.headers:
         if value is None:
             continue
@@ -109,8 +123,12 @@ def _read_headers(arrival: Arrival, attributes: dict[str, str]) -> bool:
                 attributes[name[3:]] = value.decode()
             elif name.lower() == "content-type":
                 content_type = value.decode()
+            elif name == TRACEPARENT:
+                has_plain_trace = True
         except UnicodeDecodeError:
             unreadable = name  # A later header may say where to reply.
+    if has_plain_trace and TRACEPARENT not in attributes:
+        attributes |= trace_in(arrival.headers)
     if unreadable:
         raise UsageError(f"the header {excerpt(unreadable)} is not UTF-8")
     if "type" not in attributes or content_type.lower().startswith("application/cloudevents"):

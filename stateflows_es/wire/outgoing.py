@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from stateflows_es.model.envelope import TRACE_ATTRIBUTES, Arrival, Envelope
+from stateflows_es.model.envelope import TRACE_ATTRIBUTES, TRACEPARENT, Arrival, Envelope
 from stateflows_es.model.keys import MAX_KEY_BYTES
 from stateflows_es.model.outcome import Outcome, Publication
 from stateflows_es.model.results import Reply, reply_of
@@ -37,7 +37,7 @@ def notification(publication: Publication, cause: Envelope, revision: int, numbe
         headers.append(("ce_ttl", to_seconds_text(publication.ttl_ms).encode()))
     if publication.headers:
         headers += [(f"ce_{name}", text.encode()) for name, text in publication.headers.items()]
-    if cause.attributes:
+    if cause.attributes and TRACEPARENT not in publication.headers:
         headers += _trace_headers(cause.attributes)
     return key, publication.data, headers
 
@@ -74,7 +74,7 @@ def reply(arrival: Arrival, key: str | None, attributes: Mapping[str, str], outc
         ("ce_type", b"Result"),
         ("ce_causationid", (attributes.get("id") or position).encode()),
         *([] if key is None else [("ce_subject", key.encode())]),
-        *_trace_headers(attributes),
+        *_trace_headers(outcome.trace or attributes),
     ]
     return attributes["replyto"].encode(), msgspec.json.encode(reply_of(outcome)), headers
 

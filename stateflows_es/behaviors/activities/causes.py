@@ -12,7 +12,7 @@ from stateflows_es.behaviors.activities.graph import Node
 from stateflows_es.behaviors.activities.kinds import Token
 from stateflows_es.behaviors.tasks import Signal
 from stateflows_es.behaviors.turn import Turn
-from stateflows_es.model.envelope import TRACE_ATTRIBUTES, Envelope
+from stateflows_es.model.envelope import Envelope, trace_of
 from stateflows_es.model.events import Event
 from stateflows_es.model.statuses import Status
 
@@ -30,8 +30,7 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, envelope: Envelope, size: int = 0) -> Source:
-        trace = {name: text for name, text in envelope.attributes.items() if name in TRACE_ATTRIBUTES}
-        return cls(envelope.event_id, envelope.type, trace, size)
+        return cls(envelope.event_id, envelope.type, trace_of(envelope.attributes), size)
 
 
 class Loss(NamedTuple):
@@ -82,4 +81,6 @@ class Cause:
 
 def _stand_in(stream: Turn, source: Source) -> Turn:
     envelope = replace(stream.envelope, id=source.id, attributes=source.trace)
-    return replace(stream, envelope=envelope, trigger=_NO_EVENT, event=_NO_EVENT, whole=stream, hooks_made={})
+    return replace(
+        stream, envelope=envelope, trigger=_NO_EVENT, event=_NO_EVENT, whole=stream, hooks_made={}, span=None
+    )

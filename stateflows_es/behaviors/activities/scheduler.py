@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from stateflows_es.behaviors.activities.graph import Node
 from stateflows_es.behaviors.activities.marking import Firing, Frame
+from stateflows_es.behaviors.traced import around_firing
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.tape import Cue
 
@@ -46,6 +47,7 @@ class Scheduler:
         self._performer = performer
         self._on_change = on_change
         """Only a stream has it. There each firing has a deadline of its own."""
+        self._tracer = None if on_change is None else turn.port.tracer
         self._order = count()
         self._ready: _Heap = []
         self._held: _Heap = []
@@ -116,6 +118,8 @@ class Scheduler:
     def _start(self, firing: Firing) -> None:
         self.has_progressed |= firing.cause.is_streamed
         work = self._performer.perform(firing)
+        if self._tracer is not None:
+            work = around_firing(self._tracer, firing.cause.turn, work)
         try:
             work.send(None)
         except StopIteration:

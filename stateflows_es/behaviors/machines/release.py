@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from stateflows_es.behaviors import upcasting
+from stateflows_es.behaviors import traced, upcasting
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.events import Event
 from stateflows_es.model.outcome import Deferred
@@ -56,7 +56,8 @@ async def release(run: Run, event_types: Mapping[str, type[Event]]) -> None:
                 index += 1
                 continue
             del queue[index]
-            if await run.process(event) is Status.NOT_CONSUMED:
+            work = run.process(event)
+            if await (work if turn.span is None else traced.run_released(turn, work)) is Status.NOT_CONSUMED:
                 turn.drop(deferred, Status.NOT_CONSUMED, "no transition took the event once it was released")
         if not always_deferred <= run.configuration.always_deferred:
             settled = 0

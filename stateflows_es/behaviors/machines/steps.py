@@ -4,11 +4,13 @@ A chart is compiled with one of the two, so a turn without observers pays nothin
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.hooks import Step, observe
+from stateflows_es.behaviors.turn import Inline
 
 Handler: TypeAlias = Callable[..., object]
 Wrap: TypeAlias = Callable[[Step, Sequence[Handler]], tuple[Handler, ...]]
@@ -19,6 +21,8 @@ def unobserved(step: Step, handlers: Sequence[Handler]) -> tuple[Handler, ...]:
 
 
 def observed(step: Step, handlers: Sequence[Handler]) -> tuple[Handler, ...]:
+    step = replace(step, has_code=bool(handlers))
+
     async def perform(ctx: Context[Any], *rest: object) -> bool:
         for handler in handlers:
             result = await ctx._turn.settle(handler(ctx, *rest))
@@ -27,6 +31,6 @@ def observed(step: Step, handlers: Sequence[Handler]) -> tuple[Handler, ...]:
         return True
 
     def run(ctx: Context[Any], *rest: object) -> Awaitable[bool]:
-        return observe(ctx._turn, ctx, step, partial(perform, ctx, *rest))
+        return Inline(observe(ctx._turn, ctx, step, partial(perform, ctx, *rest)))
 
     return (run,)

@@ -127,7 +127,7 @@ async def _find(visit: Visit, choice: _Choice) -> OpenLetter | None:
 
 async def _order(visit: Visit, address: str, command: Event) -> Reply:
     channel = await visit.site.backend.channel()
-    return await channel.send(address, *event_to_wire(command, "a command"), visit.source or {"source": "console"})
+    return await channel.send(address, *event_to_wire(command, "a command"), {"source": "console"} | visit.attributes)
 
 
 def _answer(fate: Fate) -> Response:

@@ -50,6 +50,8 @@ class Publisher:
         self._limit = min(limit(Topic.NOTIFICATIONS), layout.max_event_bytes - _ADDED_BYTES)
         answerable = min(limit(Topic.RETAINED), limit(Topic.REPLIES) - WRAPPING_BYTES) - _ADDED_BYTES
         self._limit_if_kept = min(self._limit, answerable)
+        self.surely_fitting = self._limit_if_kept - _ADDED_BYTES
+        """The data and headers of a notification, or of an event, whose limit is higher."""
 
     def prepare(self, envelope: Envelope, outcome: Outcome, now: int) -> Prepared:
         """Raises `OverLimit`, which depends on nothing but its arguments, and changes nothing."""
