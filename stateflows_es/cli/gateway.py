@@ -1,6 +1,5 @@
 """`stateflows gateway`."""
 
-import logging
 import os
 import re
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +17,7 @@ from stateflows_es.cli.options import (
     reference_to,
     settings_from,
 )
+from stateflows_es.cli.service import MetricsPortOption, running_service
 from stateflows_es.model.errors import UsageError, excerpt
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def gateway(
     public: Annotated[
         bool, typer.Option("--public", help="Let everyone use the routes that no rule guards.", show_default=False)
     ] = False,
+    metrics_port: MetricsPortOption = None,
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
@@ -52,10 +53,10 @@ def gateway(
     settings = settings_from(servers, prefix)
     found = _gateway_from(reference or os.environ.get("STATEFLOWS_GATEWAY"), app)
     found._given |= {"bootstrap_servers": settings.bootstrap_servers, "prefix": settings.prefix}
-    found._given["gateway_public"] = public or None
+    found._given |= {"gateway_public": public or None, "metrics_port": metrics_port}
     found._rebuild()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    uvloop.run(serve(found, host, port, path.removesuffix("/")))
+    with running_service("gateway", settings, found._app.name):
+        uvloop.run(serve(found, host, port, path.removesuffix("/")))
 
 
 def _gateway_from(reference: str | None, app_reference: str | None) -> "Gateway":

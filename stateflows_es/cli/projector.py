@@ -2,9 +2,8 @@
 
 import asyncio
 import gc
-import logging
 import signal
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Annotated
 
 import typer
@@ -23,6 +22,7 @@ from stateflows_es.cli.options import (
     name_of_app,
     settings_from,
 )
+from stateflows_es.cli.service import MetricsPortOption, running_service
 from stateflows_es.kafka.log import open_log
 from stateflows_es.model.errors import UsageError
 from stateflows_es.readmodel import NO_DATABASE
@@ -45,6 +45,7 @@ def require_database(settings: Settings) -> None:
 def projector(
     context: typer.Context,
     until_idle: Annotated[bool, typer.Option("--until-idle", help="Exit once the whole journal is projected.")] = False,
+    metrics_port: MetricsPortOption = None,
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
@@ -54,20 +55,29 @@ def projector(
         given = {"app": app, "servers": servers, "prefix": prefix}
         given_before_command.update({name: value for name, value in given.items() if value})
         return
-    require_database(settings := settings_from(servers, prefix))
+    require_database(settings := settings_from(servers, prefix, metrics_port=metrics_port))
     loaded = app_if_given(app, settings)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # Decoding makes many short-lived objects and no cycles.
     gc.freeze()
     gc.set_threshold(200_000)
-    uvloop.run(_project(loaded, settings, until_idle))
+    with running_service("projector", settings, name_of_app(loaded)):
+        uvloop.run(_project(loaded, settings, until_idle))
 
 
 async def _project(app: App | None, settings: Settings, until_idle: bool) -> None:
     from stateflows_es.readmodel.projector import open_projector
 
     projections = [] if app is None else list(app._projections.values())
-    async with open_log(settings, name_of_app(app)) as log, open_projector(log, projections) as opened:
+    async with AsyncExitStack() as stack:
+        subject = None
+        if settings.metrics_port is not None:
+            from stateflows_es.readmodel.probes import ProjectorSubject
+
+            stack.enter_context((subject := ProjectorSubject(settings, name_of_app(app))).serving())
+        log = await stack.enter_async_context(open_log(settings, name_of_app(app)))
+        opened = await stack.enter_async_context(open_projector(log, projections))
+        if subject is not None:
+            await stack.enter_async_context(subject.watching(opened))
         running = asyncio.create_task(opened.run(until_idle=until_idle))
         # What has not committed is simply done again, so there is nothing to wait for.
         for number in signal.SIGINT, signal.SIGTERM:

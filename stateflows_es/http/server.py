@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from stateflows_es.http.browsers import NO_POLICY, is_loopback
 from stateflows_es.http.gateway import Gateway
+from stateflows_es.http.probes import GatewaySubject, Probed
 from stateflows_es.http.visits import json_response
 from stateflows_es.model.errors import StateflowsError, UsageError
 
@@ -21,14 +22,14 @@ _SECONDS_TO_ANSWER = 2
 
 async def serve(gateway: Gateway, host: str, port: int, prefix: str) -> None:
     """Until SIGINT or SIGTERM. Requests that are under way are answered first."""
-    site = gateway._site
-    with _bind(host, port) as listener:
+    site, subject = gateway._site, GatewaySubject(gateway)
+    with _bind(host, port) as listener, subject.serving():
         address, port = listener.getsockname()[:2]
         if site.rules.is_local and not is_loopback(address):
             raise UsageError(f"the gateway will not listen on {host}, since {NO_POLICY}")
-        async with gateway:
+        async with gateway, subject.checking():
             config = uvicorn.Config(
-                _Prefixed(gateway, prefix),
+                Probed(_Prefixed(gateway, prefix), subject),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -42,12 +43,13 @@ async def serve(gateway: Gateway, host: str, port: int, prefix: str) -> None:
             url = f"http://{f'[{address}]' if ':' in address else address}:{port}{prefix}"
             logger.info("gateway of %s at %s, for %s", site.app.name, url, _audience(gateway))
             logger.info("console at %s/dashboard", url)
-            await _Server(config, gateway).serve([listener])
+            await _Server(config, gateway, subject).serve([listener])
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, gateway: Gateway) -> None:
+    def __init__(self, config: uvicorn.Config, gateway: Gateway, subject: GatewaySubject) -> None:
         super().__init__(config)
+        self._subject = subject
         self._gateway = gateway
 
     def handle_exit(self, sig: int, frame: object) -> None:
@@ -55,6 +57,7 @@ class _Server(uvicorn.Server):
         self.force_exit, self.should_exit = self.should_exit, True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._subject.is_stopping = True
         self._gateway._end_streams()
         site = self._gateway._site
         give_up = (await site.backend.channel()).give_up

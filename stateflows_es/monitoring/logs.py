@@ -6,14 +6,21 @@ import sys
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
+from traceback import format_tb
 from typing import Any
 
 from stateflows_es.settings import Settings
 
 logger = logging.getLogger("stateflows")
 
+_TELLING_OF_USERS_CODE = ("stateflows", "uvicorn.error", "asyncio")
 # uvicorn adds the last.
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+
+
+def may_quote() -> bool:
+    """Whether the log may have an exception's text, which can hold a payload or a token."""
+    return logger.isEnabledFor(logging.DEBUG)
 
 
 def set_up_logs(service: str, app: str | None, settings: Settings) -> None:
@@ -24,22 +31,51 @@ def set_up_logs(service: str, app: str | None, settings: Settings) -> None:
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     # Libraries quote records and credentials in their debug lines.
     logging.basicConfig(level=max(level, logging.INFO), handlers=[handler], force=is_json)
-    if level < logging.INFO:
-        logger.setLevel(level)
+    logger.setLevel(level)
+    for name in _TELLING_OF_USERS_CODE:
+        logging.getLogger(name).addFilter(_withhold_texts)
     if is_json:
-        logging.captureWarnings(True)
-        sys.excepthook = lambda *error: logger.critical("the %s has crashed", service, exc_info=error)
-        threading.excepthook = lambda it: logger.error("a thread has crashed", exc_info=it.exc_value)
-        sys.unraisablehook = lambda it: logger.warning("an exception was ignored", exc_info=it.exc_value)
+        _log_what_python_prints(logging.getLogger("python"))
+
+
+def _log_what_python_prints(python: logging.Logger) -> None:
+    logging.captureWarnings(True)
+    sys.excepthook = lambda *error: python.critical("the process has crashed", exc_info=error)
+    threading.excepthook = lambda it: python.error("a thread has crashed", exc_info=it.exc_value)
+    sys.unraisablehook = lambda it: python.warning("an exception was ignored", exc_info=it.exc_value)
+
+
+def _withhold_texts(record: logging.LogRecord) -> bool:
+    if record.exc_info and (error := record.exc_info[1]) is not None and not may_quote():
+        record.exc_text = "\n".join(_tracebacks(error, set()))
+        if record.name == "asyncio":  # It describes the task, with the exception that ended it.
+            record.msg, record.args = record.getMessage().partition("\n")[0].partition("(")[0], ()
+    return True
+
+
+def _tracebacks(error: BaseException | None, seen: set[int]) -> list[str]:
+    """Each ends in its exception's type alone. What led to an exception comes before it."""
+    if error is None or id(error) in seen:
+        return []
+    seen.add(id(error))
+    earlier = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    own = f"Traceback (most recent call last):\n{''.join(format_tb(error.__traceback__))}{type(error).__name__}"
+    return [*(text for each in (earlier, *members) for text in _tracebacks(each, seen)), own]
 
 
 class _AboveTheBar(logging.Handler):
     """Looks `sys.stderr` up each time, since a progress bar replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        try:
+            line = self.format(record)
+        except Exception as error:
+            message = f"the log call at {record.pathname}:{record.lineno} has failed with {type(error).__name__}"
+            line = self.format(logging.LogRecord(record.name, logging.ERROR, "", 0, message, (), None))
         with suppress(OSError):
             # In one write, since several processes may share the stream.
-            print(f"{self.format(record)}\n", end="", file=sys.stderr, flush=True)
+            print(f"{line}\n", end="", file=sys.stderr, flush=True)
 
 
 class JsonFormatter(logging.Formatter):
@@ -57,12 +93,12 @@ class JsonFormatter(logging.Formatter):
             **_trace_ids(),
         }
         if record.exc_info and record.exc_info[0]:
-            line["exception"] = self.formatException(record.exc_info)
+            line["exception"] = record.exc_text or self.formatException(record.exc_info)
         if record.stack_info:
             line["stack"] = record.stack_info
-        line |= {
-            str(name): _plain(it) for name, it in vars(record).items() if name not in _NOT_EXTRA and name not in line
-        }
+        for name, value in vars(record).items():
+            if name not in _NOT_EXTRA:
+                line.setdefault(str(name), _plain(value))
         return json.dumps(line)
 
 

@@ -5,12 +5,13 @@ import platform
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 
 from prometheus_client import Metric, ProcessCollector
 
 from stateflows_es.monitoring.families import gauge
+from stateflows_es.monitoring.server import serve_probes
 from stateflows_es.monitoring.subject import Verdict
 from stateflows_es.settings import Settings
 
@@ -19,9 +20,10 @@ _LEAST_PATIENCE = 60.0
 
 
 class Service(ABC):
-    """A subject. Its loop leaves a note at each pulse, so that other threads neither wait for it nor add to its work."""
+    """A subject. Its loop leaves a note at each pulse, so other threads neither wait for it nor add to its work."""
 
     def __init__(self, role: str, settings: Settings, app_name: str | None) -> None:
+        self.settings = settings
         self._role = role
         self._app = settings.prefix or app_name or ""
         self._patience = max(settings.turn_timeout, _LEAST_PATIENCE)
@@ -39,6 +41,13 @@ class Service(ABC):
 
     @abstractmethod
     def figures(self) -> Iterable[Metric]: ...
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Pulses, and answers on the metrics port if there is one."""
+        host, port = self.settings.metrics_host, self.settings.metrics_port
+        with self.pulsing(), nullcontext() if port is None else serve_probes(self, host, port):
+            yield
 
     @contextmanager
     def pulsing(self) -> Iterator[None]:

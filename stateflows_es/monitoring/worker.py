@@ -24,9 +24,8 @@ async def monitor_worker(settings: Settings, app_name: str) -> AsyncIterator[Mon
     if settings.metrics_port is None:
         yield _Unmonitored()
         return
-    from stateflows_es.monitoring.server import serve_probes
     from stateflows_es.monitoring.worker_subject import WorkerSubject
 
     subject = WorkerSubject(settings, app_name)
-    with subject.pulsing(), serve_probes(subject, settings.metrics_host, settings.metrics_port):
+    with subject.serving():
         yield subject

@@ -146,6 +146,7 @@ class Batch:
         self.end = start._replace(position=end)
         self.changes = Changes()
         self.rows: list[tuple[object, ...]] = []
+        self.turns = 0
         self.time: int | None = None
         self._bases = bases
 
@@ -156,6 +157,7 @@ class Batch:
                 self._add_other(record, changes)
             else:
                 self._add_turn(record, turn, changes)
+                self.turns += 1
             if not count % _RECORDS_PER_PAUSE:
                 await asyncio.sleep(0)
         self.time = part[-1].record.timestamp if part else None

@@ -26,6 +26,7 @@ MOST_BYTES = 32 << 20
 _CONNECT_SECONDS = 5
 _LONGEST_NAME, _DIGEST_DIGITS = 63, 16
 _ABOUT_TLS = ("root certificate", "`sslmode`", "could not determine location")
+_QUOTING_VALUES = (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError)
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 
@@ -137,7 +138,8 @@ class Database:
             raise Unavailable(f"PostgreSQL refuses: {error}. Grant that to the role, or use another") from None
         except _FAILURES as error:
             if isinstance(error, asyncpg.PostgresError) and not is_lost_connection(error):
-                raise Unavailable(f"PostgreSQL has failed on {self.schema}: {error}. Look at its log") from error
+                cause = type(error).__name__ if isinstance(error, _QUOTING_VALUES) else error
+                raise Unavailable(f"PostgreSQL has failed on {self.schema}: {cause}. Look at its log") from error
             raise _unreachable(error) from error
 
 

@@ -45,7 +45,7 @@ class Overtaken(Exception):
 
 class PartitionProjector:
     def __init__(
-        self, database: Database, log: KafkaLog, layout: Layout, partition: int, on_commit: Callable[[int], None]
+        self, database: Database, log: KafkaLog, layout: Layout, partition: int, on_commit: Callable[[Batch], None]
     ) -> None:
         self._on_commit = on_commit
         self._database = database
@@ -132,7 +132,7 @@ class PartitionProjector:
             await writing.write_changes(connection, self._partition, batch.changes)
             if batch.start.position < batch.start.state_from:
                 await writing.date_instances(connection, batch.changes)
-        self._on_commit(self._partition)
+        self._on_commit(batch)
 
     async def _move(self, connection: Connection, old: Position, new: Position, time: int | None = None) -> None:
         """Also locks the partition until the transaction ends."""

@@ -45,7 +45,11 @@ _NEXT_ROWS = f"""
 class ProjectionFailed(StateflowsError):
     """Nothing of the attempt has been committed."""
 
-    frames = ""
+    def __init__(self, message: str, discreet: str = "", frames: str = "") -> None:
+        super().__init__(message)
+        self.discreet = discreet or message
+        """Without the text of the user's exception, which may quote a turn's data."""
+        self.frames = frames
 
 
 class ProjectionRunner:
@@ -77,7 +81,7 @@ class ProjectionRunner:
                 return
             before = await schema.relations_in(connection, self._database)
             if self._projection.setup.strip():
-                async with self._blaming("in its setup="):
+                async with self._blaming("in its setup=", has_data=False):
                     await connection.execute(self._projection.setup)
             after = await schema.relations_in(connection, self._database)
             made = sorted(name for name, is_ours in after.items() if is_ours and name not in before)
@@ -101,14 +105,14 @@ class ProjectionRunner:
             await connection.execute(query, self._name, partition, end)
             if turns:
                 await connection.execute(_PLAN_AS_USUAL)
-                async with self._blaming(f"on offsets {start} to {end - 1} of {journal}"):
+                async with self._blaming(f"on offsets {start} to {end - 1} of {journal}", has_data=True):
                     await self._projection.function(connection, turns)
                     # What would fail the commit, or make it roll back in silence, fails here.
                     await connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
         return True
 
     @asynccontextmanager
-    async def _blaming(self, where: str) -> AsyncIterator[None]:
+    async def _blaming(self, where: str, *, has_data: bool) -> AsyncIterator[None]:
         deadline, task = asyncio.timeout(self._timeout), asyncio.current_task()
         try:
             async with deadline:
@@ -116,12 +120,12 @@ class ProjectionRunner:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if is_lost_connection(error) or (task and task.cancelling()):
                 raise
-            cause = (
-                f"it took over {self._timeout:g} s (STATEFLOWS_TURN_TIMEOUT)" if deadline.expired() else describe(error)
-            )
-            failure = ProjectionFailed(f"the projection {self._name} has failed {where}: {cause}")
-            failure.frames = "".join(format_tb(error.__traceback__)[2:])
-            raise failure from None
+            failed = f"the projection {self._name} has failed {where}"
+            cause, discreet = describe(error), f"{failed}: {type(error).__name__}, whose text is in projections.error"
+            if deadline.expired():
+                cause, has_data = f"it took over {self._timeout:g} s (STATEFLOWS_TURN_TIMEOUT)", False
+            frames = "".join(format_tb(error.__traceback__)[2:])
+            raise ProjectionFailed(f"{failed}: {cause}", discreet if has_data else "", frames) from None
 
 
 async def _read_turns(connection: Connection, partition: int, start: int, end: int) -> tuple[list[Turn], int]:

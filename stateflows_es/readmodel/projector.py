@@ -12,7 +12,9 @@ from stateflows_es.behaviors.projections import Projection
 from stateflows_es.kafka.log import KafkaLog
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.topics import Layout, Topic
+from stateflows_es.monitoring.logs import may_quote
 from stateflows_es.readmodel import schema
+from stateflows_es.readmodel.batches import Batch
 from stateflows_es.readmodel.columns import as_text
 from stateflows_es.readmodel.database import BY_INDEX, Database, NotProjected, Unavailable, Unreachable
 from stateflows_es.readmodel.members import Member
@@ -31,7 +33,7 @@ _NOTE_ERROR = {
     str: "UPDATE projections SET error = $2 WHERE name = $1",
 }
 
-_Job = int | str
+Job = int | str
 """A partition's number, or a projection's name."""
 
 
@@ -48,15 +50,23 @@ class Projector:
         pools: Sequence[Database],
         projections: Sequence[Projection],
     ) -> None:
-        self._log = log
-        self._layout = layout
+        self.log = log
+        self.layout = layout
         self._member = member
         self._control, self._writers, self._users = pools
         self._projections = projections
         self._partitions: dict[int, asyncio.Task[None]] = {}
-        self._failures: Counter[_Job] = Counter()
-        self._errors: dict[_Job, str] = {}
+        self._failures: Counter[Job] = Counter()
+        self._errors: dict[Job, str] = {}
         self._trouble = ""
+        self.names = [projection.name for projection in projections]
+        self.has_started = False
+        self.turns = 0
+        self.error_counts = dict.fromkeys(("outage", "partition", "projection"), 0)
+
+    def stopped(self) -> dict[Job, str]:
+        """Why each of its jobs that has failed last time did so."""
+        return {job: self._errors[job] for job in self._failures}
 
     async def run(self, *, until_idle: bool = False) -> None:
         """Runs until it is cancelled. Raises if PostgreSQL is unusable at the start, or the schema is unsuitable.
@@ -64,10 +74,11 @@ class Projector:
         With `until_idle` it returns once all partitions and its projections have reached the journal's end, or
         raises if some cannot.
         """
-        await schema.migrate(self._control, self._layout)
+        await schema.migrate(self._control, self.layout)
         async with self._control.transaction() as connection:  # A role that may only read fails here.
-            await self._member.beat(connection, self._layout.partitions)
-        logger.info("%s writes %s.* to the schema %s", self._member.name, self._layout.prefix, self._control.schema)
+            await self._member.beat(connection, self.layout.partitions)
+        logger.info("%s writes %s.* to the schema %s", self._member.name, self.layout.prefix, self._control.schema)
+        self.has_started = True
         while True:
             try:
                 await _cancellable(self._serve(until_idle))
@@ -85,14 +96,14 @@ class Projector:
 
     async def _serve(self, until_idle: bool) -> None:
         """Whatever the heartbeat meets, all starts again from the stored positions: they may have gone back."""
-        await schema.migrate(self._control, self._layout)
+        await schema.migrate(self._control, self.layout)
         self._partitions = {}
         self._failures.clear()
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._beat(tasks))
                 for projection in self._projections:
-                    runner = ProjectionRunner(self._users, self._layout, projection, self._log.settings.turn_timeout)
+                    runner = ProjectionRunner(self._users, self.layout, projection, self.log.settings.turn_timeout)
                     step = partial(self._step, runner, projection.name)
                     tasks.create_task(self._persist(projection.name, step))
                 if until_idle:
@@ -101,12 +112,12 @@ class Projector:
             raise failures.exceptions[0] from None
 
     async def _beat(self, tasks: asyncio.TaskGroup) -> None:
-        lease, tables = self._log.settings.session_timeout, None
+        lease, tables = self.log.settings.session_timeout, None
         while True:
             try:
                 async with asyncio.timeout(lease), self._control.transaction() as connection:
-                    await schema.check(connection, self._control, self._layout)
-                    share = await self._member.beat(connection, self._layout.partitions)
+                    await schema.check(connection, self._control, self.layout)
+                    share = await self._member.beat(connection, self.layout.partitions)
                     found = await connection.fetchval("SELECT 'positions'::text::regclass::oid")
             except TimeoutError:
                 raise Unreachable(f"PostgreSQL has not answered a heartbeat in {lease:g} s") from None
@@ -125,7 +136,7 @@ class Projector:
             self._partitions.pop(number).cancel()
             del self._failures[number]
         for number in share - self._partitions.keys():
-            partition = PartitionProjector(self._writers, self._log, self._layout, number, self._note_progress)
+            partition = PartitionProjector(self._writers, self.log, self.layout, number, self._note_batch)
             self._partitions[number] = tasks.create_task(self._persist(number, partition.run))
 
     async def _step(self, runner: ProjectionRunner, name: str) -> None:
@@ -133,10 +144,14 @@ class Projector:
         self._note_progress(name)
         await asyncio.sleep(0 if has_moved else _POLL)
 
-    def _note_progress(self, job: _Job) -> None:
+    def _note_batch(self, batch: Batch) -> None:
+        self.turns += batch.turns
+        self._note_progress(batch.partition)
+
+    def _note_progress(self, job: Job) -> None:
         del self._failures[job]
 
-    async def _persist(self, job: _Job, attempt: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    async def _persist(self, job: Job, attempt: Callable[[], Coroutine[Any, Any, None]]) -> None:
         while True:
             try:
                 await _cancellable(attempt())
@@ -150,28 +165,32 @@ class Projector:
                 await asyncio.sleep(min(_FIRST_BACKOFF * 2 ** min(self._failures[job] - 1, 10), _LONGEST_BACKOFF))
 
     def _warn_of_outage(self, error: StateflowsError) -> None:
+        self.error_counts["outage"] += 1
         if not self._trouble:
             cause = "the read model is gone, so it is built again" if isinstance(error, NotProjected) else error
             logger.warning("the projector waits and tries again: %s", cause)
         self._trouble = str(error)
 
-    async def _report(self, job: _Job, error: StateflowsError) -> None:
+    async def _report(self, job: Job, error: StateflowsError) -> None:
+        kind = "partition" if isinstance(job, int) else "projection"
+        self.error_counts[kind] += 1
         message = f"partition {job} has stopped: {error}" if isinstance(job, int) else str(error)
+        shown = error.discreet if isinstance(error, ProjectionFailed) and not may_quote() else message
         frames = error.frames if isinstance(error, ProjectionFailed) and not self._failures[job] else ""
-        logger.error("%s. It will be tried again%s", message, f"\n{frames}".rstrip())
+        logger.error("%s. It will be tried again%s", shown, f"\n{frames}".rstrip(), extra={kind: job})
         with suppress(Unavailable):
             async with self._writers.transaction() as connection:
                 await connection.execute(_NOTE_ERROR[type(job)], job, as_text(message))
         self._failures[job] += 1
-        self._errors[job] = message
+        self._errors[job] = shown
 
     async def _await_idle(self) -> None:
         ends: list[int] = []
         while True:
             if (errors := await self._errors_once_at(ends)) is not None:
                 with suppress(LogError):
-                    numbers = range(self._layout.partitions)
-                    earlier, ends = ends, [(await self._log.bounds((Topic.JOURNAL, number)))[1] for number in numbers]
+                    numbers = range(self.layout.partitions)
+                    earlier, ends = ends, [(await self.log.bounds((Topic.JOURNAL, number)))[1] for number in numbers]
                     if ends == earlier or errors:
                         raise _Idle(*errors)
             await asyncio.sleep(_POLL)
@@ -198,7 +217,7 @@ class Projector:
                 return None
         return errors
 
-    def _lasting_error(self, job: _Job) -> str | None:
+    def _lasting_error(self, job: Job) -> str | None:
         return self._errors[job] if self._failures[job] >= _ATTEMPTS_UNTIL_IDLE else None
 
 

@@ -73,7 +73,7 @@ async def test_of_two_that_read_on_from_one_position_only_one_writes(single):
         [loser], [winner] = await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED)
         await caught_up(single)
         winner.cancel()
-    assert loser.result() is None and commits == [0]
+    assert loser.result() is None and [batch.partition for batch in commits] == [0]
     await assert_each_turn_once(single)
 
 
