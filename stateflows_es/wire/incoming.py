@@ -14,6 +14,7 @@ from stateflows_es.model.envelope import (
     OWN_TOPIC,
     TRACE_ATTRIBUTES,
     TRACEPARENT,
+    TRACESTATE,
     Arrival,
     Envelope,
     Headers,
@@ -144,6 +145,8 @@ def _read_structured(value: bytes | None, attributes: dict[str, str]) -> bytes |
     try:
         members = _read_object(value)
         data = members.pop("data", None)
+        if attributes and TRACEPARENT in members:
+            attributes.pop(TRACESTATE, None)  # It belongs to the header's context.
         for name, raw in members.items():
             text = bytes(raw)
             if text.startswith(b'"'):

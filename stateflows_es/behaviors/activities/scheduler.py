@@ -18,6 +18,8 @@ from stateflows_es.model.tape import Cue
 
 MAX_REENTRANT = 16
 _SLICE_SECONDS = 0.002
+# Spans make a firing several times slower, which must not be why its turn needs a task.
+_FIRST_TRACED_SLICE_SECONDS = 0.02
 
 _Heap = list[tuple[int, Firing]]
 
@@ -48,6 +50,8 @@ class Scheduler:
         self._on_change = on_change
         """Only a stream has it. There each firing has a deadline of its own."""
         self._tracer = None if on_change is None else turn.port.tracer
+        is_traced = turn.span is not None and turn.span.is_recording
+        self._slice_seconds = _FIRST_TRACED_SLICE_SECONDS if is_traced else _SLICE_SECONDS
         self._order = count()
         self._ready: _Heap = []
         self._held: _Heap = []
@@ -94,7 +98,7 @@ class Scheduler:
     def _start_some(self) -> bool:
         """Returns whether it has stopped short."""
         ready, lanes, seconds = self._ready, self._lanes, self._tasks.seconds
-        until = seconds() + _SLICE_SECONDS
+        until, self._slice_seconds = seconds() + self._slice_seconds, _SLICE_SECONDS
         while ready and self._tape.take_firing():
             entry = heappop(ready)
             firing = entry[1]
