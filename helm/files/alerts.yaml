@@ -3,7 +3,7 @@
 groups:
   - name: stateflows-partitions
     rules:
-      # A stopped partition is tried again each minute, and is restoring or running for that moment.
+      # A partition that stops anew each minute is running for a moment in between.
       - alert: StateflowsPartitionStopped
         expr: |
           max by (app, partition) (max_over_time(stateflows_partition_state{state="stopped"}[5m])) == 1
@@ -123,6 +123,22 @@ groups:
         annotations:
           summary: "The {{ $labels.role }} {{ $labels.instance }} of {{ $labels.app }} was blocked for {{ $value | humanizeDuration }}."
           runbook_url: docs/runbook.md#stateflowsloopblocked
+      # Kubernetes does not see these, since the container lives on.
+      - alert: StateflowsProcessRestarts
+        expr: sum by (app, instance) (increase(stateflows_process_restarts_total[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A process of the worker {{ $labels.instance }} of {{ $labels.app }} has died and been started again."
+          runbook_url: docs/runbook.md#stateflowsprocessrestarts
+      - alert: StateflowsUnreachable
+        expr: min by (app, dependency) (stateflows_reachable) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A gateway or a projector of {{ $labels.app }} cannot reach {{ $labels.dependency }}."
+          runbook_url: docs/runbook.md#stateflowsunreachable
       - alert: StateflowsNotReady
         expr: min by (app, role, instance) (stateflows_ready) == 0
         for: 10m

@@ -9,6 +9,7 @@ from functools import partial
 from prometheus_client import Metric
 from starlette.middleware import Middleware
 from starlette.responses import Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stateflows_es.http.gateway import Gateway
@@ -37,6 +38,9 @@ class GatewaySubject(Service):
         self._requests = Counter[tuple[str, str, int]]()
         self._timings = defaultdict[str, Timing](Timing)
         self._rendered: Answer | None = None
+        self._templates: dict[object, str] = {
+            route.endpoint: route.path for route in gateway._api.routes if isinstance(route, Route)
+        }
         gateway._api.user_middleware.append(Middleware(_Routed))
 
     @asynccontextmanager
@@ -60,7 +64,8 @@ class GatewaySubject(Service):
         self._rendered = self._rendered or answer(self, path)
         return self._rendered
 
-    def note(self, route: str, method: str, code: int, seconds: float) -> None:
+    def note(self, scope: Scope, code: int, seconds: float) -> None:
+        route, method = self._templates.get(scope.get("endpoint"), UNKNOWN), scope["method"]
         self._requests[route, method if method in _METHODS else UNKNOWN, code] += 1
         self._timings[route].note(seconds)
 
@@ -109,15 +114,14 @@ class Probed:
 
         async def send_and_count(message: Message) -> None:
             if message["type"] == "http.response.start":
-                route = getattr(routed[-1].get("route"), "path", UNKNOWN)
-                self._subject.note(route, scope["method"], message["status"], time.perf_counter() - began)
+                self._subject.note(routed[-1], message["status"], time.perf_counter() - began)
             await send(message)
 
         await self._app({**scope, _ROUTED: routed}, receive, send_and_count)
 
 
 class _Routed:
-    """The router notes its route in a copy of the scope. This, the innermost middleware, passes that copy out."""
+    """The router notes its choice in a copy of the scope. This, the innermost middleware, passes that copy out."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

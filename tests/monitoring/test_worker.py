@@ -1,0 +1,149 @@
+"""A worker's probes and metrics, on Kafka."""
+
+import asyncio
+import logging
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+
+from stateflows_es import Status
+from stateflows_es.monitoring import service
+from stateflows_es.monitoring.worker import monitor_worker
+from stateflows_es.settings import Settings
+from stateflows_es.worker import open_owner
+from tests.monitoring import kiosk
+from tests.monitoring.kiosk import Jam, Linger, Sell, record, safe, till
+from tests.monitoring.support import MARKER, last_port_in
+from tests.support.waiting import until, wait_until
+
+TILL = {"resource": "counter", "behavior": "StateMachine/Till"}
+
+
+@pytest.fixture
+def monitored(kiosk_stage, caplog):
+    """Gives the port of a running worker, with `stop`."""
+    caplog.set_level(logging.INFO, "stateflows")
+
+    @asynccontextmanager
+    async def run(**given):
+        settings = Settings.read(**given)
+        async with monitor_worker(settings, kiosk.app.name) as monitor:
+            port = last_port_in(caplog.text)
+            assert port.probe() == (503, {"status": "starting", "partitions": []})
+            assert port.metrics()("build_info", app=kiosk_stage.prefix, role="worker") == 1
+            async with open_owner(kiosk.app, settings) as owner:
+                monitor.watch(owner)
+                assert port.probe() == (503, {"status": "joining", "partitions": []})
+                port.stop = asyncio.Event()
+                running = asyncio.create_task(owner.run(port.stop, until_idle=False))
+                try:
+                    yield port
+                finally:
+                    port.stop.set()
+                    await running
+
+    return run
+
+
+async def test_b_55_turns_permits_and_faults_are_counted_from_zero(kiosk_stage, monitored, tmp_path):
+    async with monitored() as port, kiosk_stage.client() as client:
+        assert await port.says("ready") == (
+            200,
+            {"status": "ready", "partitions": [{"partition": 0, "state": "running"}]},
+        )
+        before = port.metrics()
+        await kiosk_stage.produce(*(record(till[name], Linger(file=str(tmp_path / "go"))) for name in "ab"))
+        busy = await port.shows(1, "executions_waiting", resource="counter")
+        assert [busy(f"executions_{name}", resource="counter") for name in ("running", "limit")] == [1, 1]
+        assert (await client[till["c"]].send(Sell())).status is Status.OVERLOADED
+        (tmp_path / "go").touch()
+        await kiosk_stage.produce(*[record(till["a"], Sell())] * 3, record(safe["a"], Jam()))
+        await port.shows(3, "executions_total", **TILL, event="Sell", status="Consumed")
+        await kiosk_stage.expect("dead-letters", 1)
+        after = await port.shows(1, "instances_held", partition="0")
+
+    assert after("executions_total", resource="default", event="Jam", status="Failed") == 1
+    assert after("executions_duration_seconds_count", **TILL) == after("executions_total", **TILL)
+    assert after("executions_duration_seconds_sum", **TILL) >= after("executions_seconds_total", event="Linger") > 0
+    assert after("commit_duration_seconds_count") > before("commit_duration_seconds_count")
+    for name, labels in (
+        ("dead_letters_total", {"behavior": "StateMachine/Safe", "status": "Failed"}),
+        ("executions_rejected_total", {"resource": "counter", "reason": "queue_full"}),
+    ):
+        assert (before(name, **labels), after(name, **labels), after(name)) == (0, 1, 1)
+    assert {sample.labels["app"] for sample in after.samples} == {kiosk_stage.prefix}
+
+
+async def test_no_label_comes_from_a_record(kiosk_stage, monitored):
+    hostile = [
+        (f"{MARKER}/StateMachine/Till/{MARKER}", {"type": "Sell", "data": {"cents": MARKER}, "source": MARKER}),
+        (till["a"].key, {"type": f'{MARKER}"}} 1\nforged', "data": {}}),
+        (f"host/StateMachine/{MARKER}/a", {"type": "Sell"}),
+        (f"host/{MARKER}/Till/a", {"type": MARKER}),
+        (MARKER.encode() + b"\xff", MARKER),
+        (None, b""),
+    ]
+    async with monitored() as port:
+        await port.says("ready")
+        before = port.metrics()
+        await kiosk_stage.produce(*hostile, record(till["a"], Sell()))
+        await port.shows(1, "executions_total", event="Sell", status="Consumed")
+        await kiosk_stage.expect("dead-letters", len(hostile))
+        after = await port.shows(len(hostile), "dead_letters_total")
+    assert after("executions_total", **TILL, event="unknown") == 1
+    assert after("dead_letters_total", behavior="unknown") == 4
+    assert len(after.series("dead_letters_total")) == len(before.series("dead_letters_total"))
+    assert MARKER not in after.text
+
+
+async def test_it_is_not_ready_while_it_restores_or_stops_and_is_ready_on_stand_by(kiosk_stage, monitored, tmp_path):
+    stage = kiosk_stage
+    async with stage.producer(transactional_id=stage.name("stranger")) as stranger:
+        await stranger.begin_transaction()  # A restore waits for its end.
+        await (await stage.send(stranger, "x", "x", topic="journal"))
+        async with monitored() as first:
+            code, body = await first.says("restoring")
+            assert (code, body["partitions"]) == (503, [{"partition": 0, "state": "restoring", "restored": 0}])
+            assert (first.probe("/healthz")[0], first.metrics()("ready")) == (200, 0)
+            await stranger.abort_transaction()
+            await first.says("ready")
+
+            async with monitored(state_dir=tmp_path / "second") as second:
+                assert await second.says("ready") == (200, {"status": "ready", "partitions": []})
+                await stage.produce(record(till["a"], Linger(file=str(tmp_path / "go"))))
+                await first.shows(1, "executions_running")
+                first.stop.set()
+                assert ((await first.says("stopping"))[0], first.probe("/healthz")[0]) == (503, 200)
+                (tmp_path / "go").touch()
+
+
+async def test_g6_a_stopped_partition_shows_with_its_cause_and_the_worker_stays_ready(kiosk_stage, monitored):
+    await kiosk_stage.produce(*[record(till["a"], Sell())] * 3)
+    await kiosk_stage.delete_records("events", before=2)
+    async with monitored() as port:
+        code, body = await port.says("degraded")
+        [partition], metrics = body["partitions"], port.metrics()
+    assert (code, partition["state"]) == (200, "stopped") and "removed offsets 0 to 1" in partition["cause"]
+    assert [metrics("partition_state", state=state) for state in ("restoring", "running", "stopped")] == [0, 0, 1]
+    assert [metrics("partition_failures_total", cause=cause) for cause in ("stopped", "fenced")] == [1, 0]
+
+
+async def test_a_fencing_is_counted(kiosk_stage, monitored):
+    async with monitored() as port, kiosk_stage.log() as log:
+        await port.says("ready")
+        async with log.writer("partition-0", await log.layout()):
+            await kiosk_stage.produce(record(till["a"], Sell()))
+            await port.shows(1, "partition_failures_total", cause="fenced")
+
+
+async def test_a_blocked_loop_is_answered_for_and_fails_liveness_only_after_long(monitored, monkeypatch):
+    monkeypatch.setattr(service, "_LEAST_PATIENCE", 0)
+    async with monitored(turn_timeout=1.5) as port:
+        await port.says("ready")
+        await until(lambda: port.metrics()("loop_blocked_seconds") == 0)
+        began = time.monotonic()  # From here this test is what blocks the loop.
+        wait_until(lambda: port.probe("/healthz")[0] == 503, pause=0.05)
+        assert time.monotonic() - began > 1 and port.metrics()("loop_blocked_seconds") > 1.5
+        assert (port.probe()[0], port.probe()[1]["status"]) == (503, "stuck")
+        await port.says("ready")
