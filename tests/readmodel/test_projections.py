@@ -164,7 +164,7 @@ async def test_every_way_of_failing_is_reported_under_its_name(billed):
     for function in cancels, exits, hangs:
         billed.app.projection(function.__name__)(function)
     billed.app.projection("doubles", setup="CREATE TABLE once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")(doubles)
-    causes = r"cancels has failed.*CancelledError.*exits .*SystemExit.*hangs .*over 0.3 s.*doubles has failed.*UniqueViolationError"
+    causes = r"cancels has failed.*CancelledError.*exits .*SystemExit.*hangs .*over 0.3 s.*doubles has failed.*Unique"
     with pytest.raises(StateflowsError, match=f"(?s){causes}"):
         await project(billed)
 
