@@ -69,8 +69,8 @@ def as_commands(acls: Iterable[Acl], principal: str, connection: Sequence[str]) 
 def _templates(roles: Iterable[str]) -> Iterator[Acl]:
     for role in (_definitions()[name] for name in roles):
         yield from _templates(role.get("includes", ()))
-        for entry, (key, kind) in product(role["acls"], _KINDS.items()):
-            yield from (Acl(*kind, name, entry["operations"]) for name in entry.get(key, ()))
+        for entry, (key, (resource, pattern)) in product(role["acls"], _KINDS.items()):
+            yield from (Acl(resource, pattern, name, entry["operations"]) for name in entry.get(key, ()))
 
 
 def _placeholders_in(template: str) -> list[str]:

@@ -142,6 +142,8 @@ class KafkaWriter:
 
     async def _transact(self, records: Mapping[Place, Sequence[Outgoing]], now: int) -> list[int]:
         await self._producer.begin_transaction()
+        # After a refusal, a further failure takes this one's place.
+        self._producer._txn_manager.wait_for_transaction_end().add_done_callback(_hush)
         sends = [asyncio.create_task(self._send(place, batch, now)) for place, batch in records.items()]
         try:
             ends = await asyncio.gather(*sends)

@@ -96,7 +96,8 @@ def _judge_replication(name: str, described: Described, brokers: int) -> Iterato
 def _judge_retention(topic: Topic, config: Mapping[str, str]) -> Iterator[Remark]:
     wanted = topology.wanted(topic)["config"]
     if (policy := config["cleanup.policy"]) != wanted["cleanup.policy"]:
-        yield Remark(True, f"cleanup.policy={policy} would lose records. Set it to {wanted['cleanup.policy']}")
+        if topic not in topology.NEED_POLICY:  # Every command refuses those.
+            yield Remark(True, f"cleanup.policy={policy} would lose records. Set it to {wanted['cleanup.policy']}")
     elif policy == "compact":
         yield from _judge_compaction(topic, config, wanted)
     else:

@@ -2,6 +2,7 @@
 
 - It never authenticates again, so a broker that limits sessions hangs up on it in the middle of its work.
 - It takes a refused OAuth token for an accepted one.
+- Closing TLS waits for the broker's goodbye, which does not come while a fetch is waiting there.
 - At the level DEBUG it logs passwords and tokens.
 """
 
@@ -86,7 +87,10 @@ class Session(AIOKafkaConnection):  # type: ignore[misc]
         is_first = self._correlation_id == _FIRST_REQUEST and self._requests and not self._security.uses_sasl
         if is_first and reason is CloseReason.CONNECTION_BROKEN:
             self._on_failure(suspect_sasl(f"{self.host}:{self.port}", self._security))
-        return super().close(reason, exc)
+        writer, closed = self._writer, super().close(reason, exc)
+        if writer and self._security.uses_tls:
+            writer.transport.abort()
+        return closed
 
     def authenticator_oauth(self) -> _Bearer:
         return self._bearer

@@ -23,7 +23,7 @@ _TOPIC_RESOURCE = 2
 _LEAST_MESSAGE_BYTES = 300_000
 _NEED_ROOM = (Topic.INTERNAL, Topic.JOURNAL, Topic.SNAPSHOTS, Topic.DEAD_LETTERS, Topic.REPLIES)
 # With another cleanup policy these would lose records, and nobody would know.
-_NEED_POLICY = (Topic.EVENTS, Topic.INTERNAL, Topic.CONTROL, Topic.JOURNAL, Topic.SNAPSHOTS, Topic.CATALOG)
+NEED_POLICY = (Topic.EVENTS, Topic.INTERNAL, Topic.CONTROL, Topic.JOURNAL, Topic.SNAPSHOTS, Topic.CATALOG)
 
 
 class TopologyError(StateflowsError):
@@ -143,7 +143,7 @@ def find_faults(prefix: str, found: Mapping[Topic, Found], partitions: int) -> I
         name, facts, policy = topic.under(prefix), described.facts, wanted(topic)["config"]["cleanup.policy"]
         if facts.partitions < wanted(topic).get("partitions", partitions):
             yield f"{name} has {facts.partitions} partitions and the app has {partitions}: add the rest to it"
-        if topic in _NEED_POLICY and described.cleanup_policy != policy:
+        if topic in NEED_POLICY and described.cleanup_policy != policy:
             yield f"{name} would lose records with cleanup.policy={described.cleanup_policy}: set it to {policy}"
         if topic in _NEED_ROOM and facts.max_message_bytes < _LEAST_MESSAGE_BYTES:
             yield f"{name} has max.message.bytes={facts.max_message_bytes}: raise it to at least {_LEAST_MESSAGE_BYTES}"
