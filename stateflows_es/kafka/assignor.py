@@ -77,21 +77,22 @@ def assign(claims: Mapping[str, Claim], partitions: int) -> dict[str, list[int]]
     shares: dict[str, list[int]] = {member: [] for member in sorted(claims)}
     fit = _fittest(claims, partitions)
     free = {number for number in range(partitions) if fit[number]}
-    last = _last_shares(claims)
-    cached = {member: last.get(claims[member].instance_id or "", ()) for member in shares}
-    present = {claim.instance_id for claim in claims.values()}
-    lent = {number for name, share in last.items() if name not in present for number in share}
+    last, present = _last_shares(claims), {claim.instance_id for claim in claims.values()}
+    lenders = {number: name for name, share in reversed(last.items()) if name not in present for number in share}
     # Of two members that claim one partition, the one that was dropped from the group has the older generation.
-    held = [(member, claims[member].partitions) for member in sorted(shares, key=lambda m: -claims[m].generation)]
-    for member, wanted in (*held, *cached.items()):
-        # A member gives from the end of its share.
-        shares[member] += sorted(
-            (n for n in free.intersection(wanted) if member in fit[n]), key=lambda n: (n in lent, n)
-        )
+    for member in sorted(shares, key=lambda member: -claims[member].generation):
+        kept = (number for number in free.intersection(claims[member].partitions) if member in fit[number])
+        shares[member] = sorted(kept, key=lambda number: (number in lenders, number))  # it gives from the end
         free.difference_update(shares[member])
-    for number in sorted(free, key=lambda number: (len(fit[number]), number)):
+    cached = {
+        member: [n for n in last.get(claims[member].instance_id or "", ()) if n < partitions and member in fit[n]]
+        for member in shares
+        if claims[member].offer
+    }
+    _give_back(shares, free, cached)
+    # An absent member's are spread evenly, so that it can get them all back.
+    for number in sorted(free, key=lambda number: (len(fit[number]), lenders.get(number, ""), number)):
         shares[min(fit[number], key=lambda member: len(shares[member]))].append(number)
-    _give_back({member: share for member, share in shares.items() if claims[member].offer}, cached, fit)
     while move := _next_move(shares, fit):
         giver, taker, number = move
         shares[giver].remove(number)
@@ -103,19 +104,25 @@ def _last_shares(claims: Mapping[str, Claim]) -> LastShares:
     return max(claims.values(), key=lambda claim: claim.generation).last_shares
 
 
-def _give_back(shares: Mapping[str, list[int]], cached: Mapping[str, Sequence[int]], fit: list[list[str]]) -> None:
+def _give_back(shares: Mapping[str, list[int]], free: set[int], cached: Mapping[str, list[int]]) -> None:
     """Of the moves that evenness takes anyway, makes those that bring a partition back to its cache."""
-    holders = {number: member for member, share in shares.items() for number in share}
-    returns = [
-        (n, holders[n], member) for member in shares for n in cached[member] if n in holders and member in fit[n]
-    ]
-    owed = Counter(giver for _, giver, taker in returns if giver != taker)
-    ranked = sorted(shares, key=lambda member: (-len(shares[member]), owed[member], -len(cached[member])))
-    quotas = {member: len(range(rank, len(fit), len(ranked))) for rank, member in enumerate(ranked)}
-    for number, giver, taker in returns:
-        if number in shares[giver] and len(shares[giver]) > quotas[giver] and len(shares[taker]) < quotas[taker]:
-            shares[giver].remove(number)
-            shares[taker].insert(0, number)
+    holders = {number: member for member in cached for number in shares[member]}
+    returns = [(number, taker) for taker in cached for number in cached[taker] if holders.get(number) != taker]
+    owed, total = Counter(holders.get(number) for number, _ in returns), len(holders) + len(free)
+
+    def rank(member: str) -> tuple[bool, bool, int]:
+        """The first get the larger shares."""
+        spare = len(shares[member]) - total // len(cached)
+        return spare <= 0, spare + len(free.intersection(cached[member])) <= 0, owed[member] - spare
+
+    quotas = {member: len(range(place, total, len(cached))) for place, member in enumerate(sorted(cached, key=rank))}
+    for number, taker in sorted(returns, key=lambda each: each[0] not in free):
+        giver = holders.get(number)
+        if len(shares[taker]) >= quotas[taker] or (giver and len(shares[giver]) <= quotas[giver]):
+            continue
+        (shares[giver] if giver else free).remove(number)
+        shares[taker].insert(0, number)
+        holders[number] = taker
 
 
 def _fittest(claims: Mapping[str, Claim], partitions: int) -> list[list[str]]:
