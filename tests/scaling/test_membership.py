@@ -1,6 +1,7 @@
 """Members with instance ids. No session expires within a test's time, so whatever happens here happens without that."""
 
 import asyncio
+import subprocess
 
 import pytest
 
@@ -10,6 +11,7 @@ from stateflows_es.kafka.member import count_workers
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.offers import Offer
 from stateflows_es.settings import Settings
+from tests.support.stage import REPOSITORY
 from tests.support.waiting import until
 
 OLD, NEW = Offer({"Order": (1,)}, {"Order": 1}), Offer({"Order": (1, 2)}, {"Order": 2})
@@ -129,3 +131,24 @@ async def test_a_session_timeout_that_the_brokers_refuse_is_named(members):
     group = members.join("a", session_timeout=0.5)
     with pytest.raises(StateflowsError, match=r"does not let this worker join .* Set STATEFLOWS_SESSION_TIMEOUT"):
         await group.next_assignment()
+
+
+async def test_one_that_was_dropped_from_the_group_joins_again_and_takes_over_afresh(members):
+    group = members.join("a")
+    before = await group.next_assignment()
+    await members.visit("a")
+    after = await group.next_assignment()
+    assert after.partitions == before.partitions and after.epoch != before.epoch
+
+
+@pytest.mark.acceptance
+async def test_a_worker_on_the_older_aiokafka_is_told_of_a_rival_too(members):
+    command = [REPOSITORY / ".venv-faust" / "bin" / "python", "-m", "stateflows_es", "worker", "--instance-id", "a"]
+    with subprocess.Popen(command, cwd=REPOSITORY, stderr=subprocess.PIPE, text=True) as worker:
+        try:
+            await asyncio.to_thread(any, ("assigned partitions" in line for line in worker.stderr))
+            await members.join("a").next_assignment()
+            said = await asyncio.to_thread(worker.stderr.read)
+            assert worker.wait(60) == 1 and "error: another worker has joined the group" in said
+        finally:
+            worker.kill()
