@@ -79,7 +79,7 @@ tracing:
 
 # A Job that runs `stateflows topics create` at each install, upgrade and rollback.
 topics:
-  # False if something else makes the topics. `partitions` must then still be true to them.
+  # False if you run that command yourself. `partitions` must then still be true to the topics.
   enabled: true
   # Fixed for good when the topics are created.
   partitions: 8
@@ -135,7 +135,7 @@ gateway:
   hosts: []
   # How long a stopping pod goes on serving, while proxies learn that it is going.
   lingerSeconds: 5
-  # The Service is of the type ClusterIP, since its port also serves /metrics.
+  # The Service is of the type ClusterIP, since it also has the port of the metrics, 9464.
   service:
     port: 80
     annotations: {}
@@ -238,7 +238,6 @@ monitoring:
 networkPolicy:
   enabled: false
   gatewayFrom: []
-  # These reach the gateway's routes too, since it has one port.
   metricsFrom: []
   # Rules as in a NetworkPolicy. With any, the pods reach only DNS and what they allow.
   egress: []

@@ -24,6 +24,7 @@
 {{- if ne (last .) "topics" }}
 {{- include (printf "stateflows.%sVariables" (last .)) $root }}
 {{- include "stateflows.variables" (dict
+  "STATEFLOWS_METRICS_HOST" $values.listenAddress
   "OTEL_EXPORTER_OTLP_ENDPOINT" $values.tracing.endpoint
   "OTEL_EXPORTER_OTLP_HEADERS" $values.tracing.headers
 ) }}
@@ -82,7 +83,6 @@
   valueFrom: {fieldRef: {fieldPath: metadata.name}}
 {{- include "stateflows.variables" (dict
   "STATEFLOWS_STATE_DIR" "/var/cache/stateflows"
-  "STATEFLOWS_METRICS_HOST" .Values.listenAddress
   "STATEFLOWS_SCHEMA_REGISTRY_URL" .Values.schemaRegistry.url
   "STATEFLOWS_SCHEMA_REGISTRY_USER" .Values.schemaRegistry.user
   "STATEFLOWS_SCHEMA_REGISTRY_PASSWORD" .Values.schemaRegistry.password
@@ -90,10 +90,7 @@
 {{- end }}
 
 {{- define "stateflows.projectorVariables" }}
-{{- include "stateflows.variables" (dict
-  "STATEFLOWS_METRICS_HOST" .Values.listenAddress
-  "STATEFLOWS_DATABASE_URL" .Values.database.url
-) }}
+{{- include "stateflows.variables" (dict "STATEFLOWS_DATABASE_URL" .Values.database.url) }}
 {{- end }}
 
 {{- define "stateflows.gatewayVariables" }}

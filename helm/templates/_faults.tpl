@@ -117,9 +117,10 @@
   {{ if and (values .jwt | compact) (not $hasKeys) }}gateway.jwt needs a key or a jwksUrl{{ end }}
   {{ if and $hasKeys .authenticationInCode }}gateway.jwt has no effect with gateway.authenticationInCode{{ end }}
   {{ if has $path (list "/healthz" "/readyz" "/metrics") }}gateway.path cannot be {{ $path }}, which the gateway serves itself{{ end }}
+  {{ if eq (int .service.port) (include "stateflows.metricsPort" . | int) }}gateway.service.port is that of the metrics{{ end }}
   {{- if .ingress.enabled }}
     {{ if not .ingress.host }}gateway.ingress.host is required{{ end }}
-    {{ if not $path }}gateway.path cannot be / with an Ingress, which would then publish /metrics{{ end }}
+    {{ if not $path }}gateway.path cannot be / with an Ingress, which would then publish the probes{{ end }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,5 @@
-{{- define "stateflows.port" -}}
-{{- eq . "gateway" | ternary 8000 9464 -}}
-{{- end }}
+{{- define "stateflows.metricsPort" }}9464{{ end }}
+{{- define "stateflows.gatewayPort" }}8000{{ end }}
 
 {{/* Takes (list $ ROLE ARGUMENTS), and gives a pod template that meets the restricted pod security standard. */}}
 {{- define "stateflows.pod" -}}
@@ -56,10 +55,13 @@ spec:
       {{- end }}
       {{- if ne $name "topics" }}
       ports:
-        - {name: http, containerPort: {{ include "stateflows.port" $name }}}
+        - {name: metrics, containerPort: {{ include "stateflows.metricsPort" . }}}
+        {{- if eq $name "gateway" }}
+        - {name: http, containerPort: {{ include "stateflows.gatewayPort" . }}}
+        {{- end }}
       {{- range $probe, $path := dict "startup" "/healthz" "liveness" "/healthz" "readiness" "/readyz" }}
       {{ $probe }}Probe:
-        httpGet: {path: {{ $path }}, port: http}
+        httpGet: {path: {{ $path }}, port: {{ eq $name "gateway" | ternary "http" "metrics" }}}
         {{- range $timing, $number := get $values.probes $probe }}
         {{ $timing }}: {{ int $number }}
         {{- end }}

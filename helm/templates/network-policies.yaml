@@ -11,7 +11,7 @@ spec:
   {{- with $policy.metricsFrom }}
   ingress:
     - from: {{- toYaml . | nindent 8 }}
-      ports: [{port: http}]
+      ports: [{port: metrics}]
   {{- end }}
   {{- with $policy.egress }}
   egress:

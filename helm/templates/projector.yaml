@@ -1,4 +1,4 @@
 {{- if .Values.projector.enabled }}
-{{- $arguments := list "projector" "--metrics-port" (include "stateflows.port" "projector") }}
+{{- $arguments := list "projector" "--metrics-port" (include "stateflows.metricsPort" .) }}
 {{- include "stateflows.deployment" (list . "projector" $arguments) }}
 {{- end }}

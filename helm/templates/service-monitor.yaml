@@ -7,5 +7,5 @@ spec:
   selector:
     matchLabels: {{- include "stateflows.selector" (list . "") | nindent 6 }}
   endpoints:
-    - {port: http, path: /metrics, interval: {{ $monitor.interval }}}
+    - {port: metrics, path: /metrics, interval: {{ $monitor.interval }}}
 {{- end }}

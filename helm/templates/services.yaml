@@ -12,7 +12,8 @@ spec:
   {{- end }}
   selector: {{- include "stateflows.selector" (list $ $role) | nindent 4 }}
   ports:
-    - name: http
-      port: {{ $isGateway | ternary $.Values.gateway.service.port (include "stateflows.port" $role) | int }}
-      targetPort: http
+    {{- if $isGateway }}
+    - {name: http, port: {{ int $.Values.gateway.service.port }}, targetPort: http}
+    {{- end }}
+    - {name: metrics, port: {{ include "stateflows.metricsPort" . }}, targetPort: metrics}
 {{- end }}

@@ -12,5 +12,7 @@ apiVersion: batch/v1
 kind: Job
 {{ include "stateflows.metadata" (list . "topics" (dict "name" $name)) }}
 spec:
+  # Helm removes it at the next revision, unless its own has failed.
+  ttlSecondsAfterFinished: 86400
   template: {{- nindent 4 $pod }}
 {{- end }}

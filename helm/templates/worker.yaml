@@ -1,5 +1,5 @@
 {{- $worker := .Values.worker }}
-{{- $arguments := list "worker" "--processes" $worker.processes "--metrics-port" (include "stateflows.port" "worker") -}}
+{{- $arguments := list "worker" "--processes" $worker.processes "--metrics-port" (include "stateflows.metricsPort" .) -}}
 apiVersion: apps/v1
 kind: StatefulSet
 {{ include "stateflows.metadata" (list . "worker" (dict "annotations" (dict "stateflows/cache" (include "stateflows.cache" .)))) }}
