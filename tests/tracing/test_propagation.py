@@ -153,6 +153,15 @@ async def test_attempts_are_siblings_and_what_follows_the_last_is_its_child(span
     assert [spans.parent_of(spans.one(name)) for name in ("told", "'stateflows.Exception'")] == [attempts[1]] * 2
 
 
+async def test_a_redriven_event_keeps_its_parent(spans):
+    async with TestHost(app) as host:
+        await host.client[stock["1"]].send(Reserve(count=-1), headers=TRACED)
+        command = {"type": "stateflows.Redrive", "data": {"letter": host.dead_letters()[0].number}}
+        await host.post_raw(stock["1"].key, json.dumps(command))
+        await host.settle()
+    assert [span.parent.span_id for span in spans.named("processing 'traced.Reserve'")] == [SENDER] * 2
+
+
 async def test_a_caller_that_runs_again_with_other_span_ids_gets_its_first_answer(spans):
     caller, answers = Action("Caller", stateless=True), []
 
