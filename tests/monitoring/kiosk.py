@@ -41,7 +41,7 @@ async def linger(ctx, event):
 
 
 def machine(name, **options):
-    made = StateMachine(name, data=Takings, publish_info=False, **options)
+    made = StateMachine(name, data=Takings, **options)
     state = made.state("Open", initial=True)
     for event, handler in (Sell, sell), (Jam, jam), (Linger, linger):
         state.on(event, do=handler)

@@ -6,6 +6,8 @@ import os
 import re
 import signal
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -68,7 +70,13 @@ async def test_each_service_tells_how_it_stands_and_logs_json(kiosk_stage, datab
     failing = await until(lambda: (found := projector.metrics())("projection_lag") and found, pause=0.1)
     assert [failing(name) for name in ("projection_stopped", "projector_stopped")] == [1, 0]
     assert failing("projector_errors_total", cause="projection") > failing("projector_errors_total", cause="partition")
-    assert public.request("/stateflows/stateMachines/Till/a/status")[0] == 200
+    with closing(HTTPConnection("127.0.0.1", public.number)) as stream:
+        stream.request("GET", "/stateflows/stateMachines/Till/a/status?stream=true")
+        assert (response := stream.getresponse()).status == 200, response.read()
+        await gateway.shows(1, "gateway_streams")
+    await gateway.shows(0, "gateway_streams")
+    await worker.shows(4, "executions_total", event="Sell")
+    await worker.shows(0, "partition_lag")
     assert_the_files_name_what_is_served([worker.metrics(), failing, gateway.metrics()])
 
     taken = await stage.run("projector", "--metrics-port", worker.number, code=1)

@@ -53,7 +53,10 @@ async def test_b_55_turns_permits_and_faults_are_counted_from_zero(kiosk_stage, 
             {"status": "ready", "partitions": [{"partition": 0, "state": "running"}]},
         )
         before = port.metrics()
-        await kiosk_stage.produce(*(record(till[name], Linger(file=str(tmp_path / "go"))) for name in "ab"))
+        await kiosk_stage.produce(
+            *(record(it, Linger(file=str(tmp_path / "go"))) for it in (till["a"], till["b"], safe["b"]))
+        )
+        await port.shows(1, "executions_running", resource="default")
         busy = await port.shows(1, "executions_waiting", resource="counter")
         assert [busy(f"executions_{name}", resource="counter") for name in ("running", "limit")] == [1, 1]
         assert (await client[till["c"]].send(Sell())).status is Status.OVERLOADED
@@ -65,7 +68,8 @@ async def test_b_55_turns_permits_and_faults_are_counted_from_zero(kiosk_stage, 
 
     assert after("executions_total", resource="default", event="Jam", status="Failed") == 1
     assert after("executions_duration_seconds_count", **TILL) == after("executions_total", **TILL)
-    assert after("executions_duration_seconds_sum", **TILL) >= after("executions_seconds_total", event="Linger") > 0
+    lingered = after("executions_seconds_total", **TILL, event="Linger")
+    assert after("executions_duration_seconds_sum", **TILL) >= lingered > 0
     assert after("commit_duration_seconds_count") > before("commit_duration_seconds_count")
     for name, labels in (
         ("dead_letters_total", {"behavior": "StateMachine/Safe", "status": "Failed"}),
