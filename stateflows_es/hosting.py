@@ -17,6 +17,7 @@ from stateflows_es.model.statuses import FAULTS, Status
 from stateflows_es.model.topics import Layout
 from stateflows_es.model.values import event_to_wire
 from stateflows_es.replay.inspection import restored_copy
+from stateflows_es.runtime.causes import may_quote
 from stateflows_es.runtime.gaps import require_accepted
 from stateflows_es.runtime.ports import Cache, Log
 
@@ -59,5 +60,5 @@ async def _start(channel: Channel, target: Target, event: Event) -> None:
         logger.warning("default instance %s: %s", target, error)
         return
     level = logging.WARNING if reply.status in FAULTS or reply.status is Status.REJECTED else logging.INFO
-    reasons = "".join(f" ({problem})" for problem in reply.errors)
+    reasons = "".join(f" ({problem})" for problem in reply.errors if may_quote())
     logger.log(level, "default instance %s: %s ended %s%s", target, name, reply.status, reasons)

@@ -17,6 +17,7 @@ from stateflows_es.kafka.admin import write_catalog
 from stateflows_es.kafka.group import join_group, meet_workers
 from stateflows_es.kafka.log import open_log
 from stateflows_es.kafka.sources import begin_sources
+from stateflows_es.monitoring.worker import monitor_worker
 from stateflows_es.payloads import open_payloads
 from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.meter import Meter
@@ -54,8 +55,11 @@ class Worker:
         self._settings = Settings.read(bootstrap_servers=bootstrap_servers, prefix=prefix, state_dir=state_dir)
 
     async def __aenter__(self) -> Self:
-        self._exit_stack = AsyncExitStack()
-        self._owner = await self._exit_stack.enter_async_context(open_owner(self._app, self._settings))
+        async with AsyncExitStack() as stack:
+            monitor = await stack.enter_async_context(monitor_worker(self._settings, self._app.name))
+            self._owner = await stack.enter_async_context(open_owner(self._app, self._settings))
+            monitor.watch(self._owner)
+            self._exit_stack = stack.pop_all()
         self._stop = asyncio.Event()
         self._task = asyncio.create_task(self._run())
         return self

@@ -62,7 +62,9 @@ def dev(
 
     with open_services(settings) as services:
         shared = _variables(app=app, bootstrap_servers=services.bootstrap_servers, prefix=settings.prefix)
-        environment = os.environ | shared | _variables(database_url=services.local_database_url, gateway=gateway)
+        own = _variables(database_url=services.local_database_url, gateway=gateway)
+        # The services cannot share one metrics port.
+        environment = _variables(log_level="debug") | os.environ | shared | own | {"STATEFLOWS_METRICS_PORT": ""}
         options = ["--accept-changes"] * accept_changes + ["--own-kafka"] * services.is_own_kafka
         reloader = Reloader(environment, options, port, settings.shutdown_timeout + _SECONDS_TO_LEAVE)
         with closing(reloader):

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from traceback import format_tb
 from typing import Any
 
+from stateflows_es.runtime.causes import may_quote
 from stateflows_es.settings import Settings
 
 logger = logging.getLogger("stateflows")
@@ -16,11 +17,6 @@ logger = logging.getLogger("stateflows")
 _TELLING_OF_USERS_CODE = ("stateflows", "uvicorn.error", "asyncio")
 # uvicorn adds the last.
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
-
-
-def may_quote() -> bool:
-    """Whether the log may have an exception's text, which can hold a payload or a token."""
-    return logger.isEnabledFor(logging.DEBUG)
 
 
 def set_up_logs(service: str, app: str | None, settings: Settings) -> None:

@@ -12,7 +12,6 @@ from stateflows_es.behaviors.projections import Projection
 from stateflows_es.kafka.log import KafkaLog
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.topics import Layout, Topic
-from stateflows_es.monitoring.logs import may_quote
 from stateflows_es.readmodel import schema
 from stateflows_es.readmodel.batches import Batch
 from stateflows_es.readmodel.columns import as_text
@@ -20,6 +19,7 @@ from stateflows_es.readmodel.database import BY_INDEX, Database, NotProjected, U
 from stateflows_es.readmodel.members import Member
 from stateflows_es.readmodel.partition import PartitionProjector
 from stateflows_es.readmodel.projections import ProjectionFailed, ProjectionRunner
+from stateflows_es.runtime.causes import may_quote
 from stateflows_es.runtime.ports import LogError
 
 logger = logging.getLogger("stateflows")

@@ -14,6 +14,7 @@ from stateflows_es.model.statuses import FAULTS, REFUSALS, ROLLS_BACK, Status
 from stateflows_es.model.tape import Tape
 from stateflows_es.runtime.calls.callees import Callees
 from stateflows_es.runtime.calls.recipients import Recipients
+from stateflows_es.runtime.causes import cause_of
 from stateflows_es.runtime.crashes.search import Lethal
 from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.instances import Instances
@@ -86,9 +87,10 @@ class Endings:
         outcome.imposed = True  # It may have run on changes that were never committed.
         self.journal(self._pipelines[class_of(envelope.key)], Finished(envelope, before, outcome, turn.began))
         logger.warning(
-            "the joined call of %s to %s ended %s: %r%s",
-            *(envelope.type, envelope.key, cause.status, "; ".join(map(str, cause.errors))),
+            "the joined call of %s to %s ended %s: %s%s",
+            *(envelope.type, envelope.key, cause.status, cause_of(cause)),
             f"\n{cause.traceback.rstrip()}" if cause.traceback else "",
+            extra={"key": envelope.key},
         )
 
     def move_on(self, key: str, writes: list[Write], queued: bool) -> None:

@@ -17,6 +17,7 @@ from stateflows_es.model.notifications import is_delivery
 from stateflows_es.model.outcome import HELD, Pause, problem
 from stateflows_es.model.statuses import FAULTS, Status
 from stateflows_es.model.times import LATEST
+from stateflows_es.runtime.causes import cause_of
 from stateflows_es.runtime.crashes.search import Lethal
 from stateflows_es.runtime.driver import Driver, Finished
 from stateflows_es.runtime.endings import Endings
@@ -76,9 +77,10 @@ class Failures:
                 self._endings.journal(pipeline, turn)
                 self._pause(turn, min(self._clock() + wait, LATEST))
                 logger.warning(
-                    "attempt %d of %d at %s for %s failed, and the next is in %g s: %r",
+                    "attempt %d of %d at %s for %s failed, and the next is in %g s: %s",
                     *(attempts, policy.retry.attempts, envelope.type, envelope.key, wait / 1000),
-                    "; ".join(map(str, outcome.errors)),
+                    cause_of(outcome),
+                    extra={"key": envelope.key},
                 )
                 return True
         if reacts:

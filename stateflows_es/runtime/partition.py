@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from functools import partial
 
+from stateflows_es.model.envelope import Arrival
+from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.topics import Layout, Place, Topic
 from stateflows_es.runtime.gaps import require_accepted, step_over_gap
 from stateflows_es.runtime.host import Host
@@ -164,6 +166,11 @@ class Partition:
         held, paused, waiting = len(mailboxes.held), len(mailboxes.suspended), len(mailboxes.waiting)
         return PartitionReport(self._number, "running", overdue=overdue, held=held, paused=paused, waiting=waiting)
 
+    def _note_loss(self, now: int, arrival: Arrival, outcome: Outcome) -> None:
+        self._letters.open(arrival, outcome, now, ABROAD)
+        if meter := self._host.meter:
+            meter.note_dead_letter(arrival, outcome.status)
+
     def wake(self) -> None:
         """For a clock that has been moved by hand, and for what a running turn adds to the batch."""
         self._work.set()
@@ -291,7 +298,7 @@ class Partition:
         began = meter.timer() if meter else 0.0
         with self._host.pace.committing():
             if batch.abroad:
-                await self._post.address(batch, now, partial(self._letters.open, now=now, obstacle=ABROAD))
+                await self._post.address(batch, now, partial(self._note_loss, now))
             ends = await self._writer.commit(batch.records(self._number), now)
         if meter:
             meter.commits.note(meter.timer() - began)

@@ -11,6 +11,7 @@ from stateflows_es.model.outcome import Outcome, Publication, Send, problem
 from stateflows_es.model.statuses import NOT_INITIALIZED, Status
 from stateflows_es.model.topics import WRAPPING_BYTES, Layout, Topic
 from stateflows_es.runtime import instances
+from stateflows_es.runtime.causes import cause_of
 from stateflows_es.runtime.instances import MAX_INSTANCE_BYTES, Instances, Stored
 from stateflows_es.runtime.ledger import Ledger, Write, changes_of
 from stateflows_es.runtime.letters import obstacles
@@ -197,16 +198,18 @@ class Recorder:
         self._emit(Topic.DEAD_LETTERS, letter)
         if self._meter:
             self._meter.note_dead_letter(arrival, outcome.status)
+        key = (arrival.key or b"")[:200].decode(errors="replace")
         logger.warning(
-            "dead letter: %s[%d] offset %d, key %r, ended %s: %r%s%s",
+            "dead letter: %s[%d] offset %d, key %r, ended %s: %s%s%s",
             arrival.origin.topic,
             arrival.origin.partition,
             arrival.offset,
-            (arrival.key or b"")[:200].decode(errors="replace"),
+            key,
             outcome.status,
-            "; ".join(map(str, outcome.errors)),
+            cause_of(outcome),
             ". The instance is held until `stateflows resume` or `stateflows dead-letters discard`" if held else "",
             f"\n{outcome.traceback.rstrip()}" if outcome.traceback else "",
+            extra={"partition": arrival.origin.partition, "key": key},
         )
 
     def _schedule_writes(self, key: str, outcome: Outcome) -> list[Write]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal, Protocol
 
 from stateflows_es.model.topics import ForeignTopic, Layout, Place
+from stateflows_es.runtime.causes import name_of_error
 from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.meter import Failure
 from stateflows_es.runtime.pace import Signal
@@ -77,9 +78,9 @@ class Seat:
                 logger.warning("partition %d will be taken over afresh: %s", self._number, error, extra=extra)
             except Exception as error:
                 known = isinstance(error, Unrecoverable)
-                self._note_failure("stopped", str(error) if known else repr(error))
-                self.stopped_by = f"partition {self._number} is stopped: {self._cause}"
-                logger.error("%s", self.stopped_by, exc_info=not known, extra=extra)
+                self._note_failure("stopped", name_of_error(error))
+                self.stopped_by = f"partition {self._number} is stopped: {error if known else repr(error)}"
+                logger.error("partition %d is stopped: %s", self._number, self._cause, exc_info=not known, extra=extra)
                 await self.layout_changed.wait(_STOPPED_PERIOD)
                 self.stopped_by = None
                 continue

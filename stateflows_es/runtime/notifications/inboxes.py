@@ -15,6 +15,7 @@ from stateflows_es.model.notifications import RETAIN, TOKEN, is_delivery
 from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.statuses import REFUSALS, Status
 from stateflows_es.model.times import LATEST
+from stateflows_es.runtime.causes import cause_of
 from stateflows_es.runtime.ledger import Ledger, Write
 from stateflows_es.runtime.notifications.subscriptions import Subscriptions, pair_of
 from stateflows_es.runtime.notifications.tables import Queues
@@ -106,9 +107,10 @@ class Inboxes:
         self._note_retry(pair, attempts, max(1, min(now + wait, _expiry_of(delivery))))
         self._handed_over.pop(pair, None)
         logger.warning(
-            "attempt %d of %d at delivering %s from %s to %s ended %s, and the next is in %g s: %r",
+            "attempt %d of %d at delivering %s from %s to %s ended %s, and the next is in %g s: %s",
             *(attempts, retry.attempts, delivery.type, delivery.source, delivery.key, outcome.status, wait / 1000),
-            "; ".join(map(str, outcome.errors)),
+            cause_of(outcome),
+            extra={"key": delivery.key},
         )
         return True
 

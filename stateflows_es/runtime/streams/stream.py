@@ -16,6 +16,7 @@ from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.outcome import Instance
 from stateflows_es.model.statuses import INITIALIZED, Status
 from stateflows_es.runtime import instances
+from stateflows_es.runtime.causes import name_of_error
 from stateflows_es.runtime.driver import Finished
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.ledger import Ledger
@@ -199,7 +200,7 @@ class Stream:
         return port.stretch
 
     def _stall(self, error: Exception) -> None:
-        logger.error("the stream of %s waits for a worker that can run it: %s", self.key, error)
+        logger.error("the stream of %s waits for a worker that can run it: %s", self.key, name_of_error(error))
         self.waits_for = "another worker"
 
     def _checkpoint(self, lap: Lap, now: int) -> None:
@@ -243,6 +244,7 @@ class Stream:
         try:
             losses = self._stretch_from(instance, now, Ration()).unfinished_work(cause)
         except Exception as error:
-            logger.warning("the reset of %s has discarded work that this worker cannot read: %s", self.key, error)
+            why = name_of_error(error)
+            logger.warning("the reset of %s has discarded work that this worker cannot read: %s", self.key, why)
         else:
             self._tools.checkpoints.dead_letter_losses(self.key, losses, now)
