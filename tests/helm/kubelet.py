@@ -5,7 +5,9 @@ within a volume becomes one in the pod's directory. Probes and restarts come mor
 """
 
 import base64
+import os
 import re
+import signal
 import subprocess
 import threading
 import time
@@ -64,7 +66,7 @@ class Kubelet:
                 yield self
             finally:
                 self.is_ending.set()
-        self.check()
+                self.check()
 
     def check(self):
         for task in self._tasks:
@@ -159,9 +161,12 @@ class Pod:
             free.get(word, expand(word, variables)) for word in self._container["command"] + self._container["args"]
         ]
         moved = {name: self._moved(text) for name, text in (image.environment | {"TMPDIR": "/tmp"} | variables).items()}
+        moved["PATH"] = image.environment["PATH"]  # The checkout itself may lie under /tmp.
         log = self._directory / "log"
         with log.open("w") as sink:
-            process = subprocess.Popen(command, cwd=image.directory, env=moved, stdout=sink, stderr=sink)
+            process = subprocess.Popen(
+                command, cwd=image.directory, env=moved, stdout=sink, stderr=sink, process_group=0
+            )
         try:
             self._report("Running")
             self._has_started = False
@@ -169,9 +174,13 @@ class Pod:
             if was_told_to := process.poll() is None and self.is_deleted:
                 self._terminate(process)
         finally:
-            process.kill()
+            # A container's other processes end with its first.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             self.is_ready = False
-            self._kubelet.exits.append(Exit(self.role, self.image, process.wait(), was_told_to, log.read_text()))
+            process.wait()
+        print(self.name, self.image, f"exited with {process.returncode}:", text := log.read_text())
+        self._kubelet.exits.append(Exit(self.role, self.image, process.returncode, was_told_to, text))
         return process.returncode
 
     def _terminate(self, process):

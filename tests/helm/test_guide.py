@@ -83,14 +83,16 @@ def collector():
 
 
 @pytest.fixture
-async def desk(bare_secure, postgres, collector, tmp_path):
-    """A directory with the files that the guide asks for. Its two addresses are replaced, and its waits are shorter."""
+async def desk(release, bare_secure, postgres, collector, tmp_path):
+    """A directory with the files that the guide asks for. Its addresses are replaced, and its waits are shorter."""
     (directory := tmp_path / "desk").mkdir()
     values = GUIDE_VALUES[0].replace("kafka.example:9093", bare_secure.listeners["SASL"])
     values += GUIDE_VALUES[2].replace("http://collector.monitoring:4318", collector.url)
     values = yaml.safe_load(values)
     values["worker"] |= {"minReadySeconds": 0}
     values["gateway"] |= {"replicas": 1, "lingerSeconds": 1}
+    values["gateway"]["pod"] = {"env": {"OTEL_SERVICE_NAME": {"configMapKeyRef": {"name": "names", "key": "gateway"}}}}
+    release.run("kubectl", "create", "configmap", "names", "--from-literal=gateway=till")
     files = {"values.yaml": json.dumps(values), "ca.crt": bare_secure.authority.file.read_text()}
     files |= {"database-url": postgres.url(), "jwt-key": JWT_KEY}
     passwords = {role: f"{role} $(HOME) {PASSWORD}" for role in ("admin", *SERVICES)}
@@ -189,4 +191,4 @@ async def test_from_an_app_to_a_release_that_is_upgraded_rolled_back_and_scaled_
     assert not any(PASSWORD in each.log or JWT_KEY in each.log for each in kubelet.exits)
     assert all(json.loads(line) for each in later for line in each.log.splitlines())
     assert sorted(image.directory.rglob("*")) == files_of_image
-    assert {"gateway", "worker"} <= {span.service for span in collector.spans}
+    assert {"till", "worker"} <= {span.service for span in collector.spans}
