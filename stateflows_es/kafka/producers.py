@@ -53,17 +53,17 @@ async def _guarded(dialer: Dialer, doing: str, timeout: float) -> AsyncIterator[
 
 @contextmanager
 def _with_first_cause(producer: Any, topics: Iterable[str]) -> Iterator[None]:
-    """Raises what has killed the sender in place of what followed from it, and names the ACL that is missing."""
+    """Finds a missing ACL or a fencing, also where it has killed the sender and only the sequel is raised."""
     try:
         yield
     except (errors.KafkaError, AssertionError) as error:
         task = producer._sender.sender_task
-        first = (task and task.done() and not task.cancelled() and task.exception()) or error
-        cause = first.__cause__ if type(first) is errors.KafkaError and first.__cause__ else first
-        if type(cause) in UNAUTHORIZED:
-            raise type(cause)(_needed_by(producer, cause, topics)) from None
-        if isinstance(cause, errors.ProducerFenced | errors.InvalidProducerEpoch):
-            raise errors.ProducerFenced from None
+        fatal = task.exception() if task and task.done() and not task.cancelled() else None
+        for cause in error, error.__cause__, fatal, fatal and fatal.__cause__:
+            if cause and type(cause) in UNAUTHORIZED:
+                raise type(cause)(_needed_by(producer, cause, topics)) from None
+            if isinstance(cause, errors.ProducerFenced | errors.InvalidProducerEpoch):
+                raise errors.ProducerFenced from None
         raise
 
 
@@ -142,17 +142,20 @@ class KafkaWriter:
 
     async def _transact(self, records: Mapping[Place, Sequence[Outgoing]], now: int) -> list[int]:
         await self._producer.begin_transaction()
-        # After a refusal, a further failure takes this one's place.
-        self._producer._txn_manager.wait_for_transaction_end().add_done_callback(_hush)
+        ending = self._producer._txn_manager.wait_for_transaction_end()
+        ending.add_done_callback(_hush)
         sends = [asyncio.create_task(self._send(place, batch, now)) for place, batch in records.items()]
         try:
             ends = await asyncio.gather(*sends)
         except BaseException as error:
             for send in sends:
                 send.cancel()
-            if isinstance(error, errors.KafkaError):
-                await self._abort()
-            raise
+            if not isinstance(error, errors.KafkaError | AssertionError):
+                raise
+            # When one topic is refused, aiokafka still sends to the others, whose failures say nothing of the cause.
+            cause = (ending.done() and ending.exception()) or error
+            await self._abort()
+            raise cause from cause.__cause__
         await self._producer.commit_transaction()
         return ends
 

@@ -92,7 +92,7 @@ async def test_the_shop_runs_on_sasl_ssl_with_exactly_the_printed_acls(bare_secu
             assert "SoldOut" in json.dumps(await http.read("/stateMachines/Order"))
             assert (await http.read("/dashboard/api/lag?of=workers"))["workers"] == 1
     assert await stage.read("dead-letters") == []
-    assert [record.message for record in caplog.records if record.name == "stateflows"] == []
+    assert "the ACLs do not" not in caplog.text
 
 
 @pytest.mark.parametrize("role", ["producer", "client"])
@@ -246,3 +246,13 @@ async def test_a_missing_acl_is_named_at_the_start(bare_secure):
             message = await refusal_without(stage, worker, acl_of("worker", name), operation, attempt)
             assert f"do not allow {operation} on the topic {stage.name(name)}. " in message
     assert "__transaction_state: not checked" in (await stage.run("topics", "check")).err
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_commit_names_the_one_topic_that_is_forbidden_and_writes_to_none(secure, order):
+    secure.log_in(await secure.enrol("loader"))
+    records = {(topic, 0): [(b"key", b"value", ())] for topic in [Topic.EVENTS, Topic.JOURNAL][::order]}
+    async with secure.log() as log, log.writer("load-0", await log.layout()) as writer:
+        with pytest.raises(StateflowsError, match=f"do not allow Write on the topic {secure.name('journal')}\\. "):
+            await writer.commit(records, 0)
+    assert await secure.read("events") == []

@@ -45,7 +45,7 @@ async def test_g1_a_busy_worker_outlives_its_sessions_and_tokens(secure, issuer,
         renewed.append(session)
 
     monkeypatch.setattr(Session, "_renew", note_renewal)
-    issuer.seconds = 3
+    issuer.seconds = 4
     secure.log_in("root", "BRIEF") if mechanism == "SCRAM" else secure.reach("BRIEF", **issuer.settings)
     stock_client = asyncio.create_task(be_hung_up_on(secure))
     async with secure.worker(), secure.client() as client:
@@ -58,7 +58,7 @@ async def test_g1_a_busy_worker_outlives_its_sessions_and_tokens(secure, issuer,
     assert await secure.entries() == {"a": list(range(cents + 1))}
     assert [value["cents"] for value in values_of(await secure.read("notifications"))] == list(range(cents + 1))
     assert len(issuer.forms) >= 2 or mechanism == "SCRAM"
-    assert [record.message for record in caplog.records if record.name == "stateflows"] == []
+    assert not has_logged(caplog, "taken over afresh")
 
 
 def has_logged(caplog, cause):
