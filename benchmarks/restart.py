@@ -4,6 +4,7 @@ A wait runs from a send to its reply. The result counts only if nothing was lost
 """
 
 import argparse
+import logging
 import statistics
 import sys
 from functools import partial
@@ -13,7 +14,7 @@ sys.path.append(str(Path(__file__).parents[1]))  # The scenario is imported unde
 
 from calls import run_on_a_broker
 
-from benchmarks.rolling import PARTITIONS, TILLS, WORKERS, Findings, roll
+from benchmarks.rolling import PARTITIONS, TILLS, WORKERS, Findings, Plan, roll
 from stateflows_es.settings import Settings
 
 MOST_SECONDS = 5
@@ -37,9 +38,8 @@ def report(findings: Findings, instances: int) -> bool:
     return is_met
 
 
-async def measure(servers: str, directory: Path, instances: int, rate: int, rounds: int) -> bool:
-    findings = await roll(Settings.read(bootstrap_servers=servers), directory, instances, TILLS / rate, rounds)
-    return report(findings, instances)
+async def measure(servers: str, directory: Path, plan: Plan) -> bool:
+    return report(await roll(Settings.read(bootstrap_servers=servers), directory, plan), plan.instances)
 
 
 def main() -> None:
@@ -47,10 +47,14 @@ def main() -> None:
     parser.add_argument("--instances", type=int, default=100_000, help="that are stored before the load begins")
     parser.add_argument("--rate", type=int, default=500, help="requests a second, if each were answered at once")
     parser.add_argument("--rounds", type=int, default=3, help="each restarts every worker")
-    arguments = parser.parse_args()
-    if min(vars(arguments).values()) < 1:
-        parser.error("each option starts at 1")
-    run_on_a_broker(partial(measure, **vars(arguments)))
+    parser.add_argument(
+        "--warm-up", type=int, default=40, help="seconds of load first; with under 30, no snapshot has the instances"
+    )
+    plan = Plan(**vars(parser.parse_args()))
+    if min(plan.instances, plan.rate, plan.rounds) < 1 or plan.warm_up < 0:
+        parser.error("--warm-up starts at 0, and the others at 1")
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    run_on_a_broker(partial(measure, plan=plan))
 
 
 if __name__ == "__main__":

@@ -129,6 +129,14 @@ class Load:
 
 
 @dataclass
+class Plan:
+    instances: int
+    rate: int
+    rounds: int
+    warm_up: int
+
+
+@dataclass
 class Restart:
     unanswered: int
     """Sales on the worker's partitions when it was told to stop."""
@@ -167,23 +175,21 @@ async def restart(node: Node, load: Load, before_stop: BeforeStop | None) -> Res
     return Restart(unanswered, had, from_cache, ended - began, time.perf_counter() - ended, first_wait)
 
 
-async def roll(
-    settings: Settings, directory: Path, vaults: int, pause: float, rounds: int, before_stop: BeforeStop | None = None
-) -> Findings:
+async def roll(settings: Settings, directory: Path, plan: Plan, before_stop: BeforeStop | None = None) -> Findings:
     """Raises `Wrong`, alone or in a group, if anything was lost or repeated."""
     async with open_log(settings, app.name) as log, AsyncExitStack() as stack:
         await create_topics(log, PARTITIONS)
         nodes = [stack.enter_context(closing(Node(settings, directory / f"worker-{n}"))) for n in range(WORKERS)]
         await until(lambda: all(len(node.partitions) == PARTITIONS // WORKERS for node in nodes))
         client = Client(app, bootstrap_servers=settings.bootstrap_servers, prefix=log.prefix, timeout=PATIENCE)
-        load = Load(await stack.enter_async_context(client), vaults, pause)
-        await _fill_vaults(log, client, load, vaults)
+        load = Load(await stack.enter_async_context(client), plan.instances, TILLS / plan.rate)
+        await _fill_vaults(log, client, load, plan.instances)
         async with asyncio.TaskGroup() as tills:
             began = time.perf_counter()
             for name in range(TILLS):
                 tills.create_task(load.run_till(str(name)))
-            await load.go_round()
-            restarts = [await restart(node, load, before_stop) for node in nodes * rounds]
+            await asyncio.gather(load.go_round(), asyncio.sleep(plan.warm_up))
+            restarts = [await restart(node, load, before_stop) for node in nodes * plan.rounds]
             await load.go_round()
             load.is_over = True
         findings = Findings(restarts, load.waits, time.perf_counter() - began)

@@ -28,7 +28,8 @@ from stateflows_es.settings import Settings
 
 logger = logging.getLogger("stateflows")
 
-_HEARTBEAT_PERIOD = 0.5
+# A member hears of a rebalance only at its next beat, and the partitions of one that has left wait for that.
+_HEARTBEAT_PERIOD = 0.25
 _BACKOFF = 0.1
 _LEAVE_TIMEOUT = 2.0
 # aiokafka 0.14 has no name for it.
