@@ -16,6 +16,7 @@ from stateflows_es.hosting import open_services, restored_partitions, start_defa
 from stateflows_es.kafka.admin import write_catalog
 from stateflows_es.kafka.group import join_group, meet_workers
 from stateflows_es.kafka.log import open_log
+from stateflows_es.kafka.rights import require_worker_rights
 from stateflows_es.kafka.sources import begin_sources
 from stateflows_es.monitoring.worker import monitor_worker
 from stateflows_es.payloads import open_payloads
@@ -84,6 +85,7 @@ async def open_owner(app: App, settings: Settings) -> AsyncIterator[Owner]:
     async with open_log(settings, app.name) as log, AsyncExitStack() as stack:
         layout = await log.layout()  # nothing is written to topics that are not this app's
         require_compatible(app, await log.read_catalog(wait=True))
+        await require_worker_rights(log, list(app._sources))
         # These come before the admission, which records the code as deployed and may lock earlier code out.
         services = await stack.enter_async_context(open_services(app))
         payloads = await stack.enter_async_context(open_payloads(app, settings, log.catalog))

@@ -1,4 +1,4 @@
-"""A script that installs one conda-forge package into the working directory. Run by `conda.py`."""
+"""A script that installs conda-forge packages into the working directory. Run by `conda.py`."""
 
 import argparse
 import asyncio
@@ -36,19 +36,20 @@ class _Reporter(InstallerReporter):
             print(f"progress: {line}", flush=True)
 
 
-async def _install(spec: str, prefix: Path, *, with_dependencies: bool) -> None:
+async def _install(specs: list[str], prefix: Path, *, with_dependencies: bool) -> None:
     client = Client.default_client()
     # In the prefix, so that files are linked, not copied, and an interruption leaves nothing elsewhere.
     with TemporaryDirectory(dir=prefix) as scratch:
         print("progress: reading the package index", flush=True)
         records = await solve(
             ["conda-forge"],
-            [spec],
+            specs,
             gateway=Gateway(cache_dir=Path(scratch, "index"), client=client),
             virtual_packages=VirtualPackage.detect(),
         )
         if not with_dependencies:
-            records = [record for record in records if record.name.normalized == spec.split()[0]]
+            names = {spec.split()[0] for spec in specs}
+            records = [record for record in records if record.name.normalized in names]
         await install(
             records,
             prefix,
@@ -61,9 +62,9 @@ async def _install(spec: str, prefix: Path, *, with_dependencies: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("spec", help="a name, then a space and the versions allowed")
+    parser.add_argument("specs", nargs="+", help="each a name, then a space and the versions allowed")
     parser.add_argument("--no-dependencies", action="store_true")
     arguments = parser.parse_args()
-    asyncio.run(_install(arguments.spec, Path.cwd(), with_dependencies=not arguments.no_dependencies))
+    asyncio.run(_install(arguments.specs, Path.cwd(), with_dependencies=not arguments.no_dependencies))
     # py-rattler's threads can still call into Python while it shuts down, which aborts the process.
     os._exit(0)

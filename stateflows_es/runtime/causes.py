@@ -18,7 +18,7 @@ def cause_of(outcome: Outcome) -> str:
     error = outcome.error
     if may_quote() or (isinstance(error, Imposed) and not isinstance(error, Aborted)):
         return repr("; ".join(map(str, outcome.errors)))
-    return type(error).__name__ if error else "the cause is not logged"
+    return type(error).__name__ if error else "only the debug level logs the cause"
 
 
 def name_of_error(error: Exception) -> str:

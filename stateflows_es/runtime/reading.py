@@ -16,7 +16,7 @@ _FAILURES_PER_WARNING = 60
 
 async def follow(log: Log, place: Place, offset: int) -> AsyncGenerator[Fetched, None]:
     """A failed read leaves nothing in doubt, so it is tried again. Only `OutOfRange` ends this."""
-    failures = 0
+    failures, cause = 0, ""
     while True:
         try:
             async with log.reader(place) as reader:
@@ -27,9 +27,9 @@ async def follow(log: Log, place: Place, offset: int) -> AsyncGenerator[Fetched,
         except OutOfRange:
             raise
         except LogError as error:
-            if failures % _FAILURES_PER_WARNING == 0:
+            if failures % _FAILURES_PER_WARNING == 0 or str(error) != cause:
                 logger.warning("a read will be tried again: %s", error)
-            failures += 1
+            failures, cause = failures + 1, str(error)
             await asyncio.sleep(_BACKOFF)
 
 
