@@ -137,7 +137,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "A gateway or a projector of {{ $labels.app }} cannot reach {{ $labels.dependency }}."
+          summary: "A service of {{ $labels.app }} cannot reach {{ $labels.dependency }}."
           runbook_url: docs/runbook.md#stateflowsunreachable
       - alert: StateflowsNotReady
         expr: min by (app, role, instance) (stateflows_ready) == 0

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stateflows_es.http.gateway import Gateway
 from stateflows_es.model.topics import Topic
-from stateflows_es.monitoring.families import counter, gauge, histogram, partition_count
+from stateflows_es.monitoring.families import counter, gauge, histogram, partition_count, reachable
 from stateflows_es.monitoring.reach import Check, Reach
 from stateflows_es.monitoring.server import PATHS, Answer, answer
 from stateflows_es.monitoring.service import Service
@@ -87,7 +87,7 @@ class GatewaySubject(Service):
         timings = {route: [timing] for route, timing in dict(self._timings).items()}
         yield histogram("gateway_duration_seconds", "The time until a response begins.", ["route"], timings)
         yield gauge("gateway_streams", "Open event streams and long polls.", (), {(): len(self._site.streams)})
-        yield self._reach.figure()
+        yield reachable(self._reach.found())
         if self._partitions:
             yield partition_count(self._partitions)
 

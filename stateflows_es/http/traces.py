@@ -15,7 +15,7 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[
 
 
 def telemetry() -> TelemetryConfig:
-    return {"exclude": _has_server_span}
+    return {"exclude": lambda scope: _is_preflight(scope) or _has_server_span()}
 
 
 def hide_query(scope: Scope) -> None:
@@ -33,7 +33,12 @@ def context_to_pass_on(request: Request) -> dict[str, str]:
     return {TRACEPARENT: parent} | ({TRACESTATE: state} if 0 < len(state) <= MAX_ATTRIBUTE_LENGTH else {})
 
 
-def _has_server_span(scope: Scope) -> bool:
+def _is_preflight(scope: Scope) -> bool:
+    """It is answered before its query could be hidden."""
+    return scope.get("method") == "OPTIONS" and b"access-control-request-method" in dict(scope["headers"])
+
+
+def _has_server_span() -> bool:
     """That of a middleware around the gateway. One that is not sampled does not tell its kind."""
     span = get_current_span()
     return span.get_span_context().is_valid and getattr(span, "kind", SpanKind.SERVER) is SpanKind.SERVER

@@ -37,6 +37,10 @@ def partition_count(count: int) -> Metric:
     return gauge("partitions", "The app's partition count.", (), {(): count})
 
 
+def reachable(found: Mapping[str, bool]) -> Metric:
+    return gauge("reachable", "1 if it answers this process.", ["dependency"], found)
+
+
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Values) -> Metric:
     for key, value in values.items():
         family.add_metric(_texts(key), value)

@@ -15,6 +15,8 @@ from stateflows_es.settings import Settings
 logger = logging.getLogger("stateflows")
 
 _TELLING_OF_USERS_CODE = ("stateflows", "uvicorn.error", "asyncio")
+# They warn of each malformed trace header, and quote it, so any sender could write to the log.
+_QUOTING_SENDERS = ("opentelemetry.trace.span", "opentelemetry.baggage.propagation")
 # uvicorn adds the last.
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
@@ -30,6 +32,8 @@ def set_up_logs(service: str, app: str | None, settings: Settings) -> None:
     logger.setLevel(level)
     for name in _TELLING_OF_USERS_CODE:
         logging.getLogger(name).addFilter(_withhold_texts)
+    for name in _QUOTING_SENDERS:
+        logging.getLogger(name).setLevel(logging.ERROR)
     if is_json:
         _log_what_python_prints(logging.getLogger("python"))
 

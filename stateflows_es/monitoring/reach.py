@@ -6,10 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
-from prometheus_client import Metric
-
 from stateflows_es.model.errors import describe
-from stateflows_es.monitoring.families import gauge
 
 logger = logging.getLogger("stateflows")
 
@@ -31,9 +28,6 @@ class Reach:
     def details(self) -> dict[str, str]:
         """Without the causes, which name hosts and roles."""
         return {name: "reachable" if is_good else "unreachable" for name, is_good in self.found().items()}
-
-    def figure(self) -> Metric:
-        return gauge("reachable", "1 if it answers this process.", ["dependency"], self.found())
 
     @asynccontextmanager
     async def checking(self, checks: Mapping[str, Check]) -> AsyncIterator[None]:

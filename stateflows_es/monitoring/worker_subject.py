@@ -7,7 +7,7 @@ from typing import Any, get_args
 from prometheus_client import Metric
 
 from stateflows_es.model.statuses import FAULTS, REFUSALS, Status
-from stateflows_es.monitoring.families import counter, gauge, histogram, partition_count
+from stateflows_es.monitoring.families import counter, gauge, histogram, partition_count, reachable
 from stateflows_es.monitoring.service import Service
 from stateflows_es.monitoring.subject import Verdict
 from stateflows_es.runtime.meter import UNKNOWN, Failure, Meter, Rejection, Timing
@@ -54,8 +54,9 @@ def _status_of(report: WorkerReport | None) -> str:
         return "stopping"
     if not report.is_assigned:
         return "joining"
-    states = {partition.state for partition in report.partitions}
-    return "restoring" if "restoring" in states else "degraded" if "stopped" in states else "ready"
+    if any(partition.state == "restoring" for partition in report.partitions):
+        return "restoring"
+    return "degraded" if any(it.state == "stopped" or it.cause for it in report.partitions) else "ready"
 
 
 def _described(partition: PartitionReport) -> dict[str, Any]:
@@ -108,11 +109,15 @@ def _of_partitions(report: WorkerReport) -> Iterator[Metric]:
     yield gauge("partition_state", "1 for the state that a partition is in.", ("partition", "state"), states)
     lags = {(it.number, name): lag for it in report.partitions for name, lag in it.lag.items()}
     yield gauge("partition_lag", "Offsets that are still to be read.", ("partition", "input"), lags)
+    restored = {it.number: it.restored for it in report.partitions}
+    yield gauge("partition_restored_ratio", "The share of a partition's restore that is done.", ["partition"], restored)
+    # Of the others nothing is known, and a zero would say that all is well.
+    running = [it for it in report.partitions if it.state == "running"]
+    yield reachable({"kafka": not any(it.cause for it in running)} if running else {})
     for name, meaning, field in (
-        ("partition_restored_ratio", "The share of a partition's restore that is done.", "restored"),
         ("timers_overdue_seconds", "For how long the earliest timer, schedule or retry has been due.", "overdue"),
         ("instances_held", "Instances that are held behind a failed event.", "held"),
         ("instances_paused", "Instances that an operator has paused.", "paused"),
         ("instances_waiting", "Instances that wait for code or a schema.", "waiting"),
     ):
-        yield gauge(name, meaning, ["partition"], {it.number: getattr(it, field) for it in report.partitions})
+        yield gauge(name, meaning, ["partition"], {it.number: getattr(it, field) for it in running})

@@ -8,7 +8,7 @@ from functools import partial
 from prometheus_client import Metric
 
 from stateflows_es.model.topics import Topic
-from stateflows_es.monitoring.families import counter, gauge, partition_count
+from stateflows_es.monitoring.families import counter, gauge, partition_count, reachable
 from stateflows_es.monitoring.reach import Reach
 from stateflows_es.monitoring.service import Service
 from stateflows_es.monitoring.subject import Verdict
@@ -84,7 +84,7 @@ class ProjectorSubject(Service):
         if (projector := self._projector) is None:
             return
         yield partition_count(count := projector.layout.partitions)
-        yield self._reach.figure()
+        yield reachable(self._reach.found())
         yield counter("projector_turns", "Turns that this process has projected.", (), {(): projector.turns})
         yield counter("projector_errors", "Attempts that have failed.", ["cause"], dict(projector.error_counts))
         partitions, projections = self._lags

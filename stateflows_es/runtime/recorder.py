@@ -206,7 +206,7 @@ class Recorder:
             arrival.offset,
             key,
             outcome.status,
-            cause_of(outcome),
+            cause_of(outcome, "the letter"),
             ". The instance is held until `stateflows resume` or `stateflows dead-letters discard`" if held else "",
             f"\n{outcome.traceback.rstrip()}" if outcome.traceback else "",
             extra={"partition": arrival.origin.partition, "key": key},

@@ -11,7 +11,7 @@ class PartitionReport:
     state: Literal["restoring", "running", "stopped"]
     """Restoring is all the time between two tenures."""
     cause: str = ""
-    """Why it is stopped or, if it is restoring, why its last tenure failed."""
+    """Why it is stopped, why its last tenure failed or, if it is running, why Kafka does not answer for its inputs."""
     restored: float = 1.0
     """The share of its restore that is done."""
     lag: Mapping[str, int] = field(default_factory=dict)

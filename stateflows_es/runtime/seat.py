@@ -46,25 +46,31 @@ class Seat:
         self._inputs: list[Input] = []
         """Those of the latest tenure."""
         self._ends: dict[Place, int] = {}
+        self._left_at: dict[Place, int] = {}
+        """What the last tenure has committed. Whatever else it has read is read again."""
+        self._silence = ""
+        """Why Kafka did not tell the ends."""
         self.task = asyncio.create_task(self._keep())
 
     def report(self) -> PartitionReport:
         lag = Counter[str]()
         for source in self._inputs:
-            name = "sources" if _is_foreign(source) else source.origin.topic
-            lag[name] += self._lag_of(source)
+            name = "sources" if isinstance(source.place[0], ForeignTopic) else source.origin.topic
+            position = source.position if self.partition else self._left_at[source.place]
+            lag[name] += max(source.end, self._ends.get(source.place, 0), position) - position
         if self.partition is not None:
-            return replace(self.partition.report(), lag=lag)
+            return replace(self.partition.report(), cause=self._silence, lag=lag)
         return PartitionReport(self._number, self._state, self._cause, self._gauge.done, lag)
 
     async def find_ends(self) -> None:
-        """An input learns its end from its fetches, which stop just when it is stuck. A source never does."""
-        for source in self._inputs:
-            if self.partition is None or _is_foreign(source) or self._lag_of(source):
+        """An input's own fetches do not tell its end when they fail, or when an open transaction holds them back."""
+        try:
+            for source in self._inputs:
                 _, self._ends[source.place] = await self._owner.host.log.bounds(source.place)
-
-    def _lag_of(self, source: Input) -> int:
-        return max(source.end, self._ends.get(source.place, 0), source.position) - source.position
+        except LogError as error:
+            self._silence = str(error)
+        else:
+            self._silence = ""
 
     async def _keep(self) -> None:
         extra = {"partition": self._number}
@@ -99,20 +105,17 @@ class Seat:
             async with host.log.writer(f"partition-{self._number}", layout) as writer:
                 await host.versions.catch_up()
                 partition = self.partition = await take_over(host, layout, self._number, cache, writer, self._gauge)
-                self._state, self._cause, self._inputs = "restoring", "", partition.inputs
+                self._state, self._inputs = "restoring", partition.inputs
+                self._cause = self._silence = ""
                 restored_at = partition.committed_positions
                 if not self._owner.layout.has_same_topics(layout):
                     partition.drain()
                 try:
                     await partition.run()
                 finally:
-                    self.partition = None
-                    if partition.committed_positions != restored_at:
+                    self.partition, self._left_at = None, partition.committed_positions
+                    if self._left_at != restored_at:
                         self._backoff = 0.0
-
-
-def _is_foreign(source: Input) -> bool:
-    return isinstance(source.place[0], ForeignTopic)
 
 
 def _kind_of(error: LogError | CacheError) -> Failure:

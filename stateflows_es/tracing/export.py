@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Thread
@@ -11,6 +12,7 @@ from stateflows_es.tracing.switch import has_provider
 
 _FLUSH_SECONDS = 3.0
 _PROTOCOL = "http/protobuf"
+_HEADER = re.compile(r"([\w.-]+ *=[ !#-:<-\[\]-~]*)?", re.ASCII)
 
 _logger = logging.getLogger(__name__)
 
@@ -35,12 +37,15 @@ def _is_wanted() -> bool:
 
 
 def _check_variables() -> None:
-    endpoint, protocol = _variable("ENDPOINT"), _variable("PROTOCOL")
+    endpoint, protocol, headers = map(_variable, ("ENDPOINT", "PROTOCOL", "HEADERS"))
     # The value is not shown, since a URL may hold a password.
     if not _read(endpoint).lower().startswith(("http://", "https://")):
         raise UsageError(f"{endpoint} must be a URL that begins with http:// or https://")
     if _read(protocol) not in ("", _PROTOCOL):
         raise UsageError(f"{protocol} must be {_PROTOCOL}, which a collector usually takes on port 4318")
+    # The SDK would log a malformed one, token and all, and go on without it.
+    if not all(_HEADER.fullmatch(header.strip()) for header in _read(headers).split(",")):
+        raise UsageError(f"{headers} must be name=value pairs between commas, with special characters percent-encoded")
 
 
 def _variable(name: str) -> str:

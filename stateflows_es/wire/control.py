@@ -78,8 +78,9 @@ def call_of(envelope: Envelope) -> Call | None:
 
 
 def encode_outcome(outcome: Outcome) -> str:
-    """All but the instance, which is stored as a change."""
-    return msgspec.json.encode(replace(outcome, instance=None, error=None)).decode()
+    """All but the instance, which is stored as a change, and what metrics and tracing have noted."""
+    bare = replace(outcome, instance=None, error=None, seconds=msgspec.UNSET, trace=msgspec.UNSET)
+    return msgspec.json.encode(bare).decode()
 
 
 def decode_outcome(text: str) -> Outcome:

@@ -13,6 +13,7 @@ from tests.monitoring.support import MARKER
 PROGRAM = """
 import asyncio, gc, logging, sys, threading, warnings
 
+from opentelemetry.propagate import extract
 from opentelemetry.sdk.trace import TracerProvider
 
 from stateflows_es.monitoring.logs import set_up_logs
@@ -38,6 +39,7 @@ with TracerProvider().get_tracer("test").start_as_current_span("turn") as span:
     theirs.info("%032x", span.get_span_context().trace_id)
 theirs.debug("a library's detail")
 theirs.info("%d", sys.argv[1])
+extract({"traceparent": f"00-{1:032x}-{1:016x}-01", "tracestate": sys.argv[1], "baggage": sys.argv[1]})
 warnings.warn("mind the step")
 try:
     asyncio.run(fail())

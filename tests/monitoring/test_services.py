@@ -138,7 +138,7 @@ async def test_outages_fail_readiness_and_never_liveness(own_broker, tmp_path, m
     processes = [stage.spawn("worker"), stage.spawn("projector"), stage.spawn("gateway", "--port", 0)]
     for process in processes:
         request.addfinalizer(lambda process=process: (process.kill(), process.wait(), print(process.log)))
-    _, projector, gateway = ports = [await port_of(process) for process in processes]
+    worker, projector, gateway = ports = [await port_of(process) for process in processes]
     for port in ports:
         await port.says("ready")
     await projector.shows(0, "projector_lag")
@@ -157,4 +157,7 @@ async def test_outages_fail_readiness_and_never_liveness(own_broker, tmp_path, m
     for port in gateway, projector:
         code, body = await port.says("unreachable")
         assert (code, body["kafka"], body["postgresql"]) == (503, "unreachable", "reachable")
+    code, body = await worker.says("degraded")
+    assert (code, worker.metrics()("reachable", dependency="kafka")) == (200, 0)
+    assert "Kafka" in body["partitions"][0]["cause"]
     assert [port.probe("/healthz")[0] for port in ports] == [200] * 3

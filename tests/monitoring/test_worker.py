@@ -10,6 +10,7 @@ import pytest
 from stateflows_es import Status
 from stateflows_es.monitoring import service
 from stateflows_es.monitoring.worker import monitor_worker
+from stateflows_es.runtime import ownership
 from stateflows_es.settings import Settings
 from stateflows_es.worker import open_owner
 from tests.monitoring import kiosk
@@ -131,14 +132,40 @@ async def test_g6_a_stopped_partition_shows_with_its_cause_and_the_worker_stays_
     assert (code, partition["state"]) == (200, "stopped") and "removed offsets 0 to 1" in partition["cause"]
     assert [metrics("partition_state", state=state) for state in ("restoring", "running", "stopped")] == [0, 0, 1]
     assert [metrics("partition_failures_total", cause=cause) for cause in ("stopped", "fenced")] == [1, 0]
+    assert [metrics(name) for name in ("instances_held", "timers_overdue_seconds", "reachable")] == [None] * 3
 
 
-async def test_a_fencing_is_counted(kiosk_stage, monitored):
-    async with monitored() as port, kiosk_stage.log() as log:
+async def test_events_behind_an_open_transaction_are_lag(kiosk_stage, monitored, monkeypatch):
+    monkeypatch.setattr(ownership, "_LAG_PERIOD", 0.05)
+    stage, sale = kiosk_stage, record(till["a"], Sell())
+    async with monitored() as port, stage.producer(transactional_id=stage.name("stranger")) as stranger:
         await port.says("ready")
+        await stranger.begin_transaction()
+        await (await stage.send(stranger, *sale))
+        await stage.produce(sale, sale)
+        assert (await port.shows(3, "partition_lag", input="events"))("executions_total") is None
+        await stranger.commit_transaction()
+        await port.shows(3, "executions_total")
+        assert (await port.shows(0, "partition_lag"))("reachable", dependency="kafka") == 1
+
+
+async def test_a_fencing_is_counted_and_what_it_has_undone_is_lag_again(kiosk_stage, monitored):
+    stage = kiosk_stage
+    async with (
+        monitored() as port,
+        stage.log() as log,
+        stage.client() as client,
+        stage.producer(transactional_id=stage.name("stranger")) as stranger,
+    ):
+        await client[till["a"]].send(Sell())
+        await stranger.begin_transaction()  # The next restore waits for its end.
+        await (await stage.send(stranger, "x", "x", topic="journal"))
         async with log.writer("partition-0", await log.layout()):
-            await kiosk_stage.produce(record(till["a"], Sell()))
+            await stage.produce(record(till["a"], Sell()))
             await port.shows(1, "partition_failures_total", cause="fenced")
+        await port.says("restoring")
+        assert [port.metrics()(name) for name in ("executions_total", "partition_lag")] == [2, 1]
+        await stranger.abort_transaction()
 
 
 async def test_a_blocked_loop_is_answered_for_and_fails_liveness_only_after_long(monitored, monkeypatch):

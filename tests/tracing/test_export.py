@@ -59,6 +59,7 @@ def python(*arguments, cwd=ROOT):
     ("variables", "services"),
     [
         ({}, ["worker"]),
+        ({"OTEL_EXPORTER_OTLP_HEADERS": "Authorization=Basic YQ==, x-team=a%2Cb,"}, ["worker"]),
         ({"OTEL_SERVICE_NAME": "till"}, ["till"]),
         ({"OTEL_RESOURCE_ATTRIBUTES": "service.name=till"}, ["till"]),
         ({ENDPOINT: "", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "{}/spans"}, ["worker"]),
@@ -87,6 +88,8 @@ def test_a_provider_of_the_users_own_is_left_alone(collector, spans):
     [
         (ENDPOINT, "ann:sesame@127.0.0.1:1", f"{ENDPOINT} must be a URL"),
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", "OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "a=b,Authorization: Bearer sesame", "HEADERS must be name=value"),
+        ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", 'Authorization="sesame"', "TRACES_HEADERS must be name=value"),
         ("OTEL_BSP_MAX_QUEUE_SIZE", "-1", "max_queue_size"),
     ],
 )

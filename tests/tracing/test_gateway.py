@@ -51,6 +51,14 @@ async def test_each_request_with_no_parent_begins_a_trace_and_its_query_is_hidde
     assert (first.parent, second.parent) == (None, None) and "sesame" not in second.to_json()
 
 
+async def test_a_browsers_preflight_gives_no_query_away(spans, monkeypatch):
+    monkeypatch.setenv("STATEFLOWS_GATEWAY_ORIGINS", origin := "http://localhost:3000")
+    async with served() as (_, http):
+        headers = {"Origin": origin, "Access-Control-Request-Method": "GET"}
+        assert (await http.options("/stateMachines/Order?where=card=sesame", headers=headers)).status_code == 200
+    assert not any("sesame" in span.to_json() for span in spans.all)
+
+
 @pytest.mark.parametrize(
     ("headers", "expected"),
     [

@@ -5,8 +5,10 @@ import pytest
 from opentelemetry import trace
 
 from stateflows_es import Action, App, Event, Retry, StateMachine, Status
+from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.topics import Topic
 from stateflows_es.testing import TestHost
+from stateflows_es.wire.control import decode_outcome, encode_outcome
 from tests.replay.support import START, differences, export, history, rebuilt
 from tests.tracing.shop import Follow, Mail, Paid, Pay, Reserve, app, books, ingest, mail, order, stock
 from tests.tracing.support import (
@@ -293,3 +295,9 @@ async def test_the_journal_is_the_same_and_replay_and_rebuild_make_no_spans(span
             facts = ("status", "revision", "published", "sent")
             results.append((await export(host), [[turn.get(name) for name in facts] for turn in turns]))
     assert results[0] == results[1]
+
+
+def test_a_prepared_turn_is_stored_without_its_time_and_its_span():
+    noted = Outcome(Status.CONSUMED, 1, seconds=0.25, trace=TRACED)
+    assert not {"seconds", "trace"} & json.loads(encode_outcome(noted)).keys()
+    assert decode_outcome(encode_outcome(noted)).revision == 1

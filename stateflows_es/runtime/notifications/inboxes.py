@@ -107,9 +107,10 @@ class Inboxes:
         self._note_retry(pair, attempts, max(1, min(now + wait, _expiry_of(delivery))))
         self._handed_over.pop(pair, None)
         logger.warning(
-            "attempt %d of %d at delivering %s from %s to %s ended %s, and the next is in %g s: %s",
+            "attempt %d of %d at delivering %s from %s to %s ended %s, and the next is in %g s: %s%s",
             *(attempts, retry.attempts, delivery.type, delivery.source, delivery.key, outcome.status, wait / 1000),
             cause_of(outcome),
+            f"\n{outcome.traceback}".rstrip() if attempts == 1 else "",
             extra={"key": delivery.key},
         )
         return True
