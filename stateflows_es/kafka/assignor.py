@@ -44,6 +44,8 @@ class Roster(msgspec.Struct, frozen=True):
     last_shares: LastShares = {}
     made_for: int | None = None
     """Which of the offers was this member's. One that takes a dead member's place is sent that one's roster."""
+    handed_over: dict[str, frozenset[int]] = {}
+    """By member id, the partitions that it takes from other members."""
 
     def is_made_for(self, offer: Offer | None) -> bool:
         return offer == (None if self.made_for is None else self.offers[self.made_for])
@@ -54,10 +56,13 @@ def share_out(claims: Mapping[str, Claim], partitions: int) -> dict[str, tuple[l
     present = {claim.instance_id: tuple(shares[member]) for member, claim in claims.items() if claim.instance_id}
     absent = [(name, share) for name, share in _last_shares(claims).items() if share and name not in present]
     roster = replace(roster_of(list(claims.values())), last_shares=present | dict(absent[:_ABSENT_REMEMBERED]))
-    return {
-        member: (shares[member], replace(roster, made_for=claim.offer and roster.offers.index(claim.offer)))
-        for member, claim in claims.items()
-    }
+    held = frozenset(number for claim in claims.values() for number in claim.partitions)
+    told = {}
+    for member, claim in claims.items():
+        made_for = claim.offer and roster.offers.index(claim.offer)
+        handed_over = {member: held.intersection(shares[member]).difference(claim.partitions)}
+        told[member] = shares[member], replace(roster, made_for=made_for, handed_over=handed_over)
+    return told
 
 
 def roster_of(claims: Sequence[Claim]) -> Roster:

@@ -245,7 +245,8 @@ class Member:
 
     @property
     def _assignment(self) -> Assignment:
-        return Assignment(frozenset(self._claim.partitions), self._epoch, self._roster.offers)
+        handed_over = self._roster.handed_over.get(self._id, frozenset())
+        return Assignment(frozenset(self._claim.partitions), self._epoch, self._roster.offers, handed_over)
 
     async def _beat(self) -> None:
         asked_before = len(self._confirmations)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from stateflows_es.model.topics import Layout, Place, Topic, describe_missing_source
+from stateflows_es.runtime.crashes.search import note_handed_over
 from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.partition import Partition
 from stateflows_es.runtime.ports import Assignment, CacheOpener, Group, LogError, Unrecoverable
@@ -97,6 +98,8 @@ class Owner:
             if previous is None or missed_rebalance or previous.partitions != assignment.partitions:
                 logger.info("assigned partitions: %s", sorted(assignment.partitions))
             await self._vacate([n for n in self._seats if missed_rebalance or n not in assignment.partitions])
+            for number in assignment.handed_over:
+                note_handed_over(self.layout.topics[Topic.JOURNAL].id, number)
             for number in sorted(assignment.partitions - self._seats.keys()):
                 self._seats[number] = Seat(self, number)
             self._assignment, self._was_assigned = assignment, True

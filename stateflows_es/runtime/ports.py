@@ -114,6 +114,8 @@ class Assignment(NamedTuple):
     """Changes when this worker has missed a rebalance, so that others may have held its partitions."""
     offers: tuple[Offer, ...] = ()
     """What the live workers can run, each different offer once."""
+    handed_over: frozenset[int] = frozenset()
+    """Those that it has just taken from a worker that is alive."""
 
 
 class Group(Protocol):

@@ -152,3 +152,13 @@ async def test_a_worker_on_the_older_aiokafka_is_told_of_a_rival_too(members):
             assert worker.wait(60) == 1 and "error: another worker has joined the group" in said
         finally:
             worker.kill()
+
+
+async def test_only_what_comes_from_a_live_member_is_handed_over(members):
+    first, second = await members.pair()
+    assert [(await each.confirmed()).handed_over for each in (first, second)] == [set(), {2, 3}]
+    await members.kill(second)
+    back = members.join("b")
+    assert (await back.next_assignment()).handed_over == set()
+    await members.stop(back)
+    assert (await first.next_assignment()).handed_over == set()

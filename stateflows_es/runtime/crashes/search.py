@@ -48,7 +48,7 @@ class Search:
     def __init__(self, settings: Settings, journal_id: str, number: int, key: str, ledger: Ledger) -> None:
         self._settings = settings
         self._number = number
-        self._scope = f"{journal_id}:{number}:"
+        self._scope = _scope_of(journal_id, number)
         self.record = TABLE + key
         self._ledger = ledger
         stored = ledger.get(self.record)
@@ -138,6 +138,15 @@ class Search:
             new = _TAKEOVERS.encode({"pending": self._pending, "verdicts": self._verdicts})
             if new != old:
                 self._ledger.upkeep([(self.record, old, new)])
+
+
+def note_handed_over(journal_id: str, number: int) -> None:
+    """Its last owner lives. In a rolling restart a call can outlast two takeovers, and a watch would slow all down."""
+    _held.add(_scope_of(journal_id, number))
+
+
+def _scope_of(journal_id: str, number: int) -> str:
+    return f"{journal_id}:{number}:"
 
 
 @contextmanager
