@@ -67,6 +67,8 @@ class _Mailbox:
     retry_is_due: bool = False
     is_claimed: bool = False
     gone: int = 0
+    first_untried: int = 0
+    """Until that many have gone, the head may have run in part already."""
     last_stop: int = -1
     """The number of the last parked event by which a host ends this instance."""
     last_resume: int = -1
@@ -74,6 +76,10 @@ class _Mailbox:
     is_suspended: bool = False
     inherited: dict[bytes, int] | None = None
     """By their digests, the numbers of the occurrences and deliveries that an earlier owner parked."""
+
+    @property
+    def length(self) -> int:
+        return self.next_parked - self.first_parked + len(self.in_memory)
 
     @property
     def is_abandoned(self) -> bool:
@@ -108,6 +114,7 @@ class Mailboxes:
                 self.by_key[key] = _Mailbox(int(number))
             mailbox = self.by_key[key]
             mailbox.next_parked = int(number) + 1
+            mailbox.first_untried += 1
             if MARK.encode() in value and is_stop(decode_event(decode_arrival(value))):
                 mailbox.last_stop = int(number)
             if _RESUME.encode() in value and _lifts_suspension(decode_event(decode_arrival(value))):
@@ -141,6 +148,8 @@ class Mailboxes:
         mailbox.in_memory.append(_Waiting(envelope, source, offset, size, now))
         if source is not None:
             source.unfinished.add(offset)
+            if offset < source.end_at_takeover:
+                mailbox.first_untried = mailbox.gone + mailbox.length
         self._events += 1
         self._bytes += size
         if mailbox.is_stopped:
@@ -218,9 +227,15 @@ class Mailboxes:
         mailbox = self.by_key[key]
         return mailbox.is_suspended or (mailbox.paused_until is not None and not mailbox.retry_is_due)
 
-    def has_begun(self, key: str) -> bool:
-        """Whether the event that was started has been tried before, or has made calls that stand."""
-        return self.by_key[key].paused_until is not None or key in self.stand_ins or key in self._open_calls.by_key
+    def note_attempt(self, key: str) -> None:
+        """For a head that stays, and is to run again."""
+        mailbox = self.by_key[key]
+        mailbox.first_untried = max(mailbox.first_untried, mailbox.gone + 1)
+
+    def may_have_begun(self, key: str) -> bool:
+        """Whether the event that was started may have been tried before, here or by an earlier owner."""
+        mailbox = self.by_key[key]
+        return mailbox.gone < mailbox.first_untried or key in self.stand_ins
 
     def will_move(self, key: str) -> bool:
         """Whether it has events that need no operator."""
@@ -235,7 +250,7 @@ class Mailboxes:
     def ticket_behind(self, key: str, sender: str) -> int:
         """What `events_gone` comes to once the events of `sender` have left."""
         mailbox = self.by_key[key]
-        length = ahead = mailbox.next_parked - mailbox.first_parked + len(mailbox.in_memory)
+        length = ahead = mailbox.length
         while ahead > max(length - _LONGEST_SEARCH, 0) and self._event_at(key, ahead - 1).source != sender:
             ahead -= 1
         return mailbox.gone + ahead
@@ -299,6 +314,7 @@ class Mailboxes:
             self._ledger.upkeep(writes)
         if key in self._open_calls.by_key and pause.until != WAITS:
             self._open_calls.note_failure(key)
+        self.note_attempt(key)
         self._note_pause(key, pause.until)
         self._park_behind_pause(key)
         retry = [] if pause.until in (HELD, WAITS) else [self._due.entry(pause.until, PAUSES + key)]

@@ -5,7 +5,6 @@ Any error but a failed read ends the tenure, and with it all that was not commit
 
 import asyncio
 import logging
-from collections.abc import Mapping
 from contextlib import aclosing
 from functools import partial
 
@@ -39,13 +38,12 @@ async def take_over(host: Host, layout: Layout, number: int, cache: Cache, write
     """Holding `writer` has fenced the previous owner, so the journal can no longer grow."""
     began = host.clock()
     restored = await restore(host.log, cache, layout, number, gauge)
-    ends = {}
     for source in restored.progress.inputs:
         if gap := await step_over_gap(host.log, layout, source):
             restored.gaps.append(gap)
-        _, ends[source] = await host.log.bounds(source.place)
+        _, source.end_at_takeover = await host.log.bounds(source.place)
         # On a silent topic the first fetch would take seconds to tell this.
-        source.note_end(ends[source], began)
+        source.note_end(source.end_at_takeover, began)
     for source in restored.progress.sources:
         if gap := await step_over_gap(host.log, layout, source):
             restored.gaps.append(gap)
@@ -59,19 +57,12 @@ async def take_over(host: Host, layout: Layout, number: int, cache: Cache, write
         (host.clock() - began) / 1000,
         restored.count,
     )
-    return Partition(host, layout, number, cache, writer, restored, ends)
+    return Partition(host, layout, number, cache, writer, restored)
 
 
 class Partition:
     def __init__(
-        self,
-        host: Host,
-        layout: Layout,
-        number: int,
-        cache: Cache,
-        writer: Writer,
-        restored: Restored,
-        ends: Mapping[Input, int],
+        self, host: Host, layout: Layout, number: int, cache: Cache, writer: Writer, restored: Restored
     ) -> None:
         settings = host.settings
         self.layout = layout
@@ -87,7 +78,7 @@ class Partition:
         self._work, self._room, self._commit_wanted = Signal(), Signal(), Signal()
 
         self._ledger = ledger = Ledger(cache, restored.count)
-        parts = Parts(host, layout, number, ledger, ends, self._now, self.wake, self._work.set)
+        parts = Parts(host, layout, number, ledger, self._progress.inputs, self._now, self.wake, self._work.set)
         self._due, self._deadlines, self._receipts = parts.due, parts.deadlines, parts.receipts
         self._driver, self._mailboxes, self._sequencer = parts.driver, parts.mailboxes, parts.sequencer
         self._post, self._notifier, self._control, self._outside = (

@@ -1,6 +1,6 @@
 """Builds the parts of one tenure on its restored records, each after those that it uses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from stateflows_es.model.envelope import OWN_TOPIC, Origin
@@ -52,7 +52,7 @@ from stateflows_es.runtime.worker_wide import worker_wide
 
 
 class Parts:
-    """`ends` says where each input ended at the takeover. `wake` is for when there is more to run or to commit."""
+    """`wake` is for when there is more to run or to commit."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Parts:
         layout: Layout,
         number: int,
         ledger: Ledger,
-        ends: Mapping[Input, int],
+        inputs: Sequence[Input],
         clock: Clock,
         wake: Callable[[], None],
         on_finish: Callable[[], None],
@@ -114,7 +114,7 @@ class Parts:
 
         prepared = Preparations(ledger, live, recorder, endings, layout.max_message_bytes(Topic.JOURNAL))
         outside.prepared_schedules = prepared.schedules
-        resumed_at = {source: source.position for source in ends}
+        resumed_at = {source: source.position for source in inputs}
         participants = Participants(
             clock, resumed_at, deadlines, flights, callees, claims, prepared,
             mailboxes, runner, endings, permits, layout.max_message_bytes(Topic.CONTROL),
@@ -126,7 +126,7 @@ class Parts:
         self.pending = Pending(ledger, DUE_TIMES, mailboxes, streams, waits)
         self.search = Search(settings, origin.topic_id, number, recorder.letters.unaddressed, ledger)
 
-        backlogs = {source: end for source, end in ends.items() if source.origin.topic != Topic.CONTROL}
+        backlogs = {source: source.end_at_takeover for source in inputs if source.origin.topic != Topic.CONTROL}
         self.sequencer = Sequencer(
             layout, number, clock, live, mailboxes, driver, recorder,
             runner, endings, timers, Alarms(due, backlogs, clock()), deadlines, control, post, streams, permits,

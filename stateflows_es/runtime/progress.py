@@ -26,6 +26,8 @@ class Input:
     unfinished: set[int] = field(default_factory=set)
     end: int = 0
     """As last seen."""
+    end_at_takeover: int = 0
+    """An earlier owner may have begun to run what is before this."""
     _goal: tuple[int, int] | None = None
     _caught_up_to: int = 0
 

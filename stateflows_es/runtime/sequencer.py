@@ -146,7 +146,9 @@ class Sequencer:
         return not self.draining and self._driver.has_reserve
 
     def _may_read(self, source: Input) -> bool:
-        return self._may_go_on if source.origin.topic == Topic.INTERNAL else self._may_start
+        if source.origin.topic == Topic.INTERNAL:
+            return self._may_go_on and self._permits.has_reserve
+        return self._may_start
 
     def _can_go_on(self, fetch: Fetch) -> bool:
         if not self._may_read(fetch.source):

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from stateflows_es import Retry, Status
-from tests.hosted.support import MS, SECOND, turns
-from tests.resources.support import Ask, Glance, Plant, eventually, pass_time, usage
+from tests.hosted.support import HOUR, MS, SECOND, stored, turns
+from tests.resources.support import Ask, Glance, Plant, Work, eventually, pass_time, usage
 
 
 async def test_b_49_past_the_most_waiters_a_sender_is_overloaded_with_nothing_run_or_recorded(caplog):
@@ -67,7 +67,8 @@ async def test_a_duplicate_is_told_that_it_has_run():
         plant.gate.set()
 
 
-async def test_an_event_that_has_had_an_attempt_is_not_told_that_nothing_has_run():
+@pytest.mark.parametrize("is_resumed", [False, True])
+async def test_an_event_that_has_had_an_attempt_is_not_told_that_nothing_has_run(is_resumed):
     plant, attempts = Plant(max_waiting=0, options={"retry": Retry(attempts=2)}), []
 
     def fail_once(ctx, event):
@@ -79,7 +80,10 @@ async def test_an_event_that_has_had_an_attempt_is_not_told_that_nothing_has_run
         await host.post_raw(plant.job["a"].key, '{"type": "Ask", "replyto": "me"}')
         await host.settle()
         await plant.fill(host)
-        pass_time(host)
+        if is_resumed:
+            await host.client[plant.job["a"]].resume()
+        else:
+            pass_time(host)
         await eventually(lambda: usage(host) == (1, 1))
         plant.gate.set()
         await host.settle()
@@ -125,3 +129,51 @@ async def test_a_joined_call_waits_for_a_permit_as_long_as_its_transaction_lasts
         assert (await sent).status is (Status.ABORTED if times_out else Status.CONSUMED)
         await host.settle()
         assert (plant.started, usage(host)) == (["first"] + ["asked"] * (not times_out), (0, 0))
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+async def test_an_event_that_an_earlier_owner_may_have_begun_is_not_told_that_nothing_has_run(is_stored):
+    plant = Plant(2, max_waiting=0)
+    async with plant.host(partitions=1) as host:
+        for name in "ab":
+            await host.post_raw(plant.job[name].key, '{"type": "Work", "replyto": "me"}')
+        await eventually(lambda: plant.running == 2)
+        if is_stored:
+            pass_time(host, HOUR)
+            await eventually(lambda: "parked" in stored(host))
+        await host._worker.stop()
+
+        narrower = Plant(1, max_waiting=0)
+        await host._worker.start(narrower.app())
+        await eventually(lambda: narrower.running)
+        assert (await host.client[plant.job["new"]].send(Glance())).status is Status.OVERLOADED
+        narrower.gate.set()
+        await host.settle()
+        assert narrower.started == ["a", "b"]
+
+
+async def test_a_root_that_gives_way_to_an_older_one_is_not_told_that_nothing_has_run():
+    plant, may_join = Plant(max_waiting=0), asyncio.Event()
+
+    async def join_late(ctx, event):
+        await may_join.wait()
+        await ctx.call(plant.clerk["shared"], Glance(), join=True)
+
+    async def join_and_work(ctx, event):
+        await ctx.call(plant.clerk["shared"], Glance(), join=True)
+        await plant.work(ctx, Work())
+
+    plant.desk.on(Work, do=join_late)
+    plant.open.on(Ask, do=join_and_work)
+    async with plant.host(partitions=1) as host:
+        await host.client[plant.clerk["older"]].post(Work())
+        pass_time(host)
+        younger = asyncio.create_task(host.client[plant.job["younger"]].send(Ask()))
+        await eventually(lambda: plant.running)
+        await host.client[plant.job["next"]].post(Work())
+        await eventually(lambda: usage(host) == (1, 1))
+        may_join.set()
+        await eventually(lambda: "next" in plant.started)
+        plant.gate.set()
+        assert (await younger).status is Status.CONSUMED
+        assert plant.started == ["younger", "next", "younger"]

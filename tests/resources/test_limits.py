@@ -122,6 +122,22 @@ async def test_many_waiters_are_stored_and_still_more_stay_in_the_log(monkeypatc
         assert "parked" not in stored(host)
 
 
+async def test_what_a_source_has_beyond_twice_the_most_waiters_stays_in_the_log(monkeypatch):
+    monkeypatch.setattr(permits, "MAX_WAITING", 20)
+    plant = Plant()
+    app = plant.app()
+    app.source("orders")(lambda record: [(plant.job[str(record.offset)], Glance())])
+    async with TestHost(app, partitions=1) as host:
+        await plant.fill(host)
+        for _ in range(1000):
+            await host.feed("orders", "{}")
+        await eventually(lambda: usage(host)[1] >= 40)
+        assert (await eventually_rests(host))[1] < 400
+        plant.gate.set()
+        await host.settle()
+        assert plant.started == ["first", *map(str, range(1000))]
+
+
 async def eventually_rests(host):
     sequencer = host._worker._partitions[0]._sequencer
     await eventually(lambda: sequencer.fetches and not sequencer.has_work)

@@ -15,6 +15,7 @@ async def test_b_50_running_turns_commit_a_waiting_sender_is_told_and_all_else_i
     worker = Worker(stage.app)
     async with stage.client() as client, stage.log() as log:
         await worker.__aenter__()
+        await until(lambda: len(worker._owner.partitions) == 2)  # What comes before a takeover is never refused.
         running = asyncio.create_task(client[plant.job["first"]].send(Work(n=1)))
         await until(lambda: plant.running)
         awaited = asyncio.create_task(client[plant.job["awaited"]].send(Glance(n=2)))

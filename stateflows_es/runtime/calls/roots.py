@@ -67,6 +67,7 @@ class Roots:
         flight = self._flights.land(key)
         assert flight is not None
         self._flights.doom(flight, "its root runs again")
+        self._mailboxes.note_attempt(key)
         if (width := len(flight.participants)) < _WIDE:
             self._mailboxes.go_on(key)
         else:

@@ -47,16 +47,18 @@ class Admission:
         if not queued:
             self._mailboxes.start_again(key)
             return False
-        refuse = partial(self._refuse, envelope) if envelope.is_awaited(self._clock()) else None
+        may_be_told = envelope.is_awaited(self._clock()) and not self._mailboxes.may_have_begun(key)
+        refuse = partial(self._refuse, key) if may_be_told else None
         # A calling turn would fail for a restart that its call can simply outlast.
         waiter = self._permits.wait(key, partial(run, key), refuse, is_told_of_stop="replyto" in envelope.attributes)
         if waiter is not None and len(self._permits.waiting) > _WAITING_IN_MEMORY:
             self._mailboxes.pin_head(key)
         return True
 
-    def _refuse(self, envelope: Envelope, cause: str) -> bool:
-        key = envelope.key
-        if not envelope.is_awaited(self._clock()) or self._mailboxes.has_begun(key):
+    def _refuse(self, key: str, cause: str) -> bool:
+        """A waiter does not keep its event, which may have been stored to free the memory."""
+        envelope = self._mailboxes.head(key)
+        if not envelope.is_awaited(self._clock()):
             return False
         revision = self._live.get(key)[0].revision
         self._endings.reply(envelope, Outcome(Status.OVERLOADED, revision, errors=[problem(cause)]))

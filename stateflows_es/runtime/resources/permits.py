@@ -58,6 +58,11 @@ class Permits:
         return len(self._waiters) < MAX_WAITING
 
     @property
+    def has_reserve(self) -> bool:
+        """More room, for what the turns that have the permits may be waiting for."""
+        return len(self._waiters) < 2 * MAX_WAITING
+
+    @property
     def has_work(self) -> bool:
         return bool(self._granted or self._to_refuse)
 
