@@ -1,12 +1,13 @@
 """The local cache of a partition's stored records, in RocksDB. Losing it costs only time."""
 
+import errno
 import fcntl
 import os
 import shutil
 import struct
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
@@ -31,6 +32,7 @@ class RocksCache:
 
     def __init__(self, directory: Path, block_bytes: int = _WORKER_BLOCK_BYTES) -> None:
         self._directory, self._block_bytes = directory, block_bytes
+        self._cause = ""
         self._open()
 
     def _open(self) -> None:
@@ -93,7 +95,8 @@ class RocksCache:
     def _give_up(self, error: Exception) -> NoReturn:
         self.close()
         shutil.rmtree(self._directory, ignore_errors=True)
-        raise CacheError(f"the cache in {self._directory} failed, and will be rebuilt from Kafka: {error}") from None
+        self._cause = cause = self._cause or str(error)  # Any later one says only that it is closed.
+        raise CacheError(f"the cache in {self._directory} failed, and will be rebuilt from Kafka: {cause}") from None
 
 
 @contextmanager
@@ -102,14 +105,12 @@ def open_cache(state_dir: Path, layout: Layout, partition: int) -> Iterator[Rock
     # The journal's id keeps a cache from being used with topics that were created again.
     parent = state_dir / f"{layout.prefix}-{layout.topics[Topic.JOURNAL].id}"
     try:
-        directory, lock = _claim(parent, partition)
-    except OSError as error:
-        raise CacheError(f"cannot keep a cache in {parent}: {error}") from None
-    try:
-        with closing(RocksCache(directory)) as rocks:
+        with ExitStack() as locks, closing(RocksCache(_claim(parent, partition, locks))) as rocks:
             yield rocks
-    finally:
-        os.close(lock)
+    except CacheError as error:
+        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+            _delete_idle_copies(parent)
+        raise
 
 
 @contextmanager
@@ -131,19 +132,32 @@ def require_writable(state_dir: Path) -> None:
         ) from None
 
 
-def _claim(parent: Path, partition: int) -> tuple[Path, int]:
-    parent.mkdir(parents=True, exist_ok=True)
-    copies = sorted(parent.glob(f"{partition}-*"), key=lambda copy: copy.stat().st_mtime)
-    while True:
-        directory = copies.pop() if copies else Path(tempfile.mkdtemp(prefix=f"{partition}-", dir=parent))
-        lock = os.open(directory, os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(lock)
-        else:
-            os.utime(directory)
-            return directory, lock
+def _claim(parent: Path, partition: int, locks: ExitStack) -> Path:
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        copies = sorted(parent.glob(f"{partition}-*"), key=lambda copy: copy.stat().st_mtime)
+        while True:
+            directory = copies.pop() if copies else Path(tempfile.mkdtemp(prefix=f"{partition}-", dir=parent))
+            with suppress(BlockingIOError):
+                _lock(directory, locks)
+                os.utime(directory)
+                return directory
+    except OSError as error:
+        raise CacheError(f"cannot keep a cache in {parent}: {error}") from None
+
+
+def _delete_idle_copies(parent: Path) -> None:
+    """Those of partitions that have moved away would otherwise keep the disk full for ever."""
+    for directory in parent.glob("[0-9]*-*"):
+        with suppress(OSError), ExitStack() as locks:
+            _lock(directory, locks)
+            shutil.rmtree(directory)
+
+
+def _lock(directory: Path, locks: ExitStack) -> None:
+    """Raises `BlockingIOError` if another has it."""
+    locks.callback(os.close, descriptor := os.open(directory, os.O_RDONLY))
+    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _options(block_bytes: int) -> Options:

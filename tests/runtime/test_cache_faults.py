@@ -1,10 +1,13 @@
 """A cache disk that fills up or goes bad under a running worker costs time, and nothing else."""
 
 import resource
+from contextlib import suppress
 
 import pytest
 
-from stateflows_es.cache import RocksCache
+from stateflows_es.cache import RocksCache, open_cache
+from stateflows_es.runtime.ports import CacheError
+from stateflows_es.testing.log import MemoryLog
 from tests.support.stage import deposit, event
 from tests.support.waiting import until
 
@@ -28,6 +31,21 @@ async def test_a_full_disk_is_reported_blames_no_event_and_loses_nothing(stage):
     assert worker.wait(60) == 0
     assert (await stage.entries())["a"] == list(range(1, 51))
     assert (len(await stage.read("notifications")), await stage.read("dead-letters")) == (50, [])
+
+
+@pytest.mark.parametrize(("cause", "left"), [("IO error: No space left on device", "1"), ("Corruption", "01")])
+async def test_a_full_disk_costs_the_copies_that_no_worker_holds_and_the_first_cause_is_told(tmp_path, cause, left):
+    layout = MemoryLog("bank", 3, lambda: 0).topology
+    with open_cache(tmp_path, layout, 0), open_cache(tmp_path, layout, 1):
+        pass
+    with open_cache(tmp_path, layout, 1) as held:
+        held.write({"name": b"value"}, None)
+        with pytest.raises(CacheError, match=cause), open_cache(tmp_path, layout, 2) as failing:
+            with suppress(CacheError):  # as within a turn, which then fails
+                failing._give_up(Exception(cause))
+            failing.get("name")
+        assert sorted(copy.name[0] for copy in tmp_path.glob("*/*")) == list(left)
+        assert held.get("name") == b"value"
 
 
 @pytest.mark.parametrize("table", ["instance/", "receipt", "progress/"])
