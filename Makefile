@@ -10,11 +10,15 @@ AVRO := 1.12.1
 APICURIO := 2.3.1.Final
 ASYNCAPI := @asyncapi/parser@3.6.3 @asyncapi/avro-schema-parser@3.0.24
 CONFLUENT := 2.16.1
+CLUSTER_TOOLS := .venv/cluster-tools
+CLUSTER := 'kubernetes-helm 4.2.*' 'kubernetes-server 1.34.*' 'kubernetes-client 1.34.*' 'etcd 3.4.*' 'prometheus 2.34.*'
+GO := .venv/go
+CONDA := "$(CURDIR)/$(BIN)/python" -P "$(CURDIR)/stateflows_es/local/conda_installer.py"
 MAVEN := MAVEN_OPTS="$$MAVEN_OPTS -XX:TieredStopAtLevel=1" mvn --batch-mode --quiet \
 	org.apache.maven.plugins:maven-dependency-plugin:3.6.1
 
 .PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls bench-streams \
-	bench-replay bench-readmodel bench-gateway fixtures clean test-on-kafka test-others acceptance-seeds acceptance-tools
+	bench-replay bench-readmodel bench-gateway bench-metrics bench-restart fixtures clean clients test-on-kafka test-others
 # A benchmark needs the machine to itself.
 ifneq ($(filter bench%,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
@@ -33,20 +37,28 @@ test-on-kafka: .venv/tools
 test-others: .venv/tools
 	@report=$$($(BIN)/pytest -m 'not kafka and not acceptance' 2>&1); code=$$?; printf '\n%s\n' "$$report"; exit $$code
 
+# Two groups run at a time, the longest first. Each has a broker of its own.
+GROUPS := logs tools seeds kills production rest
+logs := tests/fines tests/readmodel tests/replay
+tools := tests/install tests/diagrams tests/local tests/schemas tests/faust
+seeds := tests/barriers tests/behaviors tests/activities tests/model tests/scxml tests/streams tests/http tests/console
+kills := tests/calls tests/versions tests/streams_on_kafka tests/notifications tests/letters tests/runtime
+production := tests/helm tests/monitoring tests/security tests/scaling tests/tracing tests/languages
+rest := $(addprefix --ignore=,$(logs) $(tools) $(seeds) $(kills) $(production))
+
 acceptance: .venv/tools bytecode
-	$(MAKE) --jobs=2 --keep-going --output-sync acceptance-seeds acceptance-tools
-	$(BIN)/pytest -m acceptance $(addprefix --ignore=,$(SEEDED) $(WITH_TOOLS))
+	$(MAKE) --jobs=2 --keep-going --output-sync $(addprefix acceptance-,$(GROUPS))
 
-# Each of these groups takes one core and kills no worker, so the two run side by side.
-SEEDED := tests/barriers tests/behaviors tests/activities tests/model tests/scxml tests/streams/test_random_lives.py \
-	tests/calls/test_random_plays.py tests/replay/test_streams.py tests/http tests/console
-WITH_TOOLS := tests/install tests/diagrams tests/local tests/schemas tests/faust
+$(addprefix acceptance-,$(GROUPS)): acceptance-%: .venv/tools
+	$(BIN)/pytest -m acceptance $($*)
 
-acceptance-seeds: .venv/tools
-	$(BIN)/pytest -m acceptance $(SEEDED)
+acceptance-tools: .venv-peers/installed .venv-faust/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed
+acceptance-production: $(CLUSTER_TOOLS)/installed .venv-faust/installed clients
+acceptance-rest: .venv-peers/installed
 
-acceptance-tools: .venv/tools .venv-peers/installed .venv-faust/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed
-	$(BIN)/pytest -m acceptance $(WITH_TOOLS)
+# Debian's Go is too old for franz-go.
+clients: $(if $(shell command -v go),,$(GO)/installed)
+	PATH="$$PATH:$(CURDIR)/$(GO)/bin" $(MAKE) --directory examples/clients
 
 # The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile the package again.
 bytecode: .venv/tools
@@ -58,15 +70,16 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-fines bench-engine bench-timers bench-calls bench-streams bench-replay bench-readmodel bench-gateway
+bench: bench-fines bench-engine bench-timers bench-calls bench-streams bench-replay bench-readmodel bench-gateway \
+	bench-metrics bench-restart
 
 bench-fines bench-engine: bench-%: .venv/product .venv-peers/installed
 	$(BIN)/python benchmarks/$*.py --peer-python .venv-peers/bin/python $(LOG_OPTION)
 
-bench-timers bench-calls bench-gateway: bench-%: .venv/product
+bench-timers bench-calls bench-gateway bench-restart: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py
 
-bench-streams bench-replay bench-readmodel: bench-%: .venv/product
+bench-streams bench-replay bench-readmodel bench-metrics: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py $(LOG_OPTION)
 
 # Each refuses to replace a fixture, which must not keep the other from being made.
@@ -117,4 +130,14 @@ $(SCHEMA_TOOLS)/installed: Makefile tests/schemas/tools/pom.xml | .venv/product
 	$(BIN)/python $(INSTALL) --no-compile --target $(SCHEMA_TOOLS)/confluent 'confluent-kafka[avro]==$(CONFLUENT)'; \
 	others=$$?; wait $$! && exit $$others
 	cd $(SCHEMA_TOOLS) && tar -xzf apicurio-*.tar.gz -C registry && rm apicurio-*.tar.gz
+	touch $@
+
+$(CLUSTER_TOOLS)/installed: Makefile | .venv/tools
+	rm -rf $(CLUSTER_TOOLS) && mkdir $(CLUSTER_TOOLS)
+	cd $(CLUSTER_TOOLS) && $(CONDA) --no-dependencies $(CLUSTER) >/dev/null
+	touch $@
+
+$(GO)/installed: | .venv/tools
+	rm -rf $(GO) && mkdir $(GO)
+	cd $(GO) && $(CONDA) 'go-nocgo 1.26.*' >/dev/null
 	touch $@
