@@ -157,6 +157,7 @@ async def test_a_fencing_is_counted_and_what_it_has_undone_is_lag_again(kiosk_st
         stage.client() as client,
         stage.producer(transactional_id=stage.name("stranger")) as stranger,
     ):
+        await port.says("ready")
         await client[till["a"]].send(Sell())
         await stranger.begin_transaction()  # The next restore waits for its end.
         await (await stage.send(stranger, "x", "x", topic="journal"))
