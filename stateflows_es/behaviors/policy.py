@@ -47,14 +47,14 @@ class Retry:
             yield "Retry(on=) takes an exception class, or a tuple of them"
 
 
-class FailureOptions(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     retry: Retry | None
     on_failure: Literal["skip", "hold"]
     on_unhandled: Literal["ignore", "dead-letter"]
     resource: Resource | None
 
 
-class PolicyOptions(FailureOptions, total=False):
+class PolicyOptions(CommonOptions, total=False):
     keep_finalized: timedelta | None
     reset_on_finalize: bool
     default_instance: bool | Event

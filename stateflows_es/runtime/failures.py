@@ -77,9 +77,10 @@ class Failures:
                 self._endings.journal(pipeline, turn)
                 self._pause(turn, min(self._clock() + wait, LATEST))
                 logger.warning(
-                    "attempt %d of %d at %s for %s failed, and the next is in %g s: %s",
+                    "attempt %d of %d at %s for %s failed, and the next is in %g s: %s%s",
                     *(attempts, policy.retry.attempts, envelope.type, envelope.key, wait / 1000),
                     cause_of(outcome),
+                    f"\n{outcome.traceback}".rstrip() if attempts == 1 else "",
                     extra={"key": envelope.key},
                 )
                 return True

@@ -171,8 +171,7 @@ class Owner:
         while True:
             await asyncio.sleep(_LAG_PERIOD)
             for seat in list(self._seats.values()):
-                with suppress(LogError):
-                    await seat.find_ends()
+                await seat.find_ends()
 
     async def _wait_until_idle(self) -> None:
         while True:

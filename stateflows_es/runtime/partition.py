@@ -154,7 +154,8 @@ class Partition:
 
     def report(self) -> PartitionReport:
         mailboxes, overdue = self._mailboxes, max(0, self._now() - self._due.earliest) / 1000
-        held, paused, waiting = len(mailboxes.held), len(mailboxes.suspended), len(mailboxes.waiting)
+        held, paused = len(mailboxes.held), len(mailboxes.suspended)
+        waiting = len(mailboxes.waiting) + self._streams.stalled
         return PartitionReport(self._number, "running", overdue=overdue, held=held, paused=paused, waiting=waiting)
 
     def _note_loss(self, now: int, arrival: Arrival, outcome: Outcome) -> None:

@@ -500,6 +500,7 @@ async def test_a_worker_that_cannot_run_a_stream_says_so_and_keeps_it_for_one_th
         await host.settle()
         assert f"the stream of {line.one.key} waits for a worker that can run it" in caplog.text
         assert not host._worker._partitions[0].has_waits
+        assert host._worker._partitions[0].report().waiting == 1
         line.release()
         await host.restart(line.app())
         await host.settle()

@@ -13,7 +13,7 @@ from stateflows_es.behaviors.entities.engine import EntityEngine
 from stateflows_es.behaviors.entities.refit import EntityRefit
 from stateflows_es.behaviors.entities.validation import find_mistakes
 from stateflows_es.behaviors.outline import Outline
-from stateflows_es.behaviors.policy import FailureOptions
+from stateflows_es.behaviors.policy import CommonOptions
 from stateflows_es.behaviors.refitting import Refit
 from stateflows_es.model.events import Event
 
@@ -25,7 +25,7 @@ R = TypeVar("R")
 Others = TypeVar("Others")
 
 
-class EntityOptions(FailureOptions, total=False):
+class EntityOptions(CommonOptions, total=False):
     version: int
     readable: Collection[str]
     writable: Collection[str]

@@ -83,12 +83,14 @@ class Streams:
         self._heads: dict[str, Callable[[], bool]] = {}
         """For each mailbox that is kept waiting, whether it may go on."""
         self.draining = False
+        self._unknown = 0
         for key, backlog in restore_backlogs(tools.ledger).items():
             if class_of(key) in pipelines:
                 stream = self._open(key, backlog)
                 if versions.behind:
                     self._leave_if_later(stream, versions)
             else:
+                self._unknown += 1
                 logger.error("the stream of %s waits for a worker that can run it: this app has no such behavior", key)
 
     @property
@@ -98,6 +100,11 @@ class Streams:
     @property
     def is_running(self) -> bool:
         return bool(self._running)
+
+    @property
+    def stalled(self) -> int:
+        """How many wait for another worker."""
+        return self._unknown + sum(stream.waits_for == "another worker" for stream in self.by_key.values())
 
     @property
     def is_quiet(self) -> bool:
