@@ -15,6 +15,8 @@ ENV PATH=/opt/venv/bin:$PATH
 ENV PYTHONUNBUFFERED=1
 # With a read-only root, only /tmp can be written to.
 ENV HOME=/tmp
+# This shows that it starts, and compiles the standard modules that it needs, which a pod would do anew at each start.
+RUN stateflows --help >/dev/null
 WORKDIR /app
 COPY . .
 RUN python -m compileall -q . && chmod -R a+rX .

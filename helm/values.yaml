@@ -45,7 +45,8 @@ kafka:
     # or
     #   token: a reference to a token that something else renews
     # or
-    #   tokenAudience: kafka, for a token of the pod's service account with this audience
+    #   tokenAudience: kafka, for a token of the pod's service account with this audience.
+    #   Roles share that account, and so their rights, unless each has a pod.serviceAccountName.
 
 database:
   # A reference to the read model's postgresql:// URL. Only the projector and the gateway get it.
@@ -91,7 +92,7 @@ topics:
     requests: {cpu: 100m, memory: 128Mi}
 
 worker:
-  # Ignored under `autoscaling`. 0 stops the app, and its events wait in Kafka.
+  # Under `autoscaling`, the fewest. 0 stops the app, and its events wait in Kafka.
   replicas: 2
   # In each pod. Each can use one core, so raise `resources` with it.
   processes: 1
@@ -168,7 +169,7 @@ pod:
   tolerations: []
   affinity: {}
   priorityClassName: ""
-  # By default a role's pods are spread over nodes and zones, as far as there is room.
+  # Without any, the scheduler prefers to spread a role's pods over nodes and zones.
   topologySpreadConstraints: []
   # By default the one that `serviceAccount` makes. Its token is not mounted.
   serviceAccountName: ""
@@ -201,7 +202,6 @@ autoscaling:
   # The name of a TriggerAuthentication, and KEDA's `authModes` for it, if Prometheus wants credentials.
   authentication: ""
   authModes: ""
-  minReplicas: 1
   # By default, and at most, topics.partitions divided by worker.processes.
   maxReplicas: null
   # The offsets that may wait for each pod before another is added.
@@ -239,5 +239,6 @@ networkPolicy:
   enabled: false
   gatewayFrom: []
   metricsFrom: []
-  # Rules as in a NetworkPolicy. With any, the pods reach only DNS and what they allow.
+  # Rules as in a NetworkPolicy. With any, the pods reach only port 53, for DNS, and what the rules allow: name
+  # every broker, PostgreSQL, and each address in these values. OpenShift's DNS needs port 5353 too.
   egress: []

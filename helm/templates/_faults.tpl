@@ -136,9 +136,19 @@
     {{ if not .prometheusUrl }}autoscaling.prometheusUrl is required{{ end }}
     {{ if ne (empty .authentication) (empty .authModes) }}autoscaling.authentication and autoscaling.authModes need each other{{ end }}
     {{ if gt (int .maxReplicas) $useful }}autoscaling.maxReplicas is too high: {{ $limit }}{{ end }}
-    {{ if gt (int .minReplicas) $useful }}autoscaling.minReplicas is too high: {{ $limit }}{{ end }}
-    {{ if and .maxReplicas (gt (int .minReplicas) (int .maxReplicas)) }}autoscaling.minReplicas is above autoscaling.maxReplicas{{ end }}
+    {{- $fewest := int $.Values.worker.replicas }}
+    {{ if not $fewest }}worker.replicas cannot be 0 under autoscaling. To stop the app, turn that off too{{ end }}
+    {{ if gt $fewest $useful }}worker.replicas is too high for autoscaling: {{ $limit }}{{ end }}
+    {{ if and .maxReplicas (gt $fewest (int .maxReplicas)) }}worker.replicas is above autoscaling.maxReplicas{{ end }}
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "stateflows.monitoringFaults" }}
+{{- with .Values.monitoring }}
+{{- if and .alerts.enabled .serviceMonitor.enabled (not (regexMatch "^([12]?[0-9]|30)s$" .serviceMonitor.interval)) }}
+  monitoring.serviceMonitor.interval must be at most 30s, or the alerts that look back a minute would never fire
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -153,11 +163,27 @@
 {{- end }}
 {{- end }}
 
-{{/* The API server would refuse this too, but only once the other objects had been upgraded. */}}
-{{- define "stateflows.cacheFaults" }}
-{{- $name := include "stateflows.nameOf" (list . "worker") }}{{ $wanted := include "stateflows.cache" . }}
-{{- $present := lookup "apps/v1" "StatefulSet" .Release.Namespace $name | dig "metadata" "annotations" "stateflows/cache" $wanted }}
-{{- if ne $present $wanted }}
-  worker.cache cannot change from {{ $present }} to {{ $wanted }} in place. First run `kubectl delete statefulset {{ $name }} --cascade=orphan --namespace {{ .Release.Namespace }}`, which leaves the pods running
+{{/* These compare the values with what is installed, so they find nothing for a tool that only renders. */}}
+{{- define "stateflows.upgradeFaults" }}
+{{- $namespace := .Release.Namespace }}{{ $prefix := .Values.prefix }}{{ $name := include "stateflows.nameOf" (list . "worker") }}
+{{- $workers := lookup "apps/v1" "StatefulSet" $namespace $name }}
+{{- /* The API server would refuse this too, but only once the other objects had been upgraded. */}}
+{{- $wanted := include "stateflows.cache" . }}{{ $cache := dig "metadata" "annotations" "stateflows/cache" $wanted $workers }}
+{{- if ne $cache $wanted }}
+  worker.cache cannot change from {{ $cache }} to {{ $wanted }} in place. First run `kubectl delete statefulset {{ $name }} --cascade=orphan --namespace {{ $namespace }}`, which leaves the pods running
+  {{- if eq $cache "an emptyDir" }}. After the upgrade delete them one at a time, {{ $name }}-0 first, since Kubernetes will not{{ end }}
+{{- end }}
+{{- $present := dig "metadata" "annotations" "stateflows/prefix" $prefix $workers }}
+{{- if and (ne $present $prefix) (dig "status" "replicas" 0 $workers) }}
+  prefix cannot change from {{ $present }} to {{ $prefix }} while workers run, since the app's state is in {{ $present }}.*. If you mean to leave that, first upgrade to worker.replicas=0
+{{- end }}
+{{- if and .Release.IsUpgrade .Values.topics.enabled }}
+  {{- range (lookup "batch/v1" "Job" $namespace "").items }}
+    {{- $made := .metadata.annotations | default dict }}{{ $count := get $made "stateflows/partitions" }}
+    {{- $isOwn := eq (dig "metadata" "labels" "app.kubernetes.io/instance" "" .) $.Release.Name }}
+    {{- if and $isOwn .status.succeeded (eq (get $made "stateflows/prefix") $prefix) (ne (int $count) (int $.Values.topics.partitions)) }}
+      topics.partitions cannot change from {{ $count }}, which takes `stateflows rebuild`. If the topics are gone, delete the Job {{ .metadata.name }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 {{- end }}

@@ -39,7 +39,11 @@ spec:
     fsGroup: {{ int . }}
     {{- end }}
     fsGroupChangePolicy: OnRootMismatch
-  {{- include "stateflows.scheduling" (list $of $pod) | trim | nindent 2 }}
+  {{- range $key, $value := pick $pod "nodeSelector" "tolerations" "affinity" "priorityClassName" "topologySpreadConstraints" }}
+  {{- with $value }}
+  {{ $key }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
   containers:
     - name: {{ $name }}
       image: {{ with $values.image }}"{{ .repository }}{{ with .tag }}:{{ . }}{{ end }}{{ with .digest }}@{{ . }}{{ end }}"{{ end }}
@@ -99,26 +103,6 @@ spec:
         sources: {{- nindent 10 . }}
     {{- end }}
     {{- with $pod.volumes }}{{ toYaml . | nindent 4 }}{{ end }}
-{{- end }}
-
-{{/* Takes (list (list $ ROLE) POD). */}}
-{{- define "stateflows.scheduling" -}}
-{{- $of := first . }}{{ $pod := last . -}}
-{{- range $key, $value := pick $pod "nodeSelector" "tolerations" "affinity" "priorityClassName" "topologySpreadConstraints" }}
-{{- with $value }}
-{{ $key }}: {{ toJson . }}
-{{- end }}
-{{- end }}
-{{- if not $pod.topologySpreadConstraints }}
-topologySpreadConstraints:
-  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-  - topologyKey: {{ . }}
-    maxSkew: 1
-    whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      matchLabels: {{- include "stateflows.selector" $of | nindent 8 }}
-  {{- end }}
-{{- end }}
 {{- end }}
 
 {{/* Takes the same as "stateflows.pod". */}}

@@ -1,6 +1,6 @@
 {{- /* What values.schema.json cannot say, or cannot say well. It renders nothing, and names every fault at once. */}}
 {{- $faults := list }}
-{{- range list "required" "secret" "kafka" "gateway" "scaling" "network" "cache" }}
+{{- range list "required" "secret" "kafka" "gateway" "scaling" "monitoring" "network" "upgrade" }}
   {{- $faults = concat $faults (include (printf "stateflows.%sFaults" .) $ | splitList "\n") }}
 {{- end }}
 {{- range $role := include "stateflows.services" . | print (.Values.topics.enabled | ternary "topics " "") | splitList " " }}

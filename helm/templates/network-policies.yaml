@@ -1,3 +1,4 @@
+{{- /* Ports are numbers, since some network plugins take a name for all ports. */}}
 {{- $policy := .Values.networkPolicy }}
 {{- if $policy.enabled -}}
 apiVersion: networking.k8s.io/v1
@@ -11,7 +12,7 @@ spec:
   {{- with $policy.metricsFrom }}
   ingress:
     - from: {{- toYaml . | nindent 8 }}
-      ports: [{port: metrics}]
+      ports: [{port: {{ include "stateflows.metricsPort" $ }}}]
   {{- end }}
   {{- with $policy.egress }}
   egress:
@@ -29,6 +30,6 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - from: {{- toYaml $policy.gatewayFrom | nindent 8 }}
-      ports: [{port: http}]
+      ports: [{port: {{ include "stateflows.gatewayPort" . }}}]
 {{- end }}
 {{- end }}

@@ -8,7 +8,7 @@ spec:
     apiVersion: apps/v1
     kind: StatefulSet
     name: {{ include "stateflows.nameOf" (list . "worker") }}
-  minReplicaCount: {{ int $scaling.minReplicas }}
+  minReplicaCount: {{ int .Values.worker.replicas }}
   maxReplicaCount: {{ $scaling.maxReplicas | default (include "stateflows.usefulWorkers" .) | int }}
   {{- with $scaling.behavior }}
   advanced:

@@ -1,8 +1,9 @@
 {{- $worker := .Values.worker }}
+{{- $annotations := dict "stateflows/prefix" .Values.prefix "stateflows/cache" (include "stateflows.cache" .) }}
 {{- $arguments := list "worker" "--processes" $worker.processes "--metrics-port" (include "stateflows.metricsPort" .) -}}
 apiVersion: apps/v1
 kind: StatefulSet
-{{ include "stateflows.metadata" (list . "worker" (dict "annotations" (dict "stateflows/cache" (include "stateflows.cache" .)))) }}
+{{ include "stateflows.metadata" (list . "worker" (dict "annotations" $annotations)) }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ int $worker.replicas }}

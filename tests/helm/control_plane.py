@@ -24,6 +24,15 @@ HERE = Path(__file__).parent
 
 # None that would miss nodes, and so remove the pods.
 _CONTROLLERS = "statefulset,deployment,replicaset,job,disruption,garbagecollector,serviceaccount,pvc-protection"
+_KINDS = {
+    "api/v1": "services serviceaccounts configmaps",
+    "apis/apps/v1": "statefulsets deployments",
+    "apis/batch/v1": "jobs",
+    "apis/policy/v1": "poddisruptionbudgets",
+    "apis/networking.k8s.io/v1": "ingresses networkpolicies",
+    "apis/keda.sh/v1alpha1": "scaledobjects",
+    "apis/monitoring.coreos.com/v1": "servicemonitors prometheusrules",
+}
 
 
 class ControlPlane:
@@ -34,6 +43,8 @@ class ControlPlane:
             "PATH": os.pathsep.join([str(TOOLS), str(Path(sys.executable).parent), os.defpath]),
             "HOME": str(directory),
             "KUBECONFIG": str(directory / "kubeconfig"),
+            # These programs would spend much of their time on garbage.
+            "GOGC": "400",
         }
 
     @contextmanager
@@ -75,7 +86,7 @@ class ControlPlane:
             f"--secure-port={port}", "--cert-dir=.", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
             "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
             f"--service-account-issuer={url}", "--service-cluster-ip-range=10.0.0.0/24",
-            "--endpoint-reconciler-type=none",
+            "--endpoint-reconciler-type=none", "--enable-priority-and-fairness=false",
         )  # fmt: skip
         self._write_kubeconfig(url, certificate)
 
@@ -119,11 +130,6 @@ class ControlPlane:
 class Release:
     """In a namespace of its own."""
 
-    _KINDS = (
-        "statefulsets,deployments,jobs,services,serviceaccounts,poddisruptionbudgets,ingresses,networkpolicies,"
-        "configmaps,scaledobjects,servicemonitors,prometheusrules"
-    )
-
     def __init__(self, cluster, name="shop"):
         self._cluster = cluster
         self.name = name
@@ -149,11 +155,15 @@ class Release:
 
     def objects(self):
         """As the server has them, by kind and role."""
-        listed = self.run("kubectl", "get", self._KINDS, "--selector=helm.sh/chart", "--output=json")
         found = {}
-        for item in json.loads(listed)["items"]:
-            key = item["kind"], item["metadata"]["labels"].get("app.kubernetes.io/component")
-            assert found.setdefault(key, item) is item, f"there are two of {key}"
+        for group, plurals in _KINDS.items():
+            for plural in plurals.split():
+                path = f"/{group}/namespaces/{self.namespace}/{plural}?labelSelector=helm.sh/chart"
+                listed = self._cluster.api.get(path).raise_for_status().json()
+                for item in listed["items"]:
+                    role = item["metadata"]["labels"].get("app.kubernetes.io/component")
+                    key = listed["kind"].removesuffix("List"), role
+                    assert found.setdefault(key, item) is item, f"there are two of {key}"
         return found
 
 

@@ -87,7 +87,6 @@ autoscaling:
   prometheusUrl: http://prometheus.monitoring:9090
   authentication: prometheus
   authModes: bearer
-  minReplicas: 2
   lagPerPod: 5000000
 monitoring:
   serviceMonitor: {enabled: true, labels: {release: prometheus}}

@@ -32,6 +32,13 @@ def expand(text, variables):
     return re.sub(r"\$\$|\$\((.*?)\)", lambda found: variables.get(found[1], found[0]) if found[1] else "$", text)
 
 
+def report(api, path, phase, *, is_ready=False):
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    status = {"phase": phase, "conditions": [{"type": "Ready", "status": str(is_ready), "lastTransitionTime": now}]}
+    headers = {"Content-Type": "application/merge-patch+json"}
+    api.patch(f"{path}/status", json={"status": status}, headers=headers).raise_for_status()
+
+
 class Image(NamedTuple):
     directory: Path
     environment: dict[str, str]
@@ -212,10 +219,4 @@ class Pod:
             return False
 
     def _report(self, phase):
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        status = {
-            "phase": phase,
-            "conditions": [{"type": "Ready", "status": str(self.is_ready), "lastTransitionTime": now}],
-        }
-        headers = {"Content-Type": "application/merge-patch+json"}
-        self._kubelet.api.patch(f"{self._path}/status", json={"status": status}, headers=headers).raise_for_status()
+        report(self._kubelet.api, self._path, phase, is_ready=self.is_ready)

@@ -30,12 +30,12 @@ AGAINST_THE_SCHEMA = {
             "settings": {"session_timeout": 0},
             "runAs": 0,
             "disruptionBudget": {"maxUnavailable": 0},
-            "autoscaling": {"minReplicas": 0},
+            "autoscaling": {"maxReplicas": 0},
             "networkPolicy": {"metricsFrom": [{}]},
         },
         """/image/repository /image/tag /prefix /kafka/bootstrapServers /kafka/securityProtocol /kafka/ca
         /topics/partitions /worker/processes /worker/cache/size /worker/resources/limits/memory /gateway/path
-        /gateway/origins/0 /settings/session_timeout /runAs /disruptionBudget/maxUnavailable /autoscaling/minReplicas
+        /gateway/origins/0 /settings/session_timeout /runAs /disruptionBudget/maxUnavailable /autoscaling/maxReplicas
         /networkPolicy/metricsFrom/0""",
     ),
     "secrets in place of references": (
@@ -57,11 +57,12 @@ AGAINST_EACH_OTHER = {
             "schemaRegistry": {"password": REFERENCE},
             "tracing": {"headers": REFERENCE},
             "autoscaling": {"enabled": True, "authModes": "bearer"},
+            "worker": {"replicas": 0},
             "networkPolicy": {"enabled": True},
         },
         """database.url gateway.jwt.key, gateway.ingress.host gateway.path kafka.saslMechanism schemaRegistry.url
         schemaRegistry.user tracing.endpoint autoscaling.prometheusUrl autoscaling.authentication
-        networkPolicy.gatewayFrom networkPolicy.metricsFrom""",
+        worker.replicas networkPolicy.gatewayFrom networkPolicy.metricsFrom""",
     ),
     "plain secrets": (
         {
@@ -116,19 +117,20 @@ AGAINST_EACH_OTHER = {
         "gateway.jwt gateway.service.port worker.processes",
     ),
     "more workers than partitions": (
-        {"worker": {"processes": 3}, "autoscaling": SCALED | {"minReplicas": 3, "maxReplicas": 3}},
-        "autoscaling.minReplicas autoscaling.maxReplicas",
+        {"worker": {"processes": 3, "replicas": 3}, "autoscaling": SCALED | {"maxReplicas": 3}},
+        "worker.replicas autoscaling.maxReplicas",
     ),
     "clashes": (
         {
-            "autoscaling": SCALED | {"minReplicas": 3, "maxReplicas": 2},
+            "autoscaling": SCALED | {"maxReplicas": 1},
+            "monitoring": {"alerts": {"enabled": True}, "serviceMonitor": {"enabled": True, "interval": "1m"}},
             "pod": {
                 "labels": {"app.kubernetes.io/component": "mine"},
                 "volumes": [{"name": "cache", "emptyDir": {}}, {"name": "mine", "emptyDir": {}}],
                 "volumeMounts": [{"name": "absent", "mountPath": "/a"}, {"name": "mine", "mountPath": "/tmp/"}],
             },
         },
-        "autoscaling.minReplicas pod.labels pod.volumes pod.volumeMounts pod.volumeMounts",
+        "worker.replicas monitoring.serviceMonitor.interval pod.labels pod.volumes pod.volumeMounts pod.volumeMounts",
     ),
 }
 

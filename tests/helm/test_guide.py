@@ -48,7 +48,9 @@ def shell(script, directory, environment):
 
 def test_the_image_has_what_the_guide_packs_and_the_user_that_the_chart_expects(tmp_path):
     checkout, app = tmp_path / "checkout", tmp_path / "app"
-    ignored = shutil.ignore_patterns(".git", ".venv*", ".*_cache", ".hypothesis", "__pycache__", "tests", "build")
+    ignored = shutil.ignore_patterns(
+        ".git", ".venv*", ".*_cache", ".hypothesis", "__pycache__", "tests", "build", "clients"
+    )
     shutil.copytree(REPOSITORY, checkout, symlinks=True, ignore=ignored)
     app.mkdir()
     environment = os.environ | {"CHECKOUT": str(checkout), "PATH": f"{Path(sys.executable).parent}:{os.defpath}"}

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.helm.control_plane import CHART, Release
-from tests.helm.kubelet import expand
+from tests.helm.kubelet import expand, report
 from tests.helm.values import (
     EVERYTHING,
     GUIDE_VALUES,
@@ -46,7 +46,9 @@ def pods_in(cluster, release):
     return cluster.api.get(f"/api/v1/namespaces/{release.namespace}/pods").json()["items"]
 
 
-def test_everything_installs_upgrades_and_rolls_back_with_a_new_job_each_time(release):
+def test_everything_installs_upgrades_and_rolls_back_with_a_new_job_each_time(cluster, release):
+    workers = f"/apis/apps/v1/namespaces/{release.namespace}/statefulsets/shop-worker"
+
     def state():
         objects = release.objects()
         assert objects.keys() == {
@@ -63,20 +65,20 @@ def test_everything_installs_upgrades_and_rolls_back_with_a_new_job_each_time(re
     release.apply("install", EVERYTHING)
     release.run("kubectl", "scale", "statefulset/shop-worker", "--replicas=5")  # as the autoscaler does
     states = [state()]
-    for _ in range(2):
-        release.apply("upgrade", EVERYTHING, {"image": {"tag": "2"}})
-        states.append(state())
-    release.run("kubectl", "delete", "jobs", "--all")  # as Kubernetes does after a day
+    release.apply("upgrade", EVERYTHING, {"image": {"tag": "2"}})
+    states.append(state())
     release.run("helm", "rollback", "shop", 1)
     images, replicas, jobs = zip(*states, state(), strict=True)
-    assert images == ("shop:1", "shop:2", "shop:2", "shop:1") and replicas == (5, 5, 5, 5) and len(set(jobs)) == 4
+    assert images == ("shop:1", "shop:2", "shop:1") and replicas == (5, 5, 5) and len(set(jobs)) == 3
 
     fixed = EVERYTHING, {"autoscaling": {"enabled": False}, "worker": {"replicas": 7}}
     release.apply("upgrade", *fixed)
+    job = release.objects()["Job", "topics"]
+    assert job["metadata"]["uid"] not in jobs and "ttlSecondsAfterFinished" not in job["spec"]
     release.run("kubectl", "scale", "statefulset/shop-worker", "--replicas=5")
     assert "conflict" in release.apply("upgrade", *fixed, code=1)
     assert "14 worker processes share 13 partitions" in release.apply("upgrade", *fixed, flags=["--force-conflicts"])
-    assert release.run("kubectl", "get", "statefulset/shop-worker", "--output=jsonpath={.spec.replicas}") == "7"
+    assert cluster.api.get(workers).json()["spec"]["replicas"] == 7
 
 
 def test_the_controllers_make_a_pod_of_each_role_under_the_restricted_standard(cluster, full_release):
@@ -87,6 +89,8 @@ def test_the_controllers_make_a_pod_of_each_role_under_the_restricted_standard(c
     for pod in pods_in(cluster, full_release):
         spec = pod["spec"]
         assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"] and not spec["enableServiceLinks"]
+        # With a constraint on zones, the scheduler would spread nothing where nodes have none.
+        assert "topologySpreadConstraints" not in spec
         assert not any(volume["name"].startswith("kube-api-access") for volume in spec["volumes"])
 
 
@@ -142,9 +146,12 @@ def test_selectors_find_their_own_role_and_the_ingress_only_the_gateways_path(ev
         assert set(targets.values()) == {port["name"] for port in container_of(everything, role)["ports"]}
         assert [targets[endpoint["port"]] for endpoint in monitor["endpoints"]] == ["metrics"]
     for role, covered, port in (None, list(WORKLOADS), "metrics"), ("gateway", ["gateway"], "http"):
+        [number] = {
+            each["containerPort"] for each in container_of(everything, "gateway")["ports"] if each["name"] == port
+        }
         policy = everything["NetworkPolicy", role]["spec"]
         assert roles_under(policy["podSelector"]["matchLabels"]) == covered
-        assert [each["port"] for rule in policy["ingress"] if rule["from"] for each in rule["ports"]] == [port]
+        assert [each["port"] for rule in policy["ingress"] if rule["from"] for each in rule["ports"]] == [number]
     [rule] = everything["Ingress", "gateway"]["spec"]["rules"]
     [route] = rule["http"]["paths"]
     assert (route["path"], route["backend"]["service"]["name"]) == (
@@ -237,14 +244,58 @@ def test_text_stays_text_and_each_kind_of_token_reaches_its_role(release):
         assert '"path": "token"' in json.dumps(projected[source])
 
 
-def test_a_change_of_the_cache_is_refused_whole_until_the_named_command_has_run(cluster, release):
+def test_a_worker_that_takes_over_from_an_evicted_one_is_not_evicted_too(cluster, full_release, everything):
+    name, pods = (
+        everything["StatefulSet", "worker"]["metadata"]["name"],
+        f"/api/v1/namespaces/{full_release.namespace}/pods",
+    )
+
+    def evict_with(ready):
+        for number in 0, 1:
+            report(cluster.api, f"{pods}/{name}-{number}", "Running", is_ready=number in ready)
+        wait_until(lambda: budget().get("currentHealthy") == len(ready), pause=0.1)
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": f"{name}-1"}}
+        return cluster.api.post(f"{pods}/{name}-1/eviction?dryRun=All", json=eviction).status_code
+
+    def budget():
+        return full_release.objects()["PodDisruptionBudget", "worker"]["status"]
+
+    full_release.run("kubectl", "scale", f"statefulset/{name}", "--replicas=2")
+    wait_until(lambda: cluster.api.get(f"{pods}/{name}-1").is_success and budget()["expectedPods"] == 2, pause=0.1)
+    # It may go if it alone is not ready, so a broken pod does not hold up a drain.
+    assert [evict_with(ready) for ready in ({0, 1}, {0}, set())] == [201, 201, 429]
+
+
+def test_what_cannot_change_in_place_is_refused_whole_until_the_advice_is_followed(cluster, release):
+    def status_of(kind, role):
+        return release.objects()[kind, role]["status"]
+
+    def has_a_claim(pod):
+        return "persistentVolumeClaim" in cluster.api.get(f"{pods}/{pod}").text
+
+    pods = f"/api/v1/namespaces/{release.namespace}/pods"
     release.apply("install", LEAST)
-    wait_until(lambda: len(pods_in(cluster, release)) == 3, pause=0.1)
-    persistent = LEAST, {"worker": {"cache": {"persistent": True}}}
-    error = release.apply("upgrade", *persistent, code=1)
-    assert "worker.cache cannot change from an emptyDir to a claim of 10Gi" in error
-    cluster.run(*shlex.split(re.search("`(.*)`", error)[1]))
+    wait_until(
+        lambda: len(pods_in(cluster, release)) == 3 and status_of("StatefulSet", "worker")["replicas"], pause=0.1
+    )
+    report(cluster.api, f"{pods}/{pods_in(cluster, release)[0]['metadata']['name']}", "Succeeded")
+    wait_until(lambda: status_of("Job", "topics").get("succeeded"), pause=0.1)
+
+    persistent, wider = {"worker": {"cache": {"persistent": True}}}, {"topics": {"partitions": 16}}
+    error = release.apply("upgrade", LEAST, persistent, wider, code=1)
+    assert "worker.cache cannot change from an emptyDir to a claim of 10Gi" in error and "shop-worker-0 first" in error
+    assert "topics.partitions cannot change from 8" in error
+    cluster.run(*shlex.split(re.search("`(kubectl.*?)`", error)[1]))
     assert len(pods_in(cluster, release)) == 3
-    release.apply("upgrade", *persistent)
-    [claim] = release.objects()["StatefulSet", "worker"]["spec"]["volumeClaimTemplates"]
-    assert claim["spec"]["resources"]["requests"] == {"storage": "10Gi"}
+    release.apply("upgrade", LEAST, persistent)
+    for pod in "shop-worker-0", "shop-worker-1":
+        assert not has_a_claim(pod)
+        cluster.api.delete(f"{pods}/{pod}").raise_for_status()
+        wait_until(lambda pod=pod: has_a_claim(pod), pause=0.1)
+
+    wait_until(lambda: status_of("StatefulSet", "worker")["replicas"], pause=0.1)
+    rebuilt = LEAST, persistent, wider, {"prefix": "shop2"}
+    assert "prefix cannot change from shop to shop2" in release.apply("upgrade", *rebuilt, code=1)
+    release.apply("upgrade", LEAST, persistent, {"worker": {"replicas": 0}})
+    wait_until(lambda: not status_of("StatefulSet", "worker")["replicas"], pause=0.1)
+    release.apply("upgrade", *rebuilt)
