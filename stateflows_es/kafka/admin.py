@@ -1,14 +1,17 @@
 """Creates an app's topics, and writes to its catalog."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, cast
 
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest
 
 from stateflows_es.kafka import topology
-from stateflows_es.kafka.connection import PATIENCE, raise_for
+from stateflows_es.kafka.connection import PATIENCE, Connection, raise_for
 from stateflows_es.kafka.log import KafkaLog
+from stateflows_es.kafka.metadata import TopicIdsRequest
 from stateflows_es.kafka.producers import Poster
 from stateflows_es.kafka.reader import LATEST, find_offset
 from stateflows_es.kafka.topology import Found, TopologyError
@@ -17,6 +20,7 @@ from stateflows_es.wire.catalog import FORMAT, Amendment, Deployment, deployment
 from stateflows_es.wire.rebuild import rebuild_in
 
 DEFAULT_PARTITIONS = 8
+_REPLICAS = 3
 _MAX_ENTRY_BYTES = 4 << 20
 
 
@@ -98,21 +102,33 @@ async def create_named(
     log: KafkaLog, topics: Mapping[str, Mapping[str, Any]], partitions: int, replicas: int | None
 ) -> None:
     connection = log.connection
-    replicas = replicas or min(3, len(connection.client.cluster.brokers()))
-    specs: list[tuple[object, ...]] = [
-        (topic, wanted.get("partitions", partitions), replicas, [], list(topology.config_of(wanted, replicas).items()))
-        for topic, wanted in topics.items()
-    ]
 
-    async def create() -> None:
+    async def create(copies: int) -> None:
+        specs: list[tuple[object, ...]] = [
+            (name, wanted.get("partitions", partitions), copies, [], list(topology.config_of(wanted, copies).items()))
+            for name, wanted in topics.items()
+        ]
         response = await connection.ask_any(CreateTopicsRequest(specs, round(PATIENCE * 1000), False))
         for name, error_code, message in response.topic_errors:
             if error_code != errors.TopicAlreadyExistsError.errno:
                 raise_for(error_code, message, needs=f"Create on the topic {name}")
 
-    async def see_them() -> None:
-        if len(await connection.describe(list(topics))) < len(topics):
-            raise errors.UnknownTopicOrPartitionError
+    async def create_safely() -> None:
+        """Kafka lists no broker that is down, but gives it replicas. So only a refusal shows that there are fewer."""
+        try:
+            await create(replicas or _REPLICAS)
+        except errors.InvalidReplicationFactorError:
+            if replicas:
+                raise
+            await create(min(_REPLICAS, len(connection.client.cluster.brokers())))
 
-    await connection.persist("the creation of topics", create)
-    await connection.persist("a request for the new topics", see_them)
+    await connection.persist("the creation of topics", create_safely)
+    await connection.persist("a request for the new topics", partial(_require_known_to_all, connection, list(topics)))
+
+
+async def _require_known_to_all(connection: Connection, names: list[str]) -> None:
+    """Each broker learns of a new topic in its own time, and the next request may go to any that is up."""
+    for broker in connection.client.cluster.brokers():
+        with suppress(errors.NodeNotReadyError, errors.KafkaConnectionError):
+            for topic in (await connection.client.send(broker.nodeId, TopicIdsRequest(names))).topics:
+                raise_for(topic.error_code, topic.name, needs=f"Describe on the topic {topic.name}")
