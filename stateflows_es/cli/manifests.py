@@ -1,6 +1,7 @@
 """`stateflows topics acls` and `topics strimzi`, which print what a cluster's owner applies. They need no Kafka."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 from stateflows_es.cli.options import AppOption, JsonOption, PrefixOption, ServersOption, app_if_given, settings_from
 from stateflows_es.cli.output import print_json
-from stateflows_es.kafka.acls import acls_of, as_commands, placeholders_of, role_names
+from stateflows_es.kafka.acls import acls_of, as_commands, placeholders_of, prefixes_that_reach, role_names
 from stateflows_es.kafka.admin import DEFAULT_PARTITIONS
 from stateflows_es.kafka.strimzi import as_yaml, kafka_topics, kafka_user
 from stateflows_es.model.errors import UsageError, excerpt
@@ -55,6 +56,7 @@ def acls(
     given["source"] += own_sources
     given["other"] = [settings.prefixes.get(other, other) for other in given["other"]]
     granted = acls_of(roles, own_prefix, **given)
+    _warn_of_overlaps([own_prefix, *given["target"]])
     if strimzi is not None:
         user = kafka_user(strimzi, principal, granted)
         print_json(user) if as_json else print(as_yaml(user))
@@ -84,6 +86,16 @@ def strimzi(
 def _prefix_and_sources(reference: str | None, settings: Settings) -> tuple[str, list[str]]:
     app = app_if_given(reference, settings)
     return (settings.prefix or app.name, list(app._sources)) if app else (str(settings.prefix), [])
+
+
+def _warn_of_overlaps(prefixes: Sequence[str]) -> None:
+    for prefix in prefixes:
+        for outer in prefixes_that_reach(prefix):
+            print(
+                f"warning: the ACLs of an app with the prefix {outer} also match the transactional ids of {prefix}, so "
+                "its principals could abort that app's commits. If there is one, choose another prefix",
+                file=sys.stderr,
+            )
 
 
 def _check_roles(roles: Sequence[str], given: Mapping[str, Sequence[str]]) -> None:

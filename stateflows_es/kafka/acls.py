@@ -53,6 +53,12 @@ def acls_of(roles: Iterable[str], prefix: str, **values: Sequence[str]) -> list[
     return [Acl(*place, _without_implied(operations)) for place, operations in sorted(granted.items())]
 
 
+def prefixes_that_reach(prefix: str) -> list[str]:
+    """Those of other apps whose patterns would also match this app's transactional ids."""
+    patterns = [acl.name for acl in acls_of(role_names(), "") if acl.pattern == "prefixed"]
+    return [prefix[:at] for at in range(1, len(prefix)) if prefix.startswith(tuple(patterns), at)]
+
+
 def as_commands(acls: Iterable[Acl], principal: str, connection: Sequence[str]) -> Iterator[str]:
     """One for all the resources that get the same operations."""
     alike: defaultdict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)

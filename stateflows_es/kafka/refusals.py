@@ -10,6 +10,8 @@ from stateflows_es.kafka_security import KafkaSecurity
 _EXPIRED, _NOT_YET_VALID, _OTHER_HOST, _OTHER_ADDRESS = 10, 9, 62, 64  # OpenSSL's results of a verification
 _TLS_ALERT = 0x1503
 _CERTIFICATE = "STATEFLOWS_SSL_CERT_FILE and STATEFLOWS_SSL_KEY_FILE"
+# A proxy hangs up for a broker that is down. Nobody should turn TLS off for that.
+_EITHER = "Either the broker is down, or it"
 
 UNAUTHORIZED = {
     errors.TopicAuthorizationFailedError: "this on the topic",
@@ -37,9 +39,7 @@ def describe_denial(needed: str) -> str:
 
 def suspect_sasl(address: str, security: KafkaSecurity) -> ConnectFailure:
     wanted = "SASL_SSL" if security.uses_tls else "SASL_PLAINTEXT"
-    return ConnectFailure(
-        f"{address} hung up at the first request, as a listener that wants SASL does. {_protocol(security, wanted)}"
-    )
+    return _suspect(f"{address} hung up at the first request", "wants SASL", _protocol(security, wanted))
 
 
 def diagnose(error: BaseException, address: str, security: KafkaSecurity) -> ConnectFailure | None:
@@ -65,13 +65,15 @@ def _diagnose_tls(
         return Refusal(f"{address} {_fault_of_identity(security)} ({reason})")
     if is_after_handshake:
         # In TLS 1.3 a broker judges the client's certificate only now, and its alert can be lost as it hangs up.
-        return ConnectFailure(f"{address} hung up after the TLS handshake. Perhaps it {_fault_of_identity(security)}")
+        return ConnectFailure(f"{address} hung up after the TLS handshake. {_EITHER} {_fault_of_identity(security)}")
     if isinstance(cause, ConnectionResetError | ssl.SSLEOFError) or reason == "wrong version number":
         wanted = security.security_protocol.replace("SSL", "PLAINTEXT")
-        return ConnectFailure(
-            f"{address} hung up in the TLS handshake, as a listener without TLS does. {_protocol(security, wanted)}"
-        )
+        return _suspect(f"{address} hung up in the TLS handshake", "has no TLS", _protocol(security, wanted))
     return Refusal(f"the TLS handshake with {address} failed: {reason}") if reason else None
+
+
+def _suspect(symptom: str, cause: str, advice: str) -> ConnectFailure:
+    return ConnectFailure(f"{symptom}. {_EITHER} {cause}. In that case, {advice}")
 
 
 def _protocol(security: KafkaSecurity, wanted: str) -> str:

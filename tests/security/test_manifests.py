@@ -7,7 +7,9 @@ import subprocess
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from stateflows_es.cli.main import commands
 from stateflows_es.kafka.acls import acls_of, role_names
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.topics import Topic
@@ -40,6 +42,25 @@ def test_who_may_write_what():
         "shop.load-",
         "shop.partition-",
     ]
+
+
+@pytest.mark.parametrize(
+    ("longer", "is_reached"),
+    [("shop2", False), ("shop.eu", False), ("shop.load", False), ("shop.load-test", True), ("shop.partition-b", True)],
+)
+def test_an_apps_acls_reach_a_longer_prefix_only_where_the_command_warns(longer, is_reached):
+    ours, theirs = acls_of(role_names(), "shop"), acls_of(role_names(), longer)
+    shared = {
+        (acl.resource, other.name)
+        for acl in ours
+        for other in theirs
+        if other.name.startswith(longer)
+        and (other.name.startswith(acl.name) if acl.pattern == "prefixed" else other.name == acl.name)
+    }
+    assert {resource for resource, _ in shared} == ({"transactional-id"} if is_reached else set())
+    for options in f"--prefix {longer} --role worker", f"--prefix old --role rebuilder --to {longer}":
+        result = CliRunner().invoke(commands, f"topics acls --principal User:any {options}")
+        assert result.exit_code == 0 and ("with the prefix shop also match" in result.stderr) is is_reached
 
 
 def test_calls_follow_the_prefixes_and_sources_come_from_the_app(monkeypatch):

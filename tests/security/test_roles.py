@@ -3,8 +3,8 @@
 import asyncio
 import json
 import re
-from functools import partial
 
+import httpx
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 
@@ -14,7 +14,6 @@ from examples.orders.stock import Restock, StockLevel
 from stateflows_es import App, StateflowsError, Status, Target, Worker
 from stateflows_es.http import Gateway
 from stateflows_es.kafka.admin import create_topics
-from stateflows_es.kafka.rights import require_worker_rights
 from stateflows_es.model.topics import Topic
 from stateflows_es.settings import Settings
 from tests.faust.support import FaustWorker
@@ -156,11 +155,23 @@ async def test_each_command_works_in_its_role(secure):
             "versions accept --yes",
             "topics accept-gap",
         )
-        said = await run_as("client", f"send {key} GetBalance --json", f"watch {key} --from-start --count 1")
-        assert json.loads(said[0])["response"] == 1 and "Deposited" in said[1]
+        resumed, redriven = await asyncio.gather(
+            stage.run("resume", bank.account["e"].key),
+            stage.run("dead-letters", "redrive", bank.account["d"].key, "--yes", code=1),
+        )
+        assert "resumed" in resumed.out and "still open: Fail" in redriven.out
+        asking = f"send {key} GetBalance --json", f"watch {key} --from-start --count 1", f"status {key}"
+        said = await run_as("client", *asking)
+        assert json.loads(said[0])["response"] == 1 and "Deposited" in said[1] and "Active" in said[2]
+
+        stage.log_in(await stage.enrol("gateway"))
+        gateway = stage.spawn("gateway", "--port", 0)
+        await until(lambda: "console at" in gateway.log)
+        async with httpx.AsyncClient(base_url=re.findall(r"http://[\w.:/]+", gateway.log)[0], trust_env=False) as http:
+            assert "Active" in (await http.get("/stateMachines/Account/a/status", timeout=30)).text
     await run_as("projector", "projector --until-idle")
     reading = "topics check", "export", f"history {key} --causes", "verify", "replay", "versions", "schemas check"
-    await run_as("auditor", *reading, "dead-letters list", "list")
+    await run_as("auditor", *reading, "dead-letters list", "list", f"state {key}")
     await run_as("rebuilder", f"rebuild --to {target}", options=("--to", target))
     assert len(await Cluster(stage.servers, target).read("journal")) > 2
 
@@ -237,14 +248,12 @@ async def test_a_missing_acl_is_named_at_the_start(bare_secure):
     assert f"on the group {stage.name('workers')}" in message
     message = await refusal_without(stage, worker, acl_of("worker", "partition-"), "Write", open_writer)
     assert f"Write on the transactional id {stage.name('partition-0')}" in message
-    async with stage.log() as log:
-        await (attempt := partial(require_worker_rights, log, []))()
-        message = await refusal_without(stage, worker, acl_of("worker", "partition-"), "Write", attempt)
-        assert f"Write on the transactional ids that begin with {stage.name('partition-')}" in message
-        for name, operation in ("dead-letters", "Write"), ("control", "Read"):
-            await allow(stage.servers, f"User:{worker}", [acl_of("worker", name)._replace(operations=["Describe"])])
-            message = await refusal_without(stage, worker, acl_of("worker", name), operation, attempt)
-            assert f"do not allow {operation} on the topic {stage.name(name)}. " in message
+    message = await refusal_without(stage, worker, acl_of("worker", "partition-"), "Write", stage.drain)
+    assert f"Write on the transactional ids that begin with {stage.name('partition-')}" in message
+    for name, operation in ("dead-letters", "Write"), ("control", "Read"):
+        await allow(stage.servers, f"User:{worker}", [acl_of("worker", name)._replace(operations=["Describe"])])
+        message = await refusal_without(stage, worker, acl_of("worker", name), operation, stage.drain)
+        assert f"do not allow {operation} on the topic {stage.name(name)}. " in message
     assert "__transaction_state: not checked" in (await stage.run("topics", "check")).err
 
 

@@ -1,5 +1,6 @@
 """Settings that cannot work are refused at once, by the name of the variable."""
 
+import asyncio
 import os
 import re
 
@@ -7,9 +8,11 @@ import pytest
 from pydantic import ValidationError
 
 from stateflows_es.cli import dev
+from stateflows_es.kafka.connection import connect
 from stateflows_es.kafka_security import KafkaSecurity, variable_of
 from stateflows_es.local import broker as local_broker
 from stateflows_es.model.errors import UsageError
+from stateflows_es.runtime.ports import LogError
 from stateflows_es.settings import Settings
 from tests.security.cluster import printed
 from tests.support.stage import REPOSITORY
@@ -106,3 +109,15 @@ def test_dev_keeps_the_variables_only_for_another_cluster(given, broker):
 def test_local_env_unsets_them():
     unset = printed("local", "env").splitlines()[1].split()
     assert unset[0] == "unset" and set(unset[1:]) == set(map(variable_of, SCRAM | LOGIN))
+
+
+async def test_a_proxy_whose_broker_is_down_is_not_taken_for_a_listener_without_tls():
+    async def hang_up(reader, writer):
+        await reader.read(1)
+        writer.close()
+
+    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as proxy:
+        address = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        with pytest.raises(LogError, match="Either the broker is down, or it has no TLS"):
+            async with connect(Settings.read(bootstrap_servers=address, security_protocol="SSL")):
+                pass
