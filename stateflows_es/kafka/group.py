@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 
 from stateflows_es.kafka.connection import PATIENCE, connect
-from stateflows_es.kafka.member import Member
+from stateflows_es.kafka.membership import Member
 from stateflows_es.model.offers import Offer
 from stateflows_es.model.topics import Layout, Place
 from stateflows_es.runtime.ports import Assignment

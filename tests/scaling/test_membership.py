@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from stateflows_es.kafka import member
+from stateflows_es.kafka import membership
 from stateflows_es.kafka.group import KafkaGroup, meet_workers
 from stateflows_es.kafka.member import count_workers
 from stateflows_es.model.errors import StateflowsError
@@ -52,7 +52,7 @@ class Members:
 
 @pytest.fixture
 async def members(bare_stage, monkeypatch):
-    monkeypatch.setattr(member, "_HEARTBEAT_PERIOD", 0.02)
+    monkeypatch.setattr(membership, "_HEARTBEAT_PERIOD", 0.02)
     layout = await bare_stage.create(partitions=4)
     async with bare_stage.log() as log:
         members = Members(log, layout, monkeypatch)
@@ -91,6 +91,26 @@ async def test_one_that_stops_hands_its_share_over_and_gets_the_same_back(member
     await members.stop(first)
     assert (await second.next_assignment()).partitions == {0, 1, 2, 3}
     assert (await members.join("a").next_assignment()).partitions == had == {0, 1}
+
+
+async def test_one_that_stops_just_as_its_coordinator_has_gone_finds_the_next_and_leaves(members, monkeypatch):
+    group = members.join("a")
+    await group.next_assignment()
+    leave = group._member._leave
+
+    async def leave_after_a_move():
+        if group._member._coordinator is not None:
+            group._member._coordinator += 1  # a broker that is not in the cluster
+        await leave()
+
+    monkeypatch.setattr(group._member, "_leave", leave_after_a_move)
+    monkeypatch.setattr(membership, "_LEAVE_TIMEOUT", 60)
+    await members.stop(group)
+    assert await members.counts(0)
+
+
+async def test_a_visit_to_a_group_that_never_was_meets_nobody(members):
+    assert await members.visit("a") == ()
 
 
 async def test_of_two_members_with_one_id_the_earlier_stops_and_leaves_the_later_alone(members):
