@@ -48,7 +48,8 @@ def _label_logs(number: int) -> None:
 
     def labelled(*arguments: Any, **options: Any) -> logging.LogRecord:
         record = make_record(*arguments, **options)
-        record.msg = f"process {number}: {record.msg}"
+        if isinstance(record.msg, str):  # An app's own formatter may expect an object there.
+            record.msg = f"process {number}: {record.msg}"
         return record
 
     logging.setLogRecordFactory(labelled)

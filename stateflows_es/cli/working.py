@@ -18,19 +18,21 @@ from stateflows_es.settings import Settings
 from stateflows_es.worker import open_owner
 
 _BAR_PERIOD = 0.5
+_STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 def stop_on_signals(*, hurried: bool) -> asyncio.Event:
     """If `hurried`, a second signal ends the process at once."""
     stop = asyncio.Event()
 
-    def on_signal(number: int) -> None:
+    def on_signal() -> None:
         stop.set()
         if hurried:
-            signal.signal(number, signal.SIG_DFL)
+            for number in _STOP_SIGNALS:
+                signal.signal(number, signal.SIG_DFL)
 
-    for number in signal.SIGINT, signal.SIGTERM:
-        asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    for number in _STOP_SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
     return stop
 
 

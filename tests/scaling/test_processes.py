@@ -1,16 +1,18 @@
 """`worker --processes`, and a worker's start."""
 
+import logging
 import os
 import re
 import signal
 import subprocess
-from functools import partialmethod
+from functools import partial, partialmethod
 from pathlib import Path
 
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from stateflows_es.cli.supervised import _label_logs
 from stateflows_es.kafka.member import count_workers
 from tests.support.faults import freeze
 from tests.support.stage import deposit, event
@@ -124,6 +126,24 @@ async def test_ctrl_c_at_a_terminal_counts_once(wide_stage, monkeypatch):
     gate.touch()
     assert await exit_code(worker) == 0
     assert await wide_stage.entries() == {name: [1] for name in NAMES}
+
+
+@pytest.mark.acceptance
+async def test_a_second_signal_of_the_other_kind_ends_them_all_at_once(wide_stage):
+    worker = await two_processes(wide_stage)
+    await hold_turns(wide_stage, worker)
+    worker.send_signal(signal.SIGINT)
+    await until(lambda: all_are_stopping(worker))
+    worker.terminate()
+    assert await exit_code(worker) == -signal.SIGTERM
+    await until(lambda: all(map(is_gone, pids(worker).values())))
+
+
+def test_a_log_message_that_is_no_text_reaches_the_apps_formatter_as_it_is(monkeypatch):
+    monkeypatch.setattr(logging, "_logRecordFactory", logging.getLogRecordFactory())
+    _label_logs(1)
+    make = partial(logging.getLogger("app").makeRecord, "app", logging.INFO, "", 0, args=(), exc_info=None)
+    assert [make(msg=each).msg for each in ("paid", {"event": "paid"})] == ["process 1: paid", {"event": "paid"}]
 
 
 @pytest.mark.acceptance
