@@ -1,6 +1,8 @@
 """The examples in Java, Go and Node, against a worker of the README's shop. `make -C examples/clients` builds them."""
 
 import asyncio
+import re
+import socket
 import subprocess
 
 import pytest
@@ -73,6 +75,20 @@ async def test_the_guides_commands_print_what_it_says(shop):
     shown = blocks(REPOSITORY / "docs" / "languages.md", "console")
     async with shop.worker():
         await asyncio.to_thread(assert_commands_print_what_is_shown, shown, CLIENTS)
+
+
+async def test_a_payment_that_is_not_consumed_is_a_failure(shop):
+    async with shop.worker():
+        said = await asyncio.gather(*(pay(each, "Order/7", 5, each, code=1) for each in COMMANDS))
+    assert said == [["error: the payment was not consumed"]] * 3
+
+
+async def test_each_gives_up_on_a_broker_that_never_answers(program, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("STATEFLOWS_BOOTSTRAP_SERVERS", f"127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("STATEFLOWS_SEND_TIMEOUT", "0.5")
+        said = await asyncio.gather(*(pay(each, "host/StateMachine/Order/1", 5, each, code=1) for each in COMMANDS))
+    assert all(re.match(r"error: .*(Timeout|deadline|in time)", line) for [line] in said)
 
 
 async def test_with_no_worker_each_gives_up_and_says_what_to_do(shop):

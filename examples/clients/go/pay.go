@@ -95,7 +95,7 @@ func pay(key string, cents uint64, id string) error {
 	}
 	fmt.Printf("%s, revision %d\n", reply.Status, reply.Revision)
 	if cmp.Or(reply.OriginalStatus, reply.Status) != "Consumed" {
-		return nil
+		return errors.New("the payment was not consumed")
 	}
 
 	start := kgo.NewOffset().AtStart()

@@ -9,11 +9,19 @@ const prefix = setting("PREFIX", "shop");
 const timeout = 1000 * setting("SEND_TIMEOUT", 30);
 const kafka = new Kafka({ brokers, logLevel: logLevel.NOTHING });
 
+function fail(message) {
+  console.error(`error: ${message}`);
+  process.exit(1);
+}
+
 async function using(client, action) {
+  // kafkajs cannot cancel a request, and retries for minutes.
+  const timer = setTimeout(fail, timeout, "no answer in time. The event may still run: send it again with the same id");
   await client.connect();
   try {
     return await action(client);
   } finally {
+    clearTimeout(timer);
     await client.disconnect();
   }
 }
@@ -24,8 +32,6 @@ function readUntil(topic, starts, key, isLast) {
   return using(kafka.consumer({ groupId: `${prefix}.checkout-${randomUUID()}`, ...options }), async (consumer) => {
     await consumer.subscribe({ topic, fromBeginning: true });
     return new Promise((resolve, reject) => {
-      const late = new Error("no answer in time. The event may still run: send it again with the same id");
-      setTimeout(reject, timeout, late).unref();
       consumer.on(consumer.events.CRASH, ({ payload }) => payload.restart || reject(payload.error));
       let last;
       const eachMessage = async ({ message }) => {
@@ -49,7 +55,7 @@ async function pay(key, cents, id) {
 
   const reply = JSON.parse((await readUntil(`${prefix}.replies`, ends, replyto, () => true)).value);
   console.log(`${reply.status}, revision ${reply.revision}`);
-  if ((reply.original_status ?? reply.status) !== "Consumed") return;
+  if ((reply.original_status ?? reply.status) !== "Consumed") throw new Error("the payment was not consumed");
 
   await readUntil(`${prefix}.notifications`, [], key, ({ headers, value }) => {
     if (headers.ce_type.toString() !== "Receipt") return false;
@@ -63,7 +69,4 @@ if (process.argv.length !== 5 || !/^\d{1,15}$/.test(cents)) {
   console.error("usage: pay KEY CENTS ID");
   process.exit(2);
 }
-await pay(key, Number(cents), id).catch((error) => {
-  console.error(`error: ${error.message}`);
-  process.exitCode = 1;
-});
+await pay(key, Number(cents), id).catch((error) => fail(error.message));

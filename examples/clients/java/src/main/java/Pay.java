@@ -1,4 +1,5 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
 import io.cloudevents.CloudEvent;
@@ -25,6 +26,7 @@ public class Pay {
     static final String SERVERS = setting("BOOTSTRAP_SERVERS", "127.0.0.1:9092");
     static final String PREFIX = setting("PREFIX", "shop");
     static final Duration TIMEOUT = Duration.ofMillis((long) (1000 * Double.parseDouble(setting("SEND_TIMEOUT", "30"))));
+    static final String LATE = "no answer in time. The event may still run: send it again with the same id";
     static final ObjectMapper JSON = new ObjectMapper();
 
     public static void main(String[] args) {
@@ -32,16 +34,20 @@ public class Pay {
             System.err.println("usage: pay KEY CENTS ID");
             System.exit(2);
         }
-        Map<String, Object> writing = Map.of("bootstrap.servers", SERVERS);
+        Map<String, Object> writing = Map.of("bootstrap.servers", SERVERS, "max.block.ms", TIMEOUT.toMillis());
         Map<String, Object> reading = Map.of(
                 "bootstrap.servers", SERVERS,
                 "isolation.level", "read_committed",
                 "allow.auto.create.topics", false);
-        try (var producer = new KafkaProducer<>(writing, new StringSerializer(), new CloudEventSerializer());
-                var consumer = new KafkaConsumer<>(reading, new StringDeserializer(), new CloudEventDeserializer())) {
+        try {
+            var producer = new KafkaProducer<>(writing, new StringSerializer(), new CloudEventSerializer());
+            var consumer = new KafkaConsumer<>(reading, new StringDeserializer(), new CloudEventDeserializer());
             pay(producer, consumer, args[0], Long.parseLong(args[1]), args[2]);
+            // Not after a failure: closing would wait long for a broker that does not answer.
+            producer.close();
+            consumer.close();
         } catch (Exception error) {
-            System.err.println("error: " + error.getMessage());
+            System.err.println("error: " + (error instanceof TimeoutException ? LATE : error.getMessage()));
             System.exit(1);
         }
     }
@@ -66,7 +72,8 @@ public class Pay {
                 .withData("application/json", JSON.writeValueAsBytes(Map.of("cents", cents)))
                 .build();
         // The default partitioner finds the instance's partition, whose number its replies and notifications share.
-        int partition = producer.send(new ProducerRecord<>(PREFIX + ".events", key, event)).get().partition();
+        var sent = producer.send(new ProducerRecord<>(PREFIX + ".events", key, event));
+        int partition = sent.get(TIMEOUT.toMillis(), MILLISECONDS).partition();
 
         var inbox = new TopicPartition(PREFIX + ".replies", partition);
         consumer.assign(List.of(inbox));
@@ -74,7 +81,7 @@ public class Pay {
         var reply = JSON.readTree(readUntil(consumer, replyTo, first -> true).getData().toBytes());
         System.out.println(reply.get("status").asText() + ", revision " + reply.get("revision"));
         if (!reply.path("original_status").asText(reply.get("status").asText()).equals("Consumed")) {
-            return;
+            throw new IllegalStateException("the payment was not consumed");
         }
 
         var notifications = List.of(new TopicPartition(PREFIX + ".notifications", partition));
@@ -98,7 +105,7 @@ public class Pay {
                 }
             }
         }
-        throw new TimeoutException("no answer in time. The event may still run: send it again with the same id");
+        throw new TimeoutException();
     }
 
     static String setting(String name, String otherwise) {
