@@ -36,6 +36,7 @@ from stateflows_es.replay.paused import (
     stopped_at,
     stopped_instances,
 )
+from stateflows_es.runtime.ports import LogError
 from stateflows_es.settings import Settings
 
 
@@ -134,6 +135,8 @@ async def _ask(channel: Channel, key: str) -> Info | None:
     try:
         reply = await order(channel, key, events.BehaviorInfoRequest())
     except OutcomeUnknown as error:  # Its message promises that the event will run, but the command is yet to be sent.
+        if isinstance(error.__cause__, LogError):
+            raise StateflowsError(f"nothing was done: {error.__cause__}") from error
         raise StateflowsError(
             f"nothing was done, since {key} did not answer a status request in time. Check that Kafka and a worker "
             "are running, and run the command again"

@@ -124,8 +124,10 @@ class KafkaChannel(Channel):
         try:
             async with asyncio.timeout(_DIAGNOSIS_TIMEOUT):
                 workers = await count_workers(self._connection, self.layout.prefix)
-        except (LogError, TimeoutError):
+        except TimeoutError:
             return "Kafka has the event, and has since stopped answering"
+        except LogError as error:
+            return f"Kafka has the event, and does not say whether a worker is running: {error}"
         if not workers:
             return "no worker is running. Start one with `stateflows worker`; the event is in Kafka and will run then"
         return (

@@ -59,7 +59,7 @@ async def test_a_migration_is_applied_once_or_not_at_all_and_then_this_release_i
     later = [*schema.MIGRATIONS, "CREATE TABLE later AS SELECT 1"]
     async with pool(layout.prefix) as tables, open_read_model(Settings.read(), None, layout) as model:
         await asyncio.gather(*(schema.migrate(tables, layout) for _ in range(4)))
-        with pytest.raises(Unavailable, match="division by zero"):
+        with pytest.raises(Unavailable, match="DivisionByZeroError"):
             await schema.migrate(tables, layout, [*later, "SELECT 1 / 0"])
         assert await names(model) == []
 

@@ -16,7 +16,7 @@ class Work(Event):
     n: int = 0
 
 
-class Glance(Event):
+class Skim(Event):
     """Has a plain handler."""
 
     n: int = 0
@@ -40,13 +40,13 @@ class Plant:
         self.job = StateMachine("Job", data=Done, resource=self.resource, **(options or {}))
         self.open = self.job.state("Open", initial=True)
         self.open.on(Work, do=self.work)
-        self.open.on(Glance, do=self._glance)
+        self.open.on(Skim, do=self._skim)
         self.errand = Action("Errand", data=Done, resource=self.resource)
         self.errand.run(self.work)
         self.clerk = StateMachine("Clerk")
         self.desk = desk = self.clerk.state("Desk", initial=True)
         desk.on(Ask, do=self._ask)
-        desk.on(Glance)
+        desk.on(Skim)
         self.behaviors = [self.job, self.errand, self.clerk]
 
     @property
@@ -70,12 +70,12 @@ class Plant:
             await asyncio.sleep(0)
             ctx.data.numbers.append(event.n)
 
-    def _glance(self, ctx, event):
+    def _skim(self, ctx, event):
         with self.busy(ctx):
             ctx.data.numbers.append(event.n)
 
     async def _ask(self, ctx, event):
-        self.answers.append((await ctx.call(self.job["asked"], Glance(), join=event.join)).status)
+        self.answers.append((await ctx.call(self.job["asked"], Skim(), join=event.join)).status)
 
     def app(self):
         return App("plant", self.behaviors)

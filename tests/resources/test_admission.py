@@ -4,23 +4,23 @@ import pytest
 
 from stateflows_es import Retry, Status
 from tests.hosted.support import HOUR, MS, SECOND, stored, turns
-from tests.resources.support import Ask, Glance, Plant, Work, eventually, pass_time, usage
+from tests.resources.support import Ask, Plant, Skim, Work, eventually, pass_time, usage
 
 
 async def test_b_49_past_the_most_waiters_a_sender_is_overloaded_with_nothing_run_or_recorded(caplog):
     plant = Plant(max_waiting=1)
     async with plant.host() as host:
         await plant.fill(host)
-        waits = asyncio.create_task(host.client[plant.job["waits"]].send(Glance()))
+        waits = asyncio.create_task(host.client[plant.job["waits"]].send(Skim()))
         await eventually(lambda: usage(host) == (1, 1))
         late = host.client[plant.job["late"]]
         for _ in range(3):
-            result = await late.send(Glance(), id="once")
+            result = await late.send(Skim(), id="once")
             assert result.status is Status.OVERLOADED
         assert "the resource press is in full use" in result.errors[0].message
         assert (turns(host), host.dead_letters(), caplog.text.count("Overloaded")) == ([], [], 1)
         plant.gate.set()
-        assert (await waits).status is (await late.send(Glance(), id="once")).status is Status.CONSUMED
+        assert (await waits).status is (await late.send(Skim(), id="once")).status is Status.CONSUMED
         assert plant.started == ["first", "waits", "late"]
 
 
@@ -29,12 +29,12 @@ async def test_an_event_that_nobody_awaits_is_never_overloaded(limit):
     plant = Plant(**limit)
     async with plant.host() as host:
         await plant.fill(host)
-        await host.client[plant.job["posted"]].post(Glance(n=1))
-        gone = '{"type": "Glance", "data": {"n": 2}, "replyto": "me", "replytimeout": "0"}'
+        await host.client[plant.job["posted"]].post(Skim(n=1))
+        gone = '{"type": "Skim", "data": {"n": 2}, "replyto": "me", "replytimeout": "0"}'
         await host.post_raw(plant.job["gone"].key, gone)
         await eventually(lambda: usage(host) == (1, 2))
         pass_time(host, 5 * SECOND)
-        await host.client[plant.clerk["1"]].send(Glance())
+        await host.client[plant.clerk["1"]].send(Skim())
         plant.gate.set()
         await host.settle()
         assert [host.data(plant.job[name]).numbers for name in ("posted", "gone")] == [[1], [2]]
@@ -45,11 +45,11 @@ async def test_b_49_after_the_longest_wait_a_sender_is_overloaded_and_the_next_e
     async with plant.host(partitions=1) as host:
         await plant.fill(host)
         job = host.client[plant.job["a"]]
-        sent = asyncio.create_task(job.send(Glance(n=1)))
+        sent = asyncio.create_task(job.send(Skim(n=1)))
         await eventually(lambda: usage(host) == (1, 1))
-        await job.post(Glance(n=2))
+        await job.post(Skim(n=2))
         pass_time(host, SECOND - MS)
-        await host.client[plant.clerk["1"]].send(Glance())
+        await host.client[plant.clerk["1"]].send(Skim())
         assert not sent.done()
         pass_time(host, MS)
         assert (await sent).status is Status.OVERLOADED
@@ -61,9 +61,9 @@ async def test_b_49_after_the_longest_wait_a_sender_is_overloaded_and_the_next_e
 async def test_a_duplicate_is_told_that_it_has_run():
     plant = Plant(max_waiting=0)
     async with plant.host() as host:
-        await host.client[plant.job["a"]].send(Glance(), id="1")
+        await host.client[plant.job["a"]].send(Skim(), id="1")
         await plant.fill(host)
-        assert (await host.client[plant.job["a"]].send(Glance(), id="1")).status is Status.DUPLICATED
+        assert (await host.client[plant.job["a"]].send(Skim(), id="1")).status is Status.DUPLICATED
         plant.gate.set()
 
 
@@ -146,7 +146,7 @@ async def test_an_event_that_an_earlier_owner_may_have_begun_is_not_told_that_no
         narrower = Plant(1, max_waiting=0)
         await host._worker.start(narrower.app())
         await eventually(lambda: narrower.running)
-        assert (await host.client[plant.job["new"]].send(Glance())).status is Status.OVERLOADED
+        assert (await host.client[plant.job["new"]].send(Skim())).status is Status.OVERLOADED
         narrower.gate.set()
         await host.settle()
         assert narrower.started == ["a", "b"]
@@ -157,10 +157,10 @@ async def test_a_root_that_gives_way_to_an_older_one_is_not_told_that_nothing_ha
 
     async def join_late(ctx, event):
         await may_join.wait()
-        await ctx.call(plant.clerk["shared"], Glance(), join=True)
+        await ctx.call(plant.clerk["shared"], Skim(), join=True)
 
     async def join_and_work(ctx, event):
-        await ctx.call(plant.clerk["shared"], Glance(), join=True)
+        await ctx.call(plant.clerk["shared"], Skim(), join=True)
         await plant.work(ctx, Work())
 
     plant.desk.on(Work, do=join_late)

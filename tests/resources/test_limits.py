@@ -8,7 +8,7 @@ from stateflows_es import Activity, App, DefinitionError, Entity, Resource, Retr
 from stateflows_es.runtime.resources import admission, permits
 from stateflows_es.testing import TestHost
 from tests.hosted.support import SECOND, START, stored
-from tests.resources.support import Ask, Done, Glance, Plant, Work, eventually, pass_time, usage
+from tests.resources.support import Ask, Done, Plant, Skim, Work, eventually, pass_time, usage
 
 
 async def test_b_47_the_limit_holds_across_partitions_classes_and_tenants():
@@ -29,8 +29,8 @@ async def test_a_full_resource_delays_no_other_and_no_operator():
     plant = Plant()
     async with plant.host(partitions=1) as host:
         await plant.fill(host)
-        await host.client[plant.job["second"]].post(Glance())
-        assert (await host.client[plant.clerk["1"]].send(Glance())).status is Status.CONSUMED
+        await host.client[plant.job["second"]].post(Skim())
+        assert (await host.client[plant.clerk["1"]].send(Skim())).status is Status.CONSUMED
         assert (await host.client[plant.job["third"]].status()).status == "NotInitialized"
         assert plant.started == ["first"]
         plant.gate.set()
@@ -41,7 +41,7 @@ async def test_permits_go_to_the_longest_waiter_whatever_its_partition():
     async with plant.host(partitions=8) as host:
         await plant.fill(host)
         for n in range(20):
-            await host.client[plant.job[str(n)]].post((Work, Glance)[n % 2]())
+            await host.client[plant.job[str(n)]].post((Work, Skim)[n % 2]())
             await eventually(lambda n=n: usage(host) == (1, n + 1))
         plant.gate.set()
         await host.settle()
@@ -89,7 +89,7 @@ async def test_a_turn_past_its_deadline_gives_its_permit_back():
     plant = Plant()
     async with TestHost(plant.app(), turn_timeout=0.05) as host:
         await plant.fill(host)
-        assert (await host.client[plant.job["next"]].send(Glance())).status is Status.CONSUMED
+        assert (await host.client[plant.job["next"]].send(Skim())).status is Status.CONSUMED
         await host.settle()
         assert [letter.key for letter in host.dead_letters()] == [plant.job["first"].key]
 
@@ -110,7 +110,7 @@ async def test_many_waiters_are_stored_and_still_more_stay_in_the_log(monkeypatc
     async with plant.host(partitions=1) as host:
         await plant.fill(host)
         for n in range(2000):
-            await host.client[plant.job[str(n)]].post(Glance(n=n))
+            await host.client[plant.job[str(n)]].post(Skim(n=n))
         await eventually(lambda: usage(host)[1] >= 20 and "parked" in stored(host))
         assert (await eventually_rests(host))[1] < 600
         assert len(host._worker._partitions[0].inputs[0].unfinished) == 6
@@ -126,7 +126,7 @@ async def test_what_a_source_has_beyond_twice_the_most_waiters_stays_in_the_log(
     monkeypatch.setattr(permits, "MAX_WAITING", 20)
     plant = Plant()
     app = plant.app()
-    app.source("orders")(lambda record: [(plant.job[str(record.offset)], Glance())])
+    app.source("orders")(lambda record: [(plant.job[str(record.offset)], Skim())])
     async with TestHost(app, partitions=1) as host:
         await plant.fill(host)
         for _ in range(1000):

@@ -9,7 +9,7 @@ import pytest
 from stateflows_es import Activity, Event
 from stateflows_es.runtime.resources import admission
 from tests.hosted.support import MINUTE, MS
-from tests.resources.support import Done, Glance, Plant, Work, usage
+from tests.resources.support import Done, Plant, Skim, Work, usage
 
 
 class Relay(Event):
@@ -54,7 +54,7 @@ async def test_nothing_is_lost(seed, monkeypatch):
                 await host.client[belt[names[0]]].feed([Work(n=n)])
                 targets = [belt[names[0]]]
             else:
-                await host.client[plant.job[names[0]]].post(random.choice([Work, Glance])(n=n))
+                await host.client[plant.job[names[0]]].post(random.choice([Work, Skim])(n=n))
                 targets = [plant.job[names[0]]]
             for target in targets:
                 expected[target].append(n)

@@ -4,7 +4,7 @@ import asyncio
 
 from stateflows_es import Status, Worker
 from stateflows_es.kafka.member import count_workers
-from tests.resources.support import Ask, Glance, Plant, Work
+from tests.resources.support import Ask, Plant, Skim, Work
 from tests.support.waiting import until
 
 
@@ -18,15 +18,15 @@ async def test_b_50_running_turns_commit_a_waiting_sender_is_told_and_all_else_i
         await until(lambda: len(worker._owner.partitions) == 2)  # What comes before a takeover is never refused.
         running = asyncio.create_task(client[plant.job["first"]].send(Work(n=1)))
         await until(lambda: plant.running)
-        awaited = asyncio.create_task(client[plant.job["awaited"]].send(Glance(n=2)))
-        await client[plant.job["posted"]].post(Glance(n=3))
+        awaited = asyncio.create_task(client[plant.job["awaited"]].send(Skim(n=2)))
+        await client[plant.job["posted"]].post(Skim(n=3))
         await client[plant.clerk["1"]].post(Ask())
         await until(lambda: worker._owner.report().resources["press"].waiting == 3)
         stopping = asyncio.create_task(worker.__aexit__(None, None, None))
 
         refusal = await awaited
         assert refusal.status is Status.OVERLOADED and "the worker is stopping" in refusal.errors[0].message
-        await client[plant.job["late"]].post(Glance(n=4))
+        await client[plant.job["late"]].post(Skim(n=4))
         assert not stopping.done()
         plant.gate.set()
         assert (await running).status is Status.CONSUMED

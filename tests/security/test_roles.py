@@ -222,6 +222,12 @@ async def test_a_client_needs_each_of_its_topics_acls_and_is_told_which_is_missi
                 assert f"the ACLs do not allow {operation} on the topic {acl.name}" in message
 
 
+async def test_a_command_that_cannot_ask_a_worker_names_the_acl(secure):
+    secure.log_in(await secure.enrol("auditor"))
+    refused = await secure.run("pause", bank.account["a"].key, code=1)
+    assert "nothing was done:" in refused.err and "the ACLs do not allow" in refused.err
+
+
 async def test_a_missing_acl_is_named_at_the_start(bare_secure):
     stage = bare_secure
 
