@@ -18,7 +18,7 @@ MAVEN := MAVEN_OPTS="$$MAVEN_OPTS -XX:TieredStopAtLevel=1" mvn --batch-mode --qu
 	org.apache.maven.plugins:maven-dependency-plugin:3.6.1
 
 .PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls bench-streams \
-	bench-replay bench-readmodel bench-gateway bench-metrics bench-restart fixtures clean clients test-on-kafka test-others
+	bench-replay bench-readmodel bench-gateway bench-metrics bench-restart fixtures clean outside-tools clients test-on-kafka test-others
 # A benchmark needs the machine to itself.
 ifneq ($(filter bench%,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
@@ -30,31 +30,39 @@ demo: .venv/product
 test: .venv/tools bytecode
 	$(MAKE) --jobs=2 --keep-going --no-print-directory test-on-kafka test-others
 
+# The tests on Kafka take longer than the others, which therefore have these with them.
+PRODUCTION := tests/monitoring tests/security tests/scaling tests/tracing tests/resources
+
 test-on-kafka: .venv/tools
-	$(BIN)/pytest -m 'kafka and not acceptance'
+	$(BIN)/pytest -m 'kafka and not acceptance' $(addprefix --ignore=,$(PRODUCTION))
 
 # Its report comes at its end, so that the two are not mixed.
 test-others: .venv/tools
-	@report=$$($(BIN)/pytest -m 'not kafka and not acceptance' 2>&1); code=$$?; printf '\n%s\n' "$$report"; exit $$code
+	@code=0; report=$$($(BIN)/pytest -m 'not kafka and not acceptance' 2>&1) || code=1; \
+	more=$$($(BIN)/pytest -m 'kafka and not acceptance' $(PRODUCTION) 2>&1) || code=1; \
+	printf '\n%s\n' "$$report" "$$more"; exit $$code
 
-# Two groups run at a time, the longest first. Each has a broker of its own.
-GROUPS := logs tools seeds kills production rest
+# Two groups run at a time, in an order that has both end together. Each has a broker of its own.
+GROUPS := logs seeds rest kills tools production
 logs := tests/fines tests/readmodel tests/replay
-tools := tests/install tests/diagrams tests/local tests/schemas tests/faust
-seeds := tests/barriers tests/behaviors tests/activities tests/model tests/scxml tests/streams tests/http tests/console
-kills := tests/calls tests/versions tests/streams_on_kafka tests/notifications tests/letters tests/runtime
-production := tests/helm tests/monitoring tests/security tests/scaling tests/tracing tests/languages
-rest := $(addprefix --ignore=,$(logs) $(tools) $(seeds) $(kills) $(production))
+seeds := tests/barriers tests/behaviors tests/activities tests/model tests/scxml tests/streams tests/http tests/console \
+	tests/calls/test_random_plays.py
+kills := tests/versions tests/streams_on_kafka tests/notifications tests/letters tests/runtime
+tools := tests/install tests/diagrams tests/local tests/schemas tests/faust tests/helm tests/languages
+production := $(PRODUCTION)
+# No transfer may time out, which takes both cores.
+alone := tests/calls/test_kills.py
+rest := $(addprefix --ignore=,$(logs) $(seeds) $(kills) $(tools) $(production) $(alone))
 
-acceptance: .venv/tools bytecode
+acceptance: outside-tools bytecode
 	$(MAKE) --jobs=2 --keep-going --output-sync $(addprefix acceptance-,$(GROUPS))
+	$(MAKE) acceptance-alone
 
-$(addprefix acceptance-,$(GROUPS)): acceptance-%: .venv/tools
+$(addprefix acceptance-,$(GROUPS) alone): acceptance-%: .venv/tools
 	$(BIN)/pytest -m acceptance $($*)
 
-acceptance-tools: .venv-peers/installed .venv-faust/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed
-acceptance-production: $(CLUSTER_TOOLS)/installed .venv-faust/installed clients
-acceptance-rest: .venv-peers/installed
+outside-tools: .venv/tools .venv-peers/installed .venv-faust/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed \
+	$(CLUSTER_TOOLS)/installed clients
 
 # Debian's Go is too old for franz-go.
 clients: $(if $(shell command -v go),,$(GO)/installed)
