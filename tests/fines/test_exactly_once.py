@@ -11,13 +11,10 @@ from tests.support.crew import Crew
 from tests.support.waiting import until
 
 ALL_FAULTS = "kill", "kill", "freeze", "kill_and_wipe", "kill_both_and_wipe", "kill", "kill"
-WHOLE = pytest.param(None, id="whole", marks=[pytest.mark.acceptance, pytest.mark.timeout(900)])
 
 
-@pytest.mark.parametrize("cases", [5000, WHOLE])
-async def test_the_real_log(stage, cases):
-    log = real_log(stage.directory, cases)
-    assert cases or (log.events, len(log.cases)) == (448_787, 120_260)
+async def test_a_slice_of_the_real_log(stage):
+    log = real_log(stage.directory, 5000)
     assert (await stage.run("load", log.file, *COLUMNS, "--json")).lines[0]["sent"] == log.events
     workers = [stage.spawn("worker", "--until-idle") for _ in range(2)]
     await until(lambda: None not in [worker.poll() for worker in workers], 600)
@@ -39,7 +36,9 @@ async def test_made_up_traffic_while_workers_are_killed_frozen_and_wiped(stage, 
 @pytest.mark.acceptance
 @pytest.mark.timeout(900)
 async def test_the_real_log_while_workers_are_killed_and_then_replayed_rebuilt_and_verified(stage, monkeypatch):
-    await survive(stage, log := real_log(stage.directory), ALL_FAULTS)
+    log = real_log(stage.directory)
+    assert (log.events, len(log.cases)) == (448_787, 120_260)
+    await survive(stage, log, ALL_FAULTS)
     await check_replay(stage, log, monkeypatch)
     await check_rebuild(stage, log)
     await check_verify(stage, log)
