@@ -2,6 +2,7 @@
 
 import json
 import logging
+import selectors
 import socket
 import socketserver
 import sys
@@ -21,7 +22,6 @@ logger = logging.getLogger("stateflows")
 PATHS = ("/healthz", "/readyz", "/metrics")
 MOST_CONNECTIONS = 32
 
-_STOP_PERIOD = 0.05
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -54,21 +54,23 @@ def serve_probes(subject: Subject, host: str, port: int) -> Iterator[int]:
             f"cannot serve probes and metrics on {host}, port {port}: {error}. "
             "Check --metrics-port (STATEFLOWS_METRICS_PORT) and STATEFLOWS_METRICS_HOST"
         ) from None
-    with server:
-        threading.Thread(
-            target=server.serve_forever, args=[_STOP_PERIOD], name="stateflows-probes", daemon=True
-        ).start()
+    near_end, far_end = socket.socketpair()
+    with server, near_end, far_end:
+        thread = threading.Thread(target=server.serve_until, args=[far_end], name="stateflows-probes", daemon=True)
+        thread.start()
         address, port = server.socket.getsockname()[:2]
         logger.info("probes and metrics at http://%s:%d", f"[{address}]" if ":" in address else address, port)
         try:
             yield port
         finally:
-            server.shutdown()
+            near_end.shutdown(socket.SHUT_WR)
+            thread.join()
 
 
 class _Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = 128
+    timeout = 0
 
     def __init__(self, subject: Subject, host: str, port: int) -> None:
         self.subject = subject
@@ -77,6 +79,14 @@ class _Server(socketserver.ThreadingTCPServer):
         self._room = threading.Semaphore(2 * MOST_CONNECTIONS)
         self.address_family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         super().__init__(address, _Handler)  # type: ignore[arg-type]
+
+    def serve_until(self, hang_up: socket.socket) -> None:
+        """`serve_forever` polls for its end, and each poll takes the interpreter from the service."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self, selectors.EVENT_READ)
+            selector.register(hang_up, selectors.EVENT_READ)
+            while all(key.fileobj is self for key, _ in selector.select()):
+                self.handle_request()
 
     def process_request(self, request: Any, client_address: Any) -> None:
         """The oldest connection makes way, so slow clients neither use up the service's files nor lock a probe out."""

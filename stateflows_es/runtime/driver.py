@@ -93,13 +93,14 @@ class Driver:
                     return self.start(turn, envelope, before, now, cause, True)
             turn.close()
             return replace(fail(before[0], verdict), imposed=True)
-        began = self._timer() if self._timer else 0.0
+        timer = self._timer
+        began = 0.0 if timer is None else timer()
         try:
             turn.send(None)
         except StopIteration as done:
             outcome: Outcome = done.value
-            if self._timer:
-                outcome.seconds = self._timer() - began
+            if timer is not None:
+                outcome.seconds = timer() - began
             return outcome
         self._continue_in_task(turn, envelope, before, now, cause, began)
         return None

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Literal
 
 from stateflows_es.behaviors.pipeline import Pipeline
-from stateflows_es.model.envelope import Arrival, Envelope
+from stateflows_es.model.envelope import Arrival
 from stateflows_es.model.events import BUILT_INS
 from stateflows_es.model.keys import class_of
-from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.statuses import Status
 from stateflows_es.wire.incoming import Undecodable, decode_event
 
@@ -43,6 +42,8 @@ class Meter:
         self.timer = timer
         self.executions: dict[tuple[str, str, Status], Timing] = {}
         """By behavior, event type and status. A turn whose commit fails is counted again when it runs again."""
+        self.untallied: list[tuple[str, str, Status, float]] = []
+        """Each turn's key, event type, status and seconds. One loop over many costs far less than a call for each."""
         self.commits = Timing()
         self.dead_letters = Counter[tuple[str, Status]]()
         """By behavior and status."""
@@ -56,9 +57,11 @@ class Meter:
             for name, pipeline in pipelines.items()
         }
 
-    def note_turn(self, envelope: Envelope, outcome: Outcome) -> None:
-        labels = class_of(envelope.key), envelope.type, outcome.status
-        (self.executions.get(labels) or self._timing_for(*labels)).note(outcome.seconds)
+    def tally(self) -> None:
+        for key, event, status, seconds in self.untallied:
+            labels = class_of(key), event, status
+            (self.executions.get(labels) or self._timing_for(*labels)).note(seconds)
+        self.untallied.clear()
 
     def note_dead_letter(self, arrival: Arrival, status: Status) -> None:
         try:

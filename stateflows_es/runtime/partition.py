@@ -287,6 +287,8 @@ class Partition:
         positions = self._first_unfinished() if batch.journal else self.committed_positions
         self._room.set()
         self._committing, meter = True, self._host.meter
+        if meter:
+            meter.tally()
         began = meter.timer() if meter else 0.0
         with self._host.pace.committing():
             if batch.abroad:
