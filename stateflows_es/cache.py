@@ -19,8 +19,8 @@ from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.runtime.ports import CacheError, Mark
 
-# Sorts after every name, since UTF-8 has no such byte.
-_MARK_KEY = b"\xff"
+# These sort after every name, since UTF-8 has no such byte.
+_MARK_KEY, _MEMO_KEY = b"\xff", b"\xffmemo"
 _MARK = struct.Struct(">qq")
 _WORKER_BLOCK_BYTES = 32 << 20
 # A tool passes through its records once, and seldom comes back to a block.
@@ -76,10 +76,19 @@ class RocksCache:
         try:
             cursor = self._db.iter()
             cursor.seek(max(wanted, start.encode()))
-            while cursor.valid() and (key := cursor.key()).startswith(wanted) and key != _MARK_KEY:
+            while cursor.valid() and (key := cursor.key()).startswith(wanted) and key < _MARK_KEY:
                 yield key.decode(), cursor.value()
                 cursor.next()
             cursor.status()
+        except Exception as error:
+            self._give_up(error)
+
+    def memo(self) -> bytes | None:
+        return self._get(_MEMO_KEY)
+
+    def set_memo(self, memo: bytes) -> None:
+        try:
+            self._db.put(_MEMO_KEY, memo)
         except Exception as error:
             self._give_up(error)
 

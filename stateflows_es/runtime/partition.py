@@ -183,6 +183,7 @@ class Partition:
                 await self._run_jobs()
         finally:
             self._search.end()
+            self._snapshots.leave()
 
     async def _run_jobs(self) -> None:
         jobs = [
@@ -302,6 +303,6 @@ class Partition:
         self._streams.note_commit()
         if self._notifier.outboxes.note_commit():
             self._work.set()
-        self._snapshots.changed.note_commit(batch)
+        self._snapshots.note_commit(batch, self._position)
         self.committed_positions = positions
         self._committing = False

@@ -102,6 +102,11 @@ class Cache(Protocol):
     def scan(self, prefix: str, start: str = "") -> Iterator[tuple[str, bytes]]:
         """In the order of the names, from `start` on."""
 
+    def memo(self) -> bytes | None: ...
+
+    def set_memo(self, memo: bytes) -> None:
+        """It is no record, and lasts until the next one or `clear`."""
+
     def clear(self) -> None: ...
 
 

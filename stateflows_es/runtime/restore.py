@@ -108,8 +108,9 @@ class _Recovery:
         worth_it = end - mark.position <= max(_LONGEST_CHEAP_TAIL, self._read_progress().records)
         if not (start <= mark.position <= end and worth_it):
             return None
-        # Reading starts at the marker, to learn which records the snapshots lack.
-        restored = await self._replay("its cache", mark, max(start, mark.covered), end, {}, resumable=True)
+        # Reading may start before the cache's position, to learn which records the snapshots lack.
+        changed = Changed.left_in(self._cache, mark.covered)
+        restored = await self._replay("its cache", mark, max(start, changed.position), end, {}, changed, resumable=True)
         if mark.covered < start:
             restored.changed.names.update(name for name, _ in self._cache.scan(""))
         return restored if self._consistent else None
@@ -176,12 +177,13 @@ class _Recovery:
         start: int,
         end: int,
         ahead: Mapping[str, int],
+        changed: Changed | None = None,
         *,
         resumable: bool = False,
     ) -> Restored:
         """Applies the journal's changes from `mark.position` on, except to images that already have them."""
         self._consistent = mark.position <= end
-        changed, replayed, position = Changed(), 0, end
+        changed, replayed, position = changed or Changed(), 0, end
         records: dict[str, bytes | None] = {}
         size = 0
 
@@ -212,6 +214,7 @@ class _Recovery:
                 position = fetched.position
                 flush(position)
                 self._gauge.show((_SNAPSHOTS_SHARE if source == "snapshots" else 0, 1), start, position, end)
+        changed.position = position
         found = self._read_progress()
         count = found.records + (self._cache.get(progress.RECORD) is not None)
         return Restored(source, Mark(position, min(mark.covered, position)), found, count, changed, replayed)

@@ -1,9 +1,12 @@
 """Snapshots: images of the changed records, then a marker that says how much journal they replace."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from msgspec import Struct, msgpack
 
 from stateflows_es.runtime.ledger import PART_BYTES, Batch
-from stateflows_es.runtime.ports import Cache, Record
+from stateflows_es.runtime.ports import Cache, CacheError, Record
 from stateflows_es.wire.avro import Schema
 from stateflows_es.wire.records import Outgoing
 
@@ -15,21 +18,23 @@ _SLICE_RECORDS = 1000
 _SLICE_BYTES = 2 << 20
 
 
-class Changed:
+class Changed(Struct):
     """The records that are due for the next pass."""
 
-    def __init__(self) -> None:
-        self.names: set[str] = set()
-        self.were_split: dict[str, int] = {}
+    position: int = 0
+    """It accounts for the journal before this offset."""
+    names: set[str] = set()
+    were_split: dict[str, int] = {}
+
+    @classmethod
+    def left_in(cls, cache: Cache, covered: int) -> "Changed":
+        """As the cache's last owner left it, unless the snapshots have overtaken that."""
+        left = msgpack.decode(memo, type=cls) if (memo := cache.memo()) else cls()
+        return left if left.position > covered else cls(covered)
 
     def note_size(self, name: str, size: int) -> None:
         if size > self.were_split.get(name, PART_BYTES):
             self.were_split[name] = size
-
-    def note_commit(self, batch: Batch) -> None:
-        self.names.update(batch.writes)
-        for name, size in batch.were_split.items():
-            self.note_size(name, size)
 
 
 class Snapshotter:
@@ -42,7 +47,9 @@ class Snapshotter:
         self._due_at = now + period_ms
         self._remaining: list[str] = []
         self._began_at: int | None = None
-        self.changed = changed
+        self._changed = changed
+        self._uncommitted: dict[str, int] = {}
+        """The latest slice's records, each with its size from `were_split`."""
         self.covered = covered
 
     @property
@@ -60,7 +67,7 @@ class Snapshotter:
             if behind < (1 if now >= self._due_at else self._turns):
                 return []
             self._began_at, self._due_at = position, now + self._period_ms
-            self._remaining, self.changed.names = sorted(self.changed.names, reverse=True), set()
+            self._remaining, self._changed.names = sorted(self._changed.names, reverse=True), set()
 
         records: list[Outgoing] = []
         size = 0
@@ -68,12 +75,28 @@ class Snapshotter:
         while self._remaining and len(records) < max(_SLICE_RECORDS, 2 * pending_writes) and size < _SLICE_BYTES:
             name = self._remaining.pop()
             value = self._cache.get(name)
-            records += images_of(name, value, position, self.covered, self.changed.were_split.pop(name, 0))
+            was = self._uncommitted[name] = self._changed.were_split.pop(name, 0)
+            records += images_of(name, value, position, self.covered, was)
             size += len(value or b"")
         if not self._remaining:
             self.covered, self._began_at = self._began_at, None
             records.append((MARKER_KEY, MARKER.encode({"covered": self.covered}), ()))
         return records
+
+    def note_commit(self, batch: Batch, position: int) -> None:
+        self._uncommitted.clear()
+        self._changed.position = position
+        self._changed.names.update(batch.writes)
+        for name, size in batch.were_split.items():
+            self._changed.note_size(name, size)
+
+    def leave(self) -> None:
+        """Tells the cache's next owner what is still due, which it would otherwise read the journal again to learn."""
+        self._changed.names.update(self._remaining, self._uncommitted)
+        for name, size in self._uncommitted.items():
+            self._changed.note_size(name, size)
+        with suppress(CacheError):  # It must not hide why the tenure has ended.
+            self._cache.set_memo(msgpack.encode(self._changed))
 
 
 def images_of(name: str, value: bytes | None, position: int, covered: int, was: int = 0) -> Iterator[Outgoing]:

@@ -12,6 +12,7 @@ class MemoryCache:
         # Python orders text by code point, as RocksDB orders its UTF-8.
         self._names: list[str] = []
         self._mark: Mark | None = None
+        self._memo: bytes | None = None
         self._scans = 0
 
     def mark(self) -> Mark | None:
@@ -45,5 +46,11 @@ class MemoryCache:
             if names is self._names:
                 self._scans -= 1
 
+    def memo(self) -> bytes | None:
+        return self._memo
+
+    def set_memo(self, memo: bytes) -> None:
+        self._memo = memo
+
     def clear(self) -> None:
-        self._records, self._names, self._mark, self._scans = {}, [], None, 0
+        self._records, self._names, self._mark, self._memo, self._scans = {}, [], None, None, 0

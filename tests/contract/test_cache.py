@@ -35,10 +35,19 @@ def test_the_mark_is_that_of_the_last_write_and_is_no_record(cache):
     assert cache.mark() is None
 
 
+def test_the_memo_outlasts_writes_and_is_no_record(cache):
+    assert cache.memo() is None
+    cache.set_memo(b"old")
+    cache.set_memo(b"new")
+    cache.write({"a": b"1"}, None)
+    assert (cache.memo(), list(cache.scan(""))) == (b"new", [("a", b"1")])
+
+
 def test_clear_leaves_an_empty_cache_that_works(cache):
     cache.write({"a": b"1"}, Mark(1, 0))
+    cache.set_memo(b"memo")
     cache.clear()
-    assert (cache.mark(), cache.get("a")) == (None, None)
+    assert (cache.mark(), cache.memo(), cache.get("a")) == (None, None, None)
     cache.write({"b": b"2"}, None)
     assert list(cache.scan("")) == [("b", b"2")]
 

@@ -3,6 +3,12 @@ import re
 from random import Random
 from types import SimpleNamespace
 
+import pytest
+
+from stateflows_es.cache import RocksCache
+from stateflows_es.kafka.producers import KafkaWriter
+from stateflows_es.model.topics import Topic
+from stateflows_es.runtime.ports import LogError
 from stateflows_es.runtime.snapshots import PART_BYTES, Assembler, images_of
 from tests.support.compaction import compact
 from tests.support.stage import deposit, event
@@ -22,6 +28,49 @@ async def test_recovery_reads_the_tail_and_not_the_history(stage, caplog):
     await stage.drain()
     assert int(re.search(r"restored from snapshots and (\d+) journal records", caplog.text)[1]) < 200
     assert {line["revision"] for line in (await stage.export()).values()} == {600}
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+async def test_a_cache_tells_what_the_snapshots_lack_unless_its_owner_was_killed(stage, caplog, monkeypatch, is_killed):
+    await stage.produce(*(deposit(str(number), 1) for number in range(300)))
+    with monkeypatch.context() as patch:
+        if is_killed:
+            patch.setattr(RocksCache, "set_memo", lambda *_: None)
+        await stage.drain()
+    assert await stage.read("snapshots") == []
+    caplog.set_level(logging.INFO, "stateflows")
+    await stage.drain()
+    read_again = int(re.search(r"restored from its cache and (\d+) journal records", caplog.text)[1])
+    assert read_again > 300 if is_killed else read_again == 0
+    await stage.delete_records("journal", before=-1)
+    assert await stage.entries() == {str(number): [1] for number in range(300)}
+
+
+async def test_a_pass_goes_on_from_the_slice_that_was_not_committed(stage, monkeypatch):
+    stage.set(snapshot_turns=1)
+    await stage.produce(note("5", "large", 3 * PART_BYTES))
+    await stage.drain()
+    stage.set(snapshot_turns=10_000)
+    await stage.produce(note("5", "large", 0), *(deposit(str(number), 1) for number in range(2500)))
+    await stage.drain()
+    before = len(await stage.read("snapshots"))
+    commit, slices = KafkaWriter.commit, []
+
+    async def fail_every_other_slice(writer, records, now):
+        if images := records.get((Topic.SNAPSHOTS, 0)):
+            slices.append(len(images))
+            if len(slices) % 2:
+                raise LogError("the connection was cut")
+        return await commit(writer, records, now)
+
+    monkeypatch.setattr(KafkaWriter, "commit", fail_every_other_slice)
+    await stage.drain()
+    assert len(slices) == 6
+    images = (await stage.read("snapshots"))[before:]
+    assert len(images) == len({image.key for image in images})
+    assert [image.value for image in images if image.key.startswith(b"+")] == [None] * 3
+    await stage.delete_records("journal", before=-1)
+    assert await stage.entries() == {str(number): [1] for number in range(2500)}
 
 
 async def test_a_small_change_to_a_large_instance_is_a_small_journal_record(stage):
