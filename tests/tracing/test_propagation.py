@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -266,6 +267,44 @@ async def test_the_largest_event_that_fits_without_tracing_fits_with_it(spans, m
     largest = (1 << 20) - (size - limit)
     assert not await errors_at(largest) and await errors_at(largest + 1)
     assert any("processing" in name for name in spans.names)
+
+
+@pytest.mark.parametrize("way", ["send", "publish", "schedule"])
+async def test_a_joined_turn_that_fits_without_tracing_fits_with_it(spans, monkeypatch, way):
+    root, callee, count = Action("Root", stateless=True), Action("Callee"), 200
+
+    @root.run
+    async def join(ctx, event: Pay):
+        await ctx.call(callee["1"], event, join=True)
+
+    @callee.run
+    def fill(ctx, event: Pay):
+        for _ in range(4):
+            ctx.publish(Bulky(text="x" * event.cents))
+        for _ in range(count):
+            if way == "schedule":
+                ctx.schedule(callee["1"], Paid(), after=HOUR)
+            else:
+                ctx.send(mail["1"], Paid()) if way == "send" else ctx.publish(Paid())
+
+    async def run(size):
+        async with TestHost(App("bulky", [root, callee, mail]), now=START) as host:
+            result = await host.client[root["1"]].send(Pay(cents=size))
+            await host.settle()
+            return result, [each for each in traces_on(host) if each[0] == "traced.Bulky"]
+
+    with monkeypatch.context() as untraced:
+        untraced.setattr(trace, "_TRACER_PROVIDER", None)
+        refused, _ = await run(800_000)
+    found = re.search(r"joined turn is too large: ([\d,]+) bytes, and the limit is ([\d,]+)", str(refused.errors[0]))
+    size, limit = (int(number.replace(",", "")) for number in found.groups())
+    # It is stored in base64, and the call itself has a context.
+    largest = 800_000 - (size - limit + 200) * 3 // 16 - 1
+    result, published = await run(largest)
+    assert result.status is Status.CONSUMED
+    assert {each[1].split("-")[1] for each in published} == {f"{spans.all[0].context.trace_id:032x}"}
+    assert len(published) == 4
+    assert (await run(largest + 100))[0].status is Status.ABORTED
 
 
 async def play(host):

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from stateflows_es.model.calls import Attempt
-from stateflows_es.model.envelope import Envelope
+from stateflows_es.model.envelope import Envelope, without_trace
 from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.runtime.driver import Finished
@@ -45,6 +45,12 @@ class Preparations:
 
     def add(self, turn: Finished) -> None:
         """Raises `OverLimit`, having added nothing, unless the turn is sure to be recorded on a commit."""
+        try:
+            self._add(turn)
+        except OverLimit:
+            self._add(turn._replace(outcome=_without_traces(turn.outcome)))  # Tracing changes no outcome (EN-30).
+
+    def _add(self, turn: Finished) -> None:
         envelope, before, outcome, began, _ = turn
         key = envelope.key
         self._recorder.check(envelope, before, self._with_earlier_schedules(key, outcome), began)
@@ -110,6 +116,20 @@ def attempt_of(joined: Envelope) -> Attempt:
     call = control.call_of(joined)
     assert call is not None and call.attempt is not None
     return call.attempt
+
+
+def _without_traces(outcome: Outcome) -> Outcome:
+    schedules = outcome.schedules and {
+        name: each and replace(each, attributes=without_trace(each.attributes))
+        for name, each in outcome.schedules.items()
+    }
+    return replace(
+        outcome,
+        sends=[replace(each, attributes=without_trace(each.attributes)) for each in outcome.sends],
+        publications=[replace(each, headers=without_trace(each.headers)) for each in outcome.publications],
+        info=outcome.info and replace(outcome.info, headers=without_trace(outcome.info.headers)),
+        schedules=schedules,
+    )
 
 
 def _envelope_in(prepared: Prepared) -> Envelope:
