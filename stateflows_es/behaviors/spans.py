@@ -53,11 +53,11 @@ class Tracer(Protocol):
 def with_trace(turn: Turn, attributes: Mapping[str, str], data: bytes, *, is_own: bool = False) -> Mapping[str, str]:
     """The attributes of something that a traced turn sends or publishes. `is_own` names the turn's own span.
 
-    What is near its size limit keeps those that it has, so that tracing is never why it does not fit.
+    What is near its size limit gets no context, so that tracing is never why it does not fit.
     """
     assert turn.span is not None
     context = turn.span.context if is_own else turn.span.current_context()
     size = len(data) + sum(len(name) + len(text.encode(errors="replace")) for name, text in attributes.items())
-    if TRACEPARENT not in context or size > turn.port.largest_traced:
-        return attributes
-    return {**without_trace(attributes), **context}
+    if size > turn.port.largest_traced:
+        return without_trace(attributes)
+    return {**without_trace(attributes), **context} if TRACEPARENT in context else attributes
