@@ -128,7 +128,7 @@ async def _work(log: KafkaLog, directory: Path, events: int, kill_at: int | None
         process = subprocess.Popen(command, env=environment, cwd=directory, stdout=sink, stderr=sink)
         try:
             while process.poll() is None:
-                journaled = sum([(await log.bounds((Topic.JOURNAL, number)))[1] for number in range(_PARTITIONS)])
+                journaled = sum([await log.end((Topic.JOURNAL, number)) for number in range(_PARTITIONS)])
                 show(journaled, events)
                 if kill_at is not None and journaled >= kill_at:
                     return

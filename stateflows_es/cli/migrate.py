@@ -181,7 +181,7 @@ async def _selected(
 
 async def _active_since(log: KafkaLog, layout: Layout, number: int, since: int) -> set[str]:
     start = await find_offset(log.connection, Topic.JOURNAL.under(log.prefix), number, max(since, 0))
-    end = 0 if start < 0 else (await log.bounds((Topic.JOURNAL, number)))[1]
+    end = 0 if start < 0 else await log.end((Topic.JOURNAL, number))
     async with aclosing(read_through(log, layout, (Topic.JOURNAL, number), max(start, 0), end)) as fetches:
         turns = (record async for fetched in fetches for record in fetched.records if TURN.wrote(record.value))
         return {record.key.decode(errors="replace") async for record in turns if record.key}

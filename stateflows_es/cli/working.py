@@ -69,5 +69,5 @@ async def _show_backlog(owner: Owner) -> None:
             positions = owner.positions
             first = positions | first
             with suppress(LogError):
-                total = sum([(await owner.host.log.bounds(place))[1] - first[place] for place in positions])
+                total = sum([await owner.host.log.end(place) - first[place] for place in positions])
                 show(sum(position - first[place] for place, position in positions.items()), total or 1)

@@ -27,7 +27,7 @@ class Replies:
         """Replies written from now on are heard. Callers get through in the order that they came."""
         async with self._opening[partition]:
             if partition not in self._listeners:
-                _, end = await self._log.bounds((Topic.REPLIES, partition))
+                end = await self._log.end((Topic.REPLIES, partition))
                 self._listeners[partition] = asyncio.create_task(self._follow(partition, end))
 
     @asynccontextmanager

@@ -59,7 +59,7 @@ class _Tail:
                                 tap.add(record)
                         self._move_to(fetched.position)
             with suppress(LogError):
-                self._move_to((await log.bounds(place))[1])
+                self._move_to(await log.end(place))
             for tap in (tap for taps in self.taps.values() for tap in taps):
                 tap.lose()
 
@@ -105,7 +105,7 @@ class Tails:
     async def flush(self, partition: int, key: bytes) -> int:
         """Gives the partition's end, once those who follow this key have all before it coming."""
         tail = await self._tail(partition)
-        _, end = await self._log.bounds((Topic.NOTIFICATIONS, partition))
+        end = await self._log.end((Topic.NOTIFICATIONS, partition))
         while tail.position < end:
             await tail.moved.wait()
         for tap in tail.taps.get(key, ()):
@@ -119,7 +119,7 @@ class Tails:
 
     async def _tail(self, partition: int) -> _Tail:
         if partition not in self._tails:
-            _, end = await self._log.bounds((Topic.NOTIFICATIONS, partition))
+            end = await self._log.end((Topic.NOTIFICATIONS, partition))
             if partition not in self._tails:
                 self._tails[partition] = _Tail(self._log, partition, end)
         return self._tails[partition]

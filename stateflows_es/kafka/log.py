@@ -91,11 +91,16 @@ class KafkaLog:
         return self.catalog
 
     async def bounds(self, place: Place) -> tuple[int, int]:
-        topic, partition = place[0].under(self.prefix), place[1]
+        return await self._find_offset(place, EARLIEST), await self.end(place)
+
+    async def end(self, place: Place) -> int:
+        return await self._find_offset(place, LATEST)
+
+    async def _find_offset(self, place: Place, which: int) -> int:
+        topic = place[0].under(self.prefix)
         if place[0] in _FOLLOWED and topic not in self._readable:
             await self._require_readable(topic)
-        start = await find_offset(self.connection, topic, partition, EARLIEST)
-        return start, await find_offset(self.connection, topic, partition, LATEST)
+        return await find_offset(self.connection, topic, place[1], which)
 
     async def _require_readable(self, topic: str) -> None:
         found = await self.connection.describe([topic], with_permissions=True)

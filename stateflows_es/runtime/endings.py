@@ -127,6 +127,12 @@ class Endings:
         if envelope.marks:
             self._callees.answer(envelope, outcome, self._clock())
 
+    def decline(self, envelope: Envelope, status: Status, cause: str, queued: bool) -> None:
+        """Only its sender hears of it: nothing is run or journaled."""
+        revision = self._live.get(envelope.key)[0].revision
+        self.reply(envelope, Outcome(status, revision, errors=[problem(cause)]))
+        self.move_on(envelope.key, [], queued)
+
     def is_lost(self, pipeline: Pipeline, turn: Finished) -> bool:
         """Whether the event needs a dead letter, unless it is tried again."""
         envelope, status = turn.envelope, turn.outcome.status

@@ -188,7 +188,7 @@ class Owner:
         if positions is None:
             return False
         for place, position in positions.items():
-            if position < (await self.host.log.bounds(place))[1]:
+            if position < await self.host.log.end(place):
                 return False
         # Had anything run meanwhile, it could have forwarded a record to an input that is already checked.
         return await self.group.confirmed() == self._assignment and self._quiet_positions() == positions

@@ -41,13 +41,13 @@ async def take_over(host: Host, layout: Layout, number: int, cache: Cache, write
     for source in restored.progress.inputs:
         if gap := await step_over_gap(host.log, layout, source):
             restored.gaps.append(gap)
-        _, source.end_at_takeover = await host.log.bounds(source.place)
+        source.end_at_takeover = await host.log.end(source.place)
         # On a silent topic the first fetch would take seconds to tell this.
         source.note_end(source.end_at_takeover, began)
     for source in restored.progress.sources:
         if gap := await step_over_gap(host.log, layout, source):
             restored.gaps.append(gap)
-        _, source.end = await host.log.bounds(source.place)
+        source.end = await host.log.end(source.place)
     require_accepted(restored.gaps, layout)
     logger.info(
         "partition %d restored from %s and %d journal records in %.2f s: %d stored records",

@@ -109,7 +109,7 @@ class Parts:
         runner = Runner(
             pipelines, clock, live, receipts, mailboxes, driver, recorder,
             outside, callees, recipients, inboxes, endings, failures, releases, redrives, streams, waits, host.payloads,
-            Admission(clock, permits, live, mailboxes, releases, endings),
+            Admission(clock, permits, mailboxes, releases, endings) if permits.are_limited else None,
         )  # fmt: skip
 
         prepared = Preparations(ledger, live, recorder, endings, layout.max_message_bytes(Topic.JOURNAL))

@@ -74,7 +74,10 @@ class Log(Protocol):
         """Another app's topics as they are now, or `NoSuchApp`. This app's writers accept its `place`s."""
 
     async def bounds(self, place: Place) -> tuple[int, int]:
-        """The first offset, and the end including what is not committed."""
+        """The first offset, and the `end`."""
+
+    async def end(self, place: Place) -> int:
+        """It counts what is not committed."""
 
     def reader(self, place: Place) -> AbstractAsyncContextManager[Reader]: ...
 

@@ -94,7 +94,7 @@ class _Recovery:
 
     async def run_as_it_is(self, on_snapshot: OnSnapshot) -> int:
         snapshots = await self._load_snapshots(on_snapshot)
-        _, end = await self._log.bounds(self._journal)
+        end = await self._log.end(self._journal)
         covered = snapshots.covered
         if covered > end and self._damaged is not None:
             self._damaged[MARKER_KEY.decode()] = f"it covers the journal up to offset {covered}, which ends at {end}"

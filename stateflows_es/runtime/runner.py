@@ -66,9 +66,9 @@ class Runner:
         streams: Streams,
         waits: Waits,
         payloads: Payloads,
-        admission: Admission,
+        admission: Admission | None,
     ) -> None:
-        self._admission = admission if admission.is_limited else None
+        self._admission = admission
         self.waits = waits
         self._behind = waits.behind
         self._payloads = payloads

@@ -66,7 +66,7 @@ class Seat:
         """An input's own fetches do not tell its end when they fail, or when an open transaction holds them back."""
         try:
             for source in self._inputs:
-                _, self._ends[source.place] = await self._owner.host.log.bounds(source.place)
+                self._ends[source.place] = await self._owner.host.log.end(source.place)
         except LogError as error:
             self._silence = str(error)
         else:

@@ -164,24 +164,21 @@ class Sequencer:
         if self.draining and self._loop_time() - self._draining_since >= _PATIENCE_WITH_CALLS:
             self._control.abandon_waiting_turns()
             self._streams.abandon(only_waiting=True)
-        if self._permits.has_work:
-            self._resume_waiters()
+        for now in self._moments_while(lambda: self._permits.has_work):
+            self._permits.step(now)
         if self._streams.has_work:
             self._streams.run_slice()
 
         if self.is_due:
             self._ring()
 
-        until = self._clock() + _SLICE_MS
-        for _ in range(_SLICE_TURNS):
-            if not (mailboxes.ready and self._may_go_on) or (now := self._clock()) >= until:
-                break
+        for now in self._moments_while(lambda: mailboxes.ready and self._may_go_on):
             key = mailboxes.ready.popleft()
             if not (key in self._control.claimed and self._control.take_turn(key, now)):
                 self._runner.run_next(key, now)
 
-        if self._notifier.has_work:
-            self._notify()
+        for now in self._moments_while(lambda: self._notifier.has_work and self._may_start):
+            self._notifier.step(now, self._deliver_pending)
 
         self._relieve_congestion()
         if self.fetches and self.congested_since is None:
@@ -189,17 +186,17 @@ class Sequencer:
             (self._read if self._may_read(fetch.source) else self.fetches.append)(fetch)
             self._relieve_congestion()  # This may have filled the mailboxes, and no further slice need follow.
 
-    def _resume_waiters(self) -> None:
+    def _moments_while(self, condition: Callable[[], object]) -> Iterator[int]:
+        """The time for each step of one kind of work, until that has had its share of a slice."""
         until = self._clock() + _SLICE_MS
         for _ in range(_SLICE_TURNS):
-            if not self._permits.has_work or (now := self._clock()) >= until:
+            if not condition() or (now := self._clock()) >= until:
                 break
-            self._permits.step(now)
+            yield now
 
     def _ring(self) -> None:
-        until = self._clock() + _SLICE_MS
-        for _ in range(_SLICE_TURNS):
-            if not self._may_start or (now := self._clock()) >= until or not (due := self._alarms.take(now)):
+        for now in self._moments_while(lambda: self._may_start):
+            if not (due := self._alarms.take(now)):
                 break
             if due[1].startswith(PAUSES):
                 self._mailboxes.retry(due[1].removeprefix(PAUSES))
@@ -207,13 +204,6 @@ class Sequencer:
             if not self._notifier.ring(due[1]):
                 for arrival in self._timers.occurrences(*due):
                     self._deliver_pending(decode_event(arrival), now)
-
-    def _notify(self) -> None:
-        until = self._clock() + _SLICE_MS
-        for _ in range(_SLICE_TURNS):
-            if not (self._notifier.has_work and self._may_start) or (now := self._clock()) >= until:
-                break
-            self._notifier.step(now, self._deliver_pending)
 
     def _deliver_pending(self, envelope: Envelope, now: int) -> None:
         """For an event that a stored record stands for, rather than an offset."""

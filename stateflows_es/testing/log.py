@@ -122,8 +122,10 @@ class MemoryLog:
         return replace(self.cluster.apps[app], is_neighbour=app != self.topology.prefix)
 
     async def bounds(self, place: Place) -> tuple[int, int]:
-        shelf = self._shelf(place)
-        return shelf.start, len(shelf.slots)
+        return self._shelf(place).start, await self.end(place)
+
+    async def end(self, place: Place) -> int:
+        return len(self._shelf(place).slots)
 
     @asynccontextmanager
     async def reader(self, place: Place) -> AsyncIterator["MemoryReader"]:

@@ -177,7 +177,7 @@ class _Job:
         if count := await count_workers(source.connection, old.prefix):
             return f"{old.prefix}.* still has {count} worker{'s' * (count > 1)}"
         for partition, position in enumerate(self._state.positions):
-            if (await source.bounds(place := (Topic.JOURNAL, partition)))[1] != position:
+            if await source.end(place := (Topic.JOURNAL, partition)) != position:
                 return f"{old.describe(place)} has grown meanwhile"
         for each in self._inputs:
             if gap := await step_over_gap(source, old, replace(each, unfinished=set(each.unfinished))):
@@ -187,7 +187,7 @@ class _Job:
         return f"{self._locked} is locked by a transaction that has not ended" if self._locked else ""
 
     async def _has_unread(self, source: Input) -> bool:
-        _, end = await self._source.bounds(source.place)
+        end = await self._source.end(source.place)
         async with aclosing(read_through(self._source, self._old, source.place, source.position, end)) as fetches:
             async for fetched in fetches:
                 if next(fetched.records, None) is not None:

@@ -56,7 +56,7 @@ async def _require_empty(log: KafkaLog, found: dict[Topic, topology.Found], fini
     if log.catalog.has_deployment and (owner := log.catalog.deployment.app) != log.app_name:
         raise TopologyError(f"the {prefix}.* topics belong to the app {owner!r}. Give another prefix")
     for topic, described in found.items():
-        ends = [(await log.bounds((topic, number)))[1] for number in range(described.facts.partitions)]
+        ends = [await log.end((topic, number)) for number in range(described.facts.partitions)]
         if any(ends) and not (topic is Topic.CATALOG and log.catalog.has_deployment):
             raise TopologyError(
                 f"the {prefix}.* topics are not empty: {topic.under(prefix)} holds records. {start_over(prefix)}"

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from stateflows_es.model.envelope import Envelope
-from stateflows_es.model.outcome import Outcome, problem
 from stateflows_es.model.statuses import Status
 from stateflows_es.runtime.endings import Endings
-from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.mailboxes import Mailboxes, overtakes
 from stateflows_es.runtime.ports import Clock
 from stateflows_es.runtime.releases import Releases
@@ -22,15 +20,12 @@ class Admission:
         self,
         clock: Clock,
         permits: Permits,
-        live: Instances,
         mailboxes: Mailboxes,
         releases: Releases,
         endings: Endings,
     ) -> None:
-        self.is_limited = permits.are_limited
         self._clock = clock
         self._permits = permits
-        self._live = live
         self._mailboxes = mailboxes
         self._releases = releases
         self._endings = endings
@@ -60,7 +55,5 @@ class Admission:
         envelope = self._mailboxes.head(key)
         if not envelope.is_awaited(self._clock()):
             return False
-        revision = self._live.get(key)[0].revision
-        self._endings.reply(envelope, Outcome(Status.OVERLOADED, revision, errors=[problem(cause)]))
-        self._endings.move_on(key, [], True)
+        self._endings.decline(envelope, Status.OVERLOADED, cause, True)
         return True

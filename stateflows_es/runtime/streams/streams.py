@@ -17,7 +17,7 @@ from stateflows_es.model import events, scheduling
 from stateflows_es.model.envelope import CHECKPOINT, STREAM, Envelope
 from stateflows_es.model.events import wire_name
 from stateflows_es.model.keys import class_of
-from stateflows_es.model.outcome import Instance, Outcome, problem
+from stateflows_es.model.outcome import Instance
 from stateflows_es.model.statuses import Status
 from stateflows_es.model.tokens import TokensInput
 from stateflows_es.runtime import instances
@@ -277,10 +277,8 @@ class Streams:
 
         if not is_stuck():
             return self._keep_waiting(stream, is_stuck)
-        cause = problem("the activity's stream has batches that wait for an event or a time; try again after that")
-        revision = self._tools.live.get(stream.key)[0].revision
-        self._endings.reply(operation, Outcome(Status.REJECTED, revision, errors=[cause]))
-        self._endings.move_on(stream.key, [], queued)
+        cause = "the activity's stream has batches that wait for an event or a time; try again after that"
+        self._endings.decline(operation, Status.REJECTED, cause, queued)
         return "ended"
 
     def _take_batch(self, stream: Stream, batch: Envelope, now: int, queued: bool) -> Verdict:
@@ -303,9 +301,7 @@ class Streams:
             return self._keep_waiting(stream, lambda: stream.batches < limit or stream.is_clogged)
         reason = f"the stream has {limit:,} batches that are not finished, which is its limit"
         self._permits.note_full_stream(stream.key, reason)
-        cause = problem(f"{reason}; send this again")
-        self._endings.reply(batch, Outcome(Status.OVERLOADED, instance.revision, errors=[cause]))
-        self._endings.move_on(stream.key, [], queued)
+        self._endings.decline(batch, Status.OVERLOADED, f"{reason}; send this again", queued)
         return "ended"
 
     def _admit_event(self, stream: Stream, envelope: Envelope, queued: bool) -> None:
