@@ -49,6 +49,11 @@ def notification_like(other: Outgoing, data: bytes, cause: Envelope, revision: i
     return other[0], data, headers
 
 
+def untraced(record: Outgoing) -> Outgoing:
+    key, value, headers = record
+    return key, value, [header for header in headers if header[0].removeprefix("ce_") not in TRACE_ATTRIBUTES]
+
+
 def _id_header(cause: Envelope, revision: int, number: int | str, now: int) -> tuple[str, bytes]:
     """The time tells apart the lives of an instance that was deleted and began again."""
     return "ce_id", f"{cause.key}@{revision}.{number}.{now}".encode()

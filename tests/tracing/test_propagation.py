@@ -256,10 +256,7 @@ async def test_the_largest_event_that_fits_without_tracing_fits_with_it(spans, m
                 with own_span("sender"):
                     if way == "client":
                         return (await host.client[mail["1"]].send(Bulky(text="x" * size))).errors
-                    if way != "publish":
-                        return (await host.client[relay["1"]].send(Pay(cents=size))).errors
-                # A notification always has the context that its event came with.
-                return (await host.client[relay["1"]].send(Pay(cents=size))).errors
+                    return (await host.client[relay["1"]].send(Pay(cents=size))).errors
             except ValueError as error:
                 return [error]
 

@@ -73,8 +73,10 @@ class Publisher:
         self, publication: Publication, cause: Envelope, revision: int, number: int | str, now: int
     ) -> Outgoing:
         record = outgoing.notification(publication, cause, revision, number, now)
-        is_kept = publication.retain or publication.ttl_ms
-        check_size(publication.type, size_of(*record), self._limit_if_kept if is_kept else self._limit)
+        limit = self._limit_if_kept if publication.retain or publication.ttl_ms else self._limit
+        if size_of(*record) > limit:
+            record = outgoing.untraced(record)
+            check_size(publication.type, size_of(*record), limit)
         return record
 
     def publish(
