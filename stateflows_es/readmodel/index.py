@@ -43,7 +43,7 @@ async def read_indexed(
     try:
         while True:
             (position, history_from), rows = await model.ask(partial(_fetch, partition, key, offset))
-            if not history_from <= offset < position or position > (await log.bounds((Topic.JOURNAL, partition)))[1]:
+            if not history_from <= offset < position or position > await log.end((Topic.JOURNAL, partition)):
                 break
             offset = rows[-1]["position"] + 1 if rows else position
             records = [_Row(at, key.encode() if is_turn else None, value) for at, is_turn, value in rows]

@@ -44,7 +44,7 @@ class ProjectorSubject(Service):
 
     async def _find_ends(self, projector: Projector) -> None:
         numbers = range(projector.layout.partitions)
-        self._ends = [(await projector.log.bounds((Topic.JOURNAL, number)))[1] for number in numbers]
+        self._ends = [await projector.log.end((Topic.JOURNAL, number)) for number in numbers]
 
     async def _find_positions(self, projector: Projector, database: Database) -> None:
         """The ends are older than the positions, so a projector that keeps up has no lag, however fast it goes."""

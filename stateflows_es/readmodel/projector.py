@@ -190,7 +190,7 @@ class Projector:
             if (errors := await self._errors_once_at(ends)) is not None:
                 with suppress(LogError):
                     numbers = range(self.layout.partitions)
-                    earlier, ends = ends, [(await self.log.bounds((Topic.JOURNAL, number)))[1] for number in numbers]
+                    earlier, ends = ends, [await self.log.end((Topic.JOURNAL, number)) for number in numbers]
                     if ends == earlier or errors:
                         raise _Idle(*errors)
             await asyncio.sleep(_POLL)

@@ -171,7 +171,7 @@ class ReadModel:
 
         positions, projections, projectors = await self.ask(fetch)
         try:
-            ends = [(await self._log.bounds((Topic.JOURNAL, row["partition"])))[1] for row in positions]
+            ends = [await self._log.end((Topic.JOURNAL, row["partition"])) for row in positions]
         except LogError as error:
             raise Unavailable(f"the lag is unknown: {error}") from None
         partitions = [
