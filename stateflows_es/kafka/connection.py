@@ -1,12 +1,13 @@
 """Requests to the brokers, with an end to every retry and an error that says what to do."""
 
 import asyncio
+import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from aiokafka import errors
-from aiokafka.client import AIOKafkaClient, CoordinationType
+from aiokafka.client import AIOKafkaClient, ConnectionGroup, CoordinationType
 
 from stateflows_es.kafka.dialer import GRACE, Dialer
 from stateflows_es.kafka.metadata import TopicIdsRequest, TopicMetadata
@@ -16,7 +17,6 @@ from stateflows_es.settings import Settings
 
 T = TypeVar("T")
 
-BOOTSTRAP_TIMEOUT = 5.0
 PATIENCE = 8.0
 _BACKOFF = 0.05
 
@@ -60,14 +60,37 @@ async def close_client(client: Any) -> None:
 
 
 class _Client(AIOKafkaClient):  # type: ignore[misc]
-    """aiokafka's says only that a broker is not ready, whatever the cause."""
+    _last_to_fail: int | None = None
+
+    def get_random_node(self) -> int:
+        """aiokafka's would wait for a silent broker again and again."""
+        nodes: list[int] = [broker.nodeId for broker in self.cluster.brokers()]
+        return random.choice([node for node in nodes if node != self._last_to_fail] or nodes)
+
+    async def send(self, node_id: int, request: Any, **options: Any) -> Any:
+        try:
+            return await super().send(node_id, request, **options)
+        except errors.KafkaError:
+            self._last_to_fail = node_id
+            raise
 
     async def ready(self, node_id: int, **options: Any) -> bool:
+        """aiokafka's says only that a broker is not ready, whatever the cause."""
         with self._ssl_context.watched() as watch:
             is_ready: bool = await super().ready(node_id, **options)
         if not is_ready and watch.failure:
             raise watch.failure
         return is_ready
+
+    def limit_requests(self, timeout: float) -> None:
+        self._request_timeout_ms = round(timeout * 1000)
+
+    async def send_slow(self, node_id: int, request: Any, timeout: float) -> Any:
+        """On a socket of its own, since a broker answers in order. Connecting keeps the usual limit."""
+        if not await self.ready(node_id, group=ConnectionGroup.COORDINATION):
+            raise errors.NodeNotReadyError(node_id)
+        self._conns[node_id, ConnectionGroup.COORDINATION]._request_timeout = timeout
+        return await self.send(node_id, request, group=ConnectionGroup.COORDINATION)
 
 
 class Connection:
@@ -133,13 +156,13 @@ class Connection:
 
 @asynccontextmanager
 async def connect(settings: Settings, request_timeout: float = PATIENCE) -> AsyncIterator[Connection]:
+    """`request_timeout` holds once a first broker has answered, since that attempt is not repeated."""
     dialer = Dialer(settings)
-    client = _Client(**client_options(settings, dialer, request_timeout))
+    client = _Client(**client_options(settings, dialer))
     try:
         try:
-            async with asyncio.timeout(BOOTSTRAP_TIMEOUT * len(client.hosts)):
-                with dialer.watched() as watch:
-                    await client.bootstrap()
+            with dialer.watched() as watch:
+                await client.bootstrap()
         except (errors.KafkaError, OSError) as error:
             if watch.failure:
                 raise LogError(f"cannot reach Kafka at {settings.bootstrap_servers}: {watch.failure}") from error
@@ -147,6 +170,7 @@ async def connect(settings: Settings, request_timeout: float = PATIENCE) -> Asyn
                 f"cannot reach Kafka at {settings.bootstrap_servers}. Set STATEFLOWS_BOOTSTRAP_SERVERS to your "
                 'brokers, or start one here with `stateflows local up` and `eval "$(stateflows local env)"`'
             ) from error
+        client.limit_requests(request_timeout)
         yield Connection(client, settings.bootstrap_servers)
     finally:
         await close_client(client)

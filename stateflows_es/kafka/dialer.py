@@ -7,7 +7,7 @@ from typing import Any
 
 import aiokafka.client
 from aiokafka import errors
-from aiokafka.conn import create_conn
+from aiokafka.conn import collect_hosts, create_conn
 
 from stateflows_es.kafka.refusals import ConnectFailure, Refusal, diagnose
 from stateflows_es.kafka.session import Session
@@ -16,8 +16,13 @@ from stateflows_es.kafka_security import BadSetting, KafkaSecurity
 GRACE = 1.0
 """How long a call goes on after a refusal, since another broker may still serve it."""
 
+# A producer's own limit is longer than its start may take, so it would never come to the next bootstrap server.
+_CONNECT_TIMEOUT = 5.0
 _PAUSE_AFTER_REFUSAL = 0.2
 _PASSED_ON = ("client_id", "request_timeout_ms", "max_idle_ms", "on_close")
+
+_silent: set[tuple[str, int]] = set()
+"""Where this process's last attempt to connect has timed out."""
 
 
 class Watch:
@@ -62,7 +67,11 @@ class Dialer:
             self._refused_by.discard(address)
         try:
             session = Session(host, port, self._security, self._report, **timing)
-            await session.connect()
+            async with asyncio.timeout(_CONNECT_TIMEOUT):
+                await session.connect()
+        except TimeoutError:
+            _silent.add((host, port))
+            raise
         except (errors.KafkaError, OSError, BadSetting) as error:
             if (failure := self._failure_in(error, address)) is None:
                 raise
@@ -70,6 +79,7 @@ class Dialer:
                 self._refused_by.add(address)
             self._report(failure)
             raise failure from None
+        _silent.discard((host, port))
         return session
 
     def _failure_in(self, error: Exception, address: str) -> ConnectFailure | None:
@@ -89,5 +99,11 @@ def _create_conn(host: str, port: int, **options: Any) -> Any:
     return create_conn(host, port, **options)
 
 
-# Producers and consumers make their own client, so there is no other way in. Other clients are left as they were.
+def _silent_last(servers: Any) -> list[Any]:
+    """Each reader and producer bootstraps by itself, and one command may start dozens."""
+    return sorted(collect_hosts(servers), key=lambda server: server[:2] in _silent)
+
+
+# Producers and consumers make their own client, so there is no other way in. Other clients connect as before.
 aiokafka.client.create_conn = _create_conn
+aiokafka.client.collect_hosts = _silent_last

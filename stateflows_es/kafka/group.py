@@ -13,6 +13,8 @@ from stateflows_es.model.topics import Layout, Place
 from stateflows_es.runtime.ports import Assignment
 from stateflows_es.settings import Settings
 
+_LEAST_TIMEOUT = 1.0
+
 
 class KafkaGroup:
     def __init__(self, settings: Settings, layout: Layout, offer: Offer | None) -> None:
@@ -53,8 +55,9 @@ class KafkaGroup:
 
     async def _be_a_member(self) -> None:
         try:
-            # A join is answered only when every member has come, or has been given up on.
-            async with connect(self._settings, self._settings.session_timeout + PATIENCE) as connection:
+            # A silent broker may hold up a few requests in a row, and the next coordinator waits for one session.
+            timeout = min(max(self._settings.session_timeout / 4, _LEAST_TIMEOUT), PATIENCE)
+            async with connect(self._settings, timeout) as connection:
                 await self._member.run(connection)
         except Exception as error:
             self._tell(error)

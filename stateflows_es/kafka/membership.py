@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 from aiokafka import errors
-from aiokafka.client import ConnectionGroup
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 from aiokafka.protocol.commit import OffsetCommitRequest
 from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, SyncGroupRequest
@@ -60,7 +59,6 @@ class Member:
         self._epoch = 0
         self._joined = False
         self._coordinator: int | None = None
-        self._socket = ConnectionGroup.DEFAULT
         self._nudge = Signal()
         self._confirmations: list[Future[Assignment]] = []
         self._positions: dict[Place, int] = {}
@@ -89,8 +87,6 @@ class Member:
                     await connection.persist("a request to leave the group", self._leave)
 
     async def _leave(self) -> None:
-        if not self._joined:  # A broker answers in order, and a join may still be waiting for its answer.
-            self._socket = ConnectionGroup.COORDINATION
         with suppress(errors.KafkaError):
             await self._copy_offsets()
         try:
@@ -126,7 +122,11 @@ class Member:
     async def _ask(self, request: Any) -> Any:
         if self._coordinator is None:
             self._coordinator = await self._connection.find_coordinator(self._group)
-        return await self._connection.client.send(self._coordinator, request, group=self._socket)
+        client = self._connection.client
+        if isinstance(request, JoinGroupRequest | SyncGroupRequest):
+            # These are answered only when every member has come, or has been given up on.
+            return await client.send_slow(self._coordinator, request, self._session_ms / 1000 + PATIENCE)
+        return await client.send(self._coordinator, request)
 
     async def _dismiss_predecessor(self) -> None:
         """A visit is a rebalance, which would wait for the session of the killed worker with this id to expire."""
