@@ -45,8 +45,9 @@ _SLICE_TURNS = 256
 _CONGESTION = 0.1
 # The wall clock may jump while the partition sleeps.
 _LONGEST_SLEEP = 1.0
-# While draining, turns that wait for calls get this long. Then they are left to the next owner.
-_PATIENCE_WITH_CALLS = 1.0
+# While draining, turns that wait for calls get this long. Then they are left to the next owner, since a callee on this
+# worker will never answer, and all of the worker's instances wait meanwhile.
+_PATIENCE_WITH_CALLS = 0.25
 _FINALIZE = wire_name(Finalize)
 
 
