@@ -30,16 +30,17 @@ demo: .venv/product
 test: .venv/tools bytecode
 	$(MAKE) --jobs=2 --keep-going --no-print-directory test-on-kafka test-others
 
-# The tests on Kafka take longer than the others, which therefore have these with them.
 PRODUCTION := tests/monitoring tests/security tests/scaling tests/tracing tests/resources
+# The tests on Kafka take longer than the others, which therefore have these with them.
+WITH_OTHERS := $(PRODUCTION) tests/fines
 
 test-on-kafka: .venv/tools
-	$(BIN)/pytest -m 'kafka and not acceptance' $(addprefix --ignore=,$(PRODUCTION))
+	$(BIN)/pytest -m 'kafka and not acceptance' $(addprefix --ignore=,$(WITH_OTHERS))
 
 # Its report comes at its end, so that the two are not mixed.
 test-others: .venv/tools
 	@code=0; report=$$($(BIN)/pytest -m 'not kafka and not acceptance' 2>&1) || code=1; \
-	more=$$($(BIN)/pytest -m 'kafka and not acceptance' $(PRODUCTION) 2>&1) || code=1; \
+	more=$$($(BIN)/pytest -m 'kafka and not acceptance' $(WITH_OTHERS) 2>&1) || code=1; \
 	printf '\n%s\n' "$$report" "$$more"; exit $$code
 
 # Two groups run at a time, in an order that has both end together. Each has a broker of its own.

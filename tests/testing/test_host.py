@@ -11,7 +11,7 @@ import pytest
 from stateflows_es import App, Event, OutcomeUnknown, StateflowsError, StateMachine, Status, Target
 from stateflows_es.model.errors import UsageError
 from stateflows_es.runtime.recorder import Recorder
-from stateflows_es.runtime.snapshots import Changed
+from stateflows_es.runtime.snapshots import Snapshotter
 from stateflows_es.testing import DeadLetter, TestHost
 from tests.support import bank
 from tests.support.bank import Books, Convert, Deposit, Deposited, Fail, GetBalance, Wait, account, door
@@ -186,7 +186,7 @@ async def test_a_receipt_expires_in_virtual_time(host):
     assert (await handle.send(Deposit(cents=5), id="once")).status is Status.CONSUMED
 
 
-@pytest.fixture(params=[(Recorder, "record"), (Changed, "note_commit")], ids=["in a turn", "in a commit"])
+@pytest.fixture(params=[(Recorder, "record"), (Snapshotter, "note_commit")], ids=["in a turn", "in a commit"])
 def broken_runtime(monkeypatch, request):
     monkeypatch.setattr(*request.param, lambda *arguments: 1 / 0)
 
