@@ -1,6 +1,6 @@
 """Snapshots: images of the changed records, then a marker that says how much journal they replace."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from msgspec import Struct, msgpack
@@ -35,6 +35,11 @@ class Changed(Struct):
     def note_size(self, name: str, size: int) -> None:
         if size > self.were_split.get(name, PART_BYTES):
             self.were_split[name] = size
+
+    def add(self, names: Iterable[str], sizes: Mapping[str, int]) -> None:
+        self.names.update(names)
+        for name, size in sizes.items():
+            self.note_size(name, size)
 
 
 class Snapshotter:
@@ -86,15 +91,11 @@ class Snapshotter:
     def note_commit(self, batch: Batch, position: int) -> None:
         self._uncommitted.clear()
         self._changed.position = position
-        self._changed.names.update(batch.writes)
-        for name, size in batch.were_split.items():
-            self._changed.note_size(name, size)
+        self._changed.add(batch.writes, batch.were_split)
 
     def leave(self) -> None:
         """Tells the cache's next owner what is still due, which it would otherwise read the journal again to learn."""
-        self._changed.names.update(self._remaining, self._uncommitted)
-        for name, size in self._uncommitted.items():
-            self._changed.note_size(name, size)
+        self._changed.add([*self._remaining, *self._uncommitted], self._uncommitted)
         with suppress(CacheError):  # It must not hide why the tenure has ended.
             self._cache.set_memo(msgpack.encode(self._changed))
 
