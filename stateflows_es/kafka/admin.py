@@ -1,19 +1,17 @@
 """Creates an app's topics, and writes to its catalog."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
 from typing import Any, cast
 
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest
 
 from stateflows_es.kafka import topology
-from stateflows_es.kafka.connection import PATIENCE, Connection, raise_for
+from stateflows_es.kafka.connection import PATIENCE, raise_for
 from stateflows_es.kafka.log import KafkaLog
-from stateflows_es.kafka.metadata import TopicIdsRequest
 from stateflows_es.kafka.producers import Poster
 from stateflows_es.kafka.reader import LATEST, find_offset
+from stateflows_es.kafka.readiness import await_new_topics
 from stateflows_es.kafka.topology import Found, TopologyError
 from stateflows_es.model.topics import Layout, Topic
 from stateflows_es.wire.catalog import FORMAT, Amendment, Deployment, deployment_entry
@@ -123,12 +121,4 @@ async def create_named(
             await create(min(_REPLICAS, len(connection.client.cluster.brokers())))
 
     await connection.persist("the creation of topics", create_safely)
-    await connection.persist("a request for the new topics", partial(_require_known_to_all, connection, list(topics)))
-
-
-async def _require_known_to_all(connection: Connection, names: list[str]) -> None:
-    """Each broker learns of a new topic in its own time, and the next request may go to any that is up."""
-    for broker in connection.client.cluster.brokers():
-        with suppress(errors.NodeNotReadyError, errors.KafkaConnectionError):
-            for topic in (await connection.client.send(broker.nodeId, TopicIdsRequest(names))).topics:
-                raise_for(topic.error_code, topic.name, needs=f"Describe on the topic {topic.name}")
+    await await_new_topics(connection, list(topics))

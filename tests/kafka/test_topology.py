@@ -1,13 +1,16 @@
 """Topics that are missing, foreign or unsafe are refused, with what to do about it."""
 
 import pytest
+from aiokafka.protocol.offset import OffsetRequest
 
 from stateflows_es import App, StateflowsError, Worker
-from stateflows_es.kafka.admin import write_catalog
+from stateflows_es.kafka.admin import create_sources, write_catalog
+from stateflows_es.kafka.reader import LATEST
 from stateflows_es.kafka.topology import wanted
 from stateflows_es.model.topics import Topic
 from stateflows_es.wire.catalog import FORMAT, deployment_entry
 from tests.support import bank
+from tests.support.relay import Relay
 from tests.support.stage import deposit
 
 
@@ -24,6 +27,24 @@ async def test_topics_are_created_as_the_topology_says(wide_stage):
         config = await wide_stage.config(topic)
         assert {name: str(value) for name, value in wanted(topic)["config"].items()}.items() <= config.items()
     assert (await wide_stage.config("journal"))["retention.ms"] == "-1"
+
+
+async def test_every_partition_of_a_new_topic_answers_at_the_first_request(bare_stage):
+    name, count = bare_stage.name("payments"), 100
+    async with bare_stage.log() as log:
+        await create_sources(log, [name], count)
+        answer = await log.connection.ask_any(OffsetRequest(-1, 0, [(name, [(n, LATEST) for n in range(count)])]))
+    assert [error_code for _, error_code, *_ in answer.topics[0][1]] == [0] * count
+
+
+@pytest.mark.acceptance
+async def test_a_leader_that_never_gets_ready_is_named_and_creating_can_be_tried_again(bare_stage):
+    async with Relay(bare_stage.servers, name := bare_stage.name("replies"), refusals=10**6) as relay:
+        bare_stage.set(bootstrap_servers=relay.servers)
+        with pytest.raises(StateflowsError, match=rf"NotLeader.*{name}"):
+            await bare_stage.create(partitions=1)
+        relay.refusals_left = 0
+        assert (await bare_stage.create(partitions=1)).partitions == 1
 
 
 async def test_creating_again_adds_only_what_is_missing(stage):

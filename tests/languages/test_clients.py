@@ -11,6 +11,7 @@ from stateflows_es.cli.options import app_from
 from stateflows_es.wire.records import home_of
 from tests.docs.test_examples import README, assert_commands_print_what_is_shown, blocks
 from tests.support.cluster import values_of
+from tests.support.relay import Relay
 from tests.support.stage import REPOSITORY
 
 pytestmark = pytest.mark.acceptance
@@ -69,6 +70,15 @@ async def test_a_payment_runs_once_and_only_committed_receipts_are_shown(shop, l
     assert {"paid": -1} in values_of(await shop.read("notifications", "read_uncommitted"))
     assert [line["data"] for line in (await shop.export()).values()] == [{"paid": 700}]
     assert [record.partition for record in await shop.read("events")] == [home_of(key.encode(), PARTITIONS)] * 2
+
+
+@pytest.mark.parametrize("language", COMMANDS)
+async def test_a_leader_that_is_not_ready_is_asked_again(shop, language):
+    async with shop.worker(), Relay(shop.servers, shop.name("replies"), refusals=2) as relay:
+        shop.set(bootstrap_servers=relay.servers)
+        said = await pay(language, "host/StateMachine/Order/1", 700, "first")
+    assert said == ["Consumed, revision 1", 'Receipt {"paid":700}'] and relay.refusals_left == 0
+    assert len(await shop.read("events")) == 1
 
 
 async def test_the_guides_commands_print_what_it_says(shop):

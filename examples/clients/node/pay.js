@@ -1,5 +1,6 @@
 // Pays for an order of the shop, awaits the reply, and prints the order's receipts up to this payment's.
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import kafkajs from "kafkajs";
 
 const { Kafka, Partitioners, logLevel } = kafkajs;
@@ -26,6 +27,20 @@ async function using(client, action) {
   }
 }
 
+// kafkajs gives this request up when a leader has changed, and learns the new one only by connecting again.
+async function endsOf(admin, topic) {
+  for (;;) {
+    try {
+      return await admin.fetchTopicOffsets(topic);
+    } catch (error) {
+      if (!error.retriable) throw error;
+    }
+    await admin.disconnect();
+    await sleep(100);
+    await admin.connect();
+  }
+}
+
 // kafkajs reads only as a member of a group. This one is nobody else's, and commits no offsets.
 function readUntil(topic, starts, key, isLast) {
   const options = { readUncommitted: false, allowAutoTopicCreation: false, maxWaitTimeInMs: 200 };
@@ -45,7 +60,7 @@ function readUntil(topic, starts, key, isLast) {
 
 async function pay(key, cents, id) {
   // The reply may come at once, so the ends of its topic are noted before the event is sent.
-  const ends = await using(kafka.admin(), (admin) => admin.fetchTopicOffsets(`${prefix}.replies`));
+  const ends = await using(kafka.admin(), (admin) => endsOf(admin, `${prefix}.replies`));
 
   const replyto = randomUUID();
   const value = JSON.stringify({ type: "Pay", source: "checkout", id, replyto, data: { cents } });
