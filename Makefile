@@ -18,7 +18,8 @@ MAVEN := MAVEN_OPTS="$$MAVEN_OPTS -XX:TieredStopAtLevel=1" mvn --batch-mode --qu
 	org.apache.maven.plugins:maven-dependency-plugin:3.6.1
 
 .PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls bench-streams \
-	bench-replay bench-readmodel bench-gateway bench-metrics bench-restart fixtures clean outside-tools clients test-on-kafka test-others
+	bench-replay bench-readmodel bench-gateway bench-metrics bench-restart bench-recovery bench-capacity \
+	simulate chaos fuzz soak fixtures clean outside-tools clients test-on-kafka test-others
 # A benchmark needs the machine to itself.
 ifneq ($(filter bench%,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
@@ -63,7 +64,7 @@ acceptance: outside-tools bytecode
 $(addprefix acceptance-,$(GROUPS) alone): acceptance-%: .venv/tools
 	$(BIN)/pytest -m acceptance $($*)
 
-outside-tools: .venv/tools .venv-peers/installed .venv-faust/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed \
+outside-tools: .venv/fuzzer .venv-peers/installed .venv-faust/installed $(RENDERERS)/installed $(SCHEMA_TOOLS)/installed \
 	$(CLUSTER_TOOLS)/installed clients
 
 # Debian's Go is too old for franz-go.
@@ -80,13 +81,25 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+simulate: .venv/tools
+	$(BIN)/python -m tests.trials.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST))
+
+chaos: .venv/tools bytecode
+	$(BIN)/python -m tests.trials.chaos $(if $(MINUTES),--minutes $(MINUTES)) $(if $(SEED),--seed $(SEED))
+
+fuzz: .venv/fuzzer
+	$(BIN)/python -m fuzz $(if $(SECONDS),--seconds $(SECONDS)) $(TARGETS)
+
+soak: .venv/product
+	$(BIN)/python benchmarks/soak.py
+
 bench: bench-fines bench-engine bench-timers bench-calls bench-streams bench-replay bench-readmodel bench-gateway \
-	bench-metrics bench-restart
+	bench-metrics bench-restart bench-recovery bench-capacity
 
 bench-fines bench-engine: bench-%: .venv/product .venv-peers/installed
 	$(BIN)/python benchmarks/$*.py --peer-python .venv-peers/bin/python $(LOG_OPTION)
 
-bench-timers bench-calls bench-gateway bench-restart: bench-%: .venv/product
+bench-timers bench-calls bench-gateway bench-restart bench-recovery bench-capacity: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py
 
 bench-streams bench-replay bench-readmodel bench-metrics: bench-%: .venv/product
@@ -107,6 +120,10 @@ clean:
 
 .venv/tools: .venv/product
 	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[dev]'
+	touch $@
+
+.venv/fuzzer: .venv/tools
+	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[fuzz]'
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt

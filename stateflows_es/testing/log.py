@@ -55,6 +55,16 @@ class _Shelf:
             if not read.done():
                 read.set_result(None)
 
+    def mark(self, span: range, *, commit: bool) -> None:
+        """Ends the open transaction that wrote these offsets."""
+        stable = self.stable
+        if not commit:
+            self.slots[span.start : span.stop] = [None] * len(span)
+        self.slots.append(None)
+        self.open_at.remove(span.start)
+        if self.waiting and self.stable > stable:
+            self.wake()
+
 
 @dataclass(slots=True, eq=False)
 class _Transaction:
@@ -213,14 +223,7 @@ class MemoryLog:
     def _end(self, name: str, *, commit: bool) -> dict[Place, int]:
         ends = {}
         for place, span in self._open.pop(name).spans.items():
-            shelf = self._shelf(place)
-            stable = shelf.stable
-            if not commit:
-                shelf.slots[span.start : span.stop] = [None] * len(span)
-            shelf.slots.append(None)
-            shelf.open_at.remove(span.start)
-            if shelf.waiting and shelf.stable > stable:
-                shelf.wake()
+            self._shelf(place).mark(span, commit=commit)
             ends[place] = span.stop + 1
         return ends
 
