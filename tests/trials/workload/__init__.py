@@ -1,0 +1,1 @@
+"""An app that uses every feature that has a guarantee, and the traffic for it."""
