@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from random import Random
 
 import pytest
 from aiokafka import AIOKafkaProducer
@@ -15,6 +16,8 @@ from stateflows_es.runtime.ports import LogError
 from stateflows_es.testing.log import READ_WAIT_MS, MemoryLog, MemoryPoster
 from tests.support.cluster import Cluster
 from tests.support.stage import Stage
+from tests.trials.simulation.log import SimulatedLog, SimulatedPoster, SimulatedWriter
+from tests.trials.simulation.network import Network
 
 PARTITIONS = 2
 
@@ -82,6 +85,47 @@ class MemoryBench(Bench):
         self.log.note_time()
 
 
+class SimulatedBench(Bench):
+    """The simulator's brokers and network with no fault, in real time."""
+
+    def __init__(self, monkeypatch):
+        self.now = 1_900_000_000_000
+        self._stored = MemoryLog("contract", PARTITIONS, lambda: self.now)
+        self._network = Network(self._stored, Random(0), transaction_timeout=60, latency=0.001)
+        self.log, self.layout = SimulatedLog(self._network), self._stored.topology
+        self.poster = SimulatedPoster(self.log)
+        self._monkeypatch = monkeypatch
+
+    def before_next_commit(self, action):
+        before_next(SimulatedWriter, "end", action, self._monkeypatch)
+
+    async def delete_before(self, place, offset):
+        self._stored.delete_before(place, offset)
+
+    @asynccontextmanager
+    async def other_app(self, name, partitions):
+        yield MemoryLog(name, partitions, lambda: self.now, cluster=self._stored.cluster)
+
+    def shorten_read_wait(self):
+        self._monkeypatch.setattr("tests.trials.simulation.log.READ_WAIT", 0.05)
+
+    def shorten_transaction_timeout(self):
+        self._network.brokers.transaction_timeout = 1
+
+    def outlast_transactions(self):
+        """Real time passes while the test waits to read."""
+
+
+def before_next(owner, method, action, monkeypatch):
+    async def once(*arguments):
+        monkeypatch.setattr(owner, method, usual)
+        await action()
+        await usual(*arguments)
+
+    usual = getattr(owner, method)
+    monkeypatch.setattr(owner, method, once)
+
+
 class KafkaBench(Bench):
     def __init__(self, stage, log, layout, monkeypatch):
         self.now = time.time_ns() // 1_000_000
@@ -91,13 +135,7 @@ class KafkaBench(Bench):
         self._monkeypatch = monkeypatch
 
     def before_next_commit(self, action):
-        async def once(producer):
-            self._monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", usual)
-            await action()
-            await usual(producer)
-
-        usual = AIOKafkaProducer.commit_transaction
-        self._monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", once)
+        before_next(AIOKafkaProducer, "commit_transaction", action, self._monkeypatch)
 
     async def delete_before(self, place, offset):
         await self._stage.delete_records(place[0], offset, place[1])
@@ -127,10 +165,10 @@ def kafka_address(request):
     return request.getfixturevalue("broker").address() if request.node.callspec.params["bench"] == "kafka" else None
 
 
-@pytest.fixture(params=["memory", "kafka"])
-async def bench(kafka_address, tmp_path, monkeypatch):
+@pytest.fixture(params=["memory", "simulated", "kafka"])
+async def bench(request, kafka_address, tmp_path, monkeypatch):
     if kafka_address is None:
-        yield MemoryBench()
+        yield MemoryBench() if request.param == "memory" else SimulatedBench(monkeypatch)
         return
     async with Stage(kafka_address, tmp_path, monkeypatch) as stage:
         stage.set(transaction_timeout=60)

@@ -1,4 +1,4 @@
-"""What the runtime assumes of a log. Every test runs on the one in memory and on Kafka."""
+"""What the runtime assumes of a log. Every test runs on the one in memory, on the simulator's and on Kafka."""
 
 import asyncio
 

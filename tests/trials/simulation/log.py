@@ -65,12 +65,15 @@ class SimulatedReader:
 
     async def read(self, offset):
         log, shelf, network = self._log, self._shelf, self._log.network
-        if offset == shelf.stable or shelf.stable < offset <= len(shelf.slots):
+        if shelf.stable <= offset <= len(shelf.slots):
             await self._wait()
         if not shelf.start <= offset <= len(shelf.slots):
             raise OutOfRange(f"{log.brokers.log.topology.describe(self._place)} does not hold offset {offset}")
-        position = max(offset, min(shelf.stable, offset + log.fetch_offsets))
-        fetched = Fetched(filter(None, shelf.slots[offset:position]), position, shelf.stable)
+        stable = shelf.stable
+        if stable > offset and network.strikes("lagging leader", self._place):
+            stable = network.random.randrange(max(0, offset - 2), stable)
+        position = max(offset, min(stable, offset + log.fetch_offsets))
+        fetched = Fetched(filter(None, shelf.slots[offset:position]), position, stable)
         wait = network.wait_for_link(log.process)
         if position > offset and network.strikes("slow read", self._place):
             wait += network.long_delay()
@@ -104,30 +107,26 @@ class SimulatedWriter:
         deadline = self._log.time() + self._brokers.transaction_timeout
         sent = {place: self._send(place, list(batch), now) for place, batch in records.items()}
         try:
-            ends = await self.hear_batches(sent, deadline)
+            ends = {place: await self._network.hear(answered, deadline) for place, answered in sent.items()}
         except LogError:
             if self._network.random.random() < 0.5:  # A failed producer is not always able to.
                 self._request(self._brokers.end, False)
             raise
-        await self._brokers.log.before_commit(records)
-        await self._end(deadline)
+        await self.end(deadline)
         self.is_usable = True
         return ends
-
-    async def hear_batches(self, sent, deadline):
-        return {place: await self._network.hear(answered, deadline) for place, answered in sent.items()}
 
     def _request(self, request, *arguments, **delays):
         return self._network.send(self._log.process, request, self._name, self._epoch, *arguments, **delays)
 
     def _send(self, place, batch, now):
         network, is_chosen = self._network, self._network.random.random() < 0.4
-        if is_chosen and network.strikes("rejected batch", f"{self._name} on {place}"):
+        if is_chosen and network.strikes("rejected batch", place):
             return self._request(_reject)
-        is_late = is_chosen and network.strikes("late batch", f"{self._name} on {place}")
+        is_late = is_chosen and network.strikes("late batch", place)
         return self._request(self._brokers.produce, place, batch, now, there=network.long_delay() if is_late else 0)
 
-    async def _end(self, deadline):
+    async def end(self, deadline):
         network, delays = self._network, {}
         if network.strikes("commit that happened unheard", self._name):
             delays = {"back": LOST}
@@ -163,9 +162,9 @@ class SimulatedPoster:
             log.brokers.log.append((Topic.EVENTS, partition), (key, value, ()))
             answer(None)
 
-        if network.strikes("post that did not happen", key):
+        if network.strikes("post that did not happen", key.decode()):
             raise LogError("the connection was reset")
-        is_unheard = network.strikes("post that happened unheard", key)
+        is_unheard = network.strikes("post that happened unheard", key.decode())
         arrival = max(self._free_at + 1e-6, log.time() + network.wait_for_link(log.process) + network.latency())
         if arrival > log.time() + timeout:
             await asyncio.sleep(timeout)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from stateflows_es.model.topics import Topic
+from stateflows_es.model.topics import INPUTS, Topic
 
 ON_REQUESTS = [
     "commit that happened unheard",
@@ -15,11 +15,13 @@ ON_REQUESTS = [
     "late fencing",
     "failed read",
     "slow read",
+    "lagging leader",
     "failed cache read",
     "failed cache write",
     "post that happened unheard",
     "post that did not happen",
 ]
+_READ = [Topic.JOURNAL, Topic.JOURNAL, Topic.SNAPSHOTS, *INPUTS]
 _STRIKES = {}
 
 
@@ -134,6 +136,13 @@ class Nemesis:
         share, tombstones = min(1, self.random.uniform(0.3, 1.5)), self.random.random() < 0.5
         removed = sum(self.world.brokers.compact(place, share, drop_tombstones=tombstones) for place in places)
         return removed and f"{removed} records"
+
+    @_fault("stray transaction")
+    def _stray(self, machine):
+        """As a killed tool leaves one. It hides all that is committed behind it, until it times out."""
+        brokers, place = self.world.brokers, (self.random.choice(_READ), self.random.randrange(self.plan.partitions))
+        brokers.produce("stray", brokers.ids["stray"].epoch, place, [(b"stray", b"", ())], 0, lambda end: None)
+        return f"on {self.world.layout.describe(place)}"
 
     def _silence(self, machine, seconds):
         if machine.member and seconds > self.plan.settings.session_timeout:

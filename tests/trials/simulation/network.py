@@ -27,7 +27,8 @@ class Network:
             return False
         self.armed[fault] -= 1
         self.struck[fault] += 1
-        self.note(f"{fault}: {subject}")
+        is_place = isinstance(subject, tuple)
+        self.note(f"{fault}: {self.brokers.log.topology.describe(subject) if is_place else subject}")
         return True
 
     def latency(self):
@@ -80,9 +81,9 @@ class Network:
         return self._loop.time() + delay + self.wait_for_link(process) + self.latency()
 
     def _delay_of_marker(self, name, place, markers):
-        if self.strikes("repeated marker", f"{name} on {place}"):
+        if self.strikes("repeated marker", place):
             self.brokers.later(self.long_delay(), self.brokers.repeat_marker, name, place)
-        is_late = markers > 1 and self.random.random() < 0.3 and self.strikes("late marker", f"{name} on {place}")
+        is_late = markers > 1 and self.random.random() < 0.3 and self.strikes("late marker", place)
         return self.long_delay() if is_late else self.latency()
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import traceback
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from random import Random
 
@@ -47,8 +47,9 @@ class Report:
         )
 
 
-def simulate(seed):
-    plan = draw_plan(Random(f"plan {seed}"), KINDS)
+def simulate(seed, **fixed):
+    """`fixed` are fields of the plan that the seed is not to decide."""
+    plan = replace(draw_plan(Random(f"plan {seed}"), KINDS), **fixed)
     report, loop = Report(seed, str(plan)), SimulatedLoop()
     trace = Trace(loop)
     loop.set_exception_handler(
