@@ -124,10 +124,9 @@ class Nemesis:
 
     @_fault("clock jump")
     def _jump(self, machine):
-        before, machine.skew_ms = (
-            machine.skew_ms,
-            round(self.random.choice([-1, 1]) * 10 ** self.random.uniform(1, 4.6)),
-        )
+        before = machine.skew_ms
+        machine.skew_ms = round(self.random.choice([-1, 1]) * 10 ** self.random.uniform(1, 4.6))
+        self.world.skews_ms.add(machine.skew_ms)
         return f"{machine.name} by {machine.skew_ms - before} ms"
 
     @_fault("compaction")

@@ -68,8 +68,9 @@ def simulate(seed, **fixed):
             seconds=round(loop.now),
         )
         records = world.brokers.committed()
+        setback_ms = max(world.skews_ms) - min(world.skews_ms)
         try:
-            report.violations += check(Evidence(plan.partitions, records, world.traffic.told))
+            report.violations += check(Evidence(plan.partitions, records, world.traffic.told, setback_ms))
         except Exception as error:
             report.violations.append(_error(error, "the checkers cannot make sense of the topics"))
         report.digest = _digest(records, report.trace)

@@ -32,6 +32,7 @@ class World:
         self.machines = [Machine(self, name) for name in "ABC"[: plan.workers]]
         self.failure = self.loop.create_future()
         """The error of a task that should have none."""
+        self.skews_ms = {0}
         self.calm_since = None
         self.is_over = False
 
