@@ -23,6 +23,7 @@ _UNCOMMITTED, _COMMITTED = 0, 1
 _WAIT_MS = 5000
 _FETCH_BYTES = 512 * 1024
 _BATCH_PREFIX = struct.Struct(">qi")
+_BATCH_HEADER_BYTES = 61
 
 
 async def find_offset(
@@ -100,7 +101,10 @@ def _split(data: bytes) -> Iterator[bytes]:
     """The last batch of a response may be cut short. The next fetch begins with it."""
     start = 0
     while start + _BATCH_PREFIX.size <= len(data):
-        end = start + _BATCH_PREFIX.size + _BATCH_PREFIX.unpack_from(data, start)[1]
+        offset, length = _BATCH_PREFIX.unpack_from(data, start)
+        end = start + _BATCH_PREFIX.size + length
+        if end - start < _BATCH_HEADER_BYTES:  # aiokafka's parser would read past it, and crash the process.
+            raise LogError(f"the batch at offset {offset} is damaged, or from before Kafka 0.11")
         if end > len(data):
             return
         yield data[start:end]
