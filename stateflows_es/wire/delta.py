@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Literal, TypedDict
 from zlib import crc32
 
-from stateflows_es.wire.avro import Schema
+from stateflows_es.wire.avro import Schema, UnknownFormat
 
 _PATCH = Schema("Patch")
 
@@ -48,6 +48,8 @@ def apply_patch(old: bytes, encoded: bytes) -> bytes:
     pieces: list[bytes] = []
     kept_from = 0
     for splice in patch["splices"]:
+        if not kept_from <= splice["start"] <= splice["end"] <= len(old):
+            raise UnknownFormat("it is a damaged Patch record (a splice is out of order, or outside the value)")
         pieces += old[kept_from : splice["start"]], splice["insert"]
         kept_from = splice["end"]
     return b"".join((*pieces, old[kept_from:]))

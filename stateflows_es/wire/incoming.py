@@ -209,7 +209,10 @@ def _read_avro(arrival: Arrival, data: bytes, attributes: dict[str, str]) -> byt
 
 
 def _read_marks(arrival: Arrival) -> dict[str, str]:
-    return {name[len(_MARK) :]: (text or b"").decode() for name, text in arrival.headers if name.startswith(_MARK)}
+    try:
+        return {name[len(_MARK) :]: (text or b"").decode() for name, text in arrival.headers if name.startswith(_MARK)}
+    except UnicodeDecodeError:
+        raise UsageError(f"a header that begins with {_MARK} is not UTF-8") from None
 
 
 def _time_of(arrival: Arrival) -> int:

@@ -12,8 +12,8 @@ from stateflows_es.model.scheduling import Scheduled
 from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.times import to_text
 from stateflows_es.model.topics import Topic, source_in
-from stateflows_es.wire.avro import Schema, member_of
-from stateflows_es.wire.incoming import decode_event
+from stateflows_es.wire.avro import Schema, UnknownFormat, member_of
+from stateflows_es.wire.incoming import Undecodable, decode_event
 from stateflows_es.wire.journal import origin_fields
 from stateflows_es.wire.primitives import EMPTY, array, common_long, common_string, common_strings, long, sized, string
 
@@ -70,10 +70,17 @@ def decode_instance(value: bytes) -> Instance:
         fields["data"],
         fields["state_data"],
         {region: tuple(states) for region, states in fields["history"].items()},
-        tuple(Deferred(decode_event(decode_arrival(item["arrival"])), item["expires"]) for item in fields["deferred"]),
+        tuple(_decode_deferred(**item) for item in fields["deferred"]),
         tuple(Timer(**timer) for timer in fields["timers"]),
         tuple(Entry(**entry) for entry in fields["entries"]),
     )
+
+
+def _decode_deferred(arrival: bytes, expires: int) -> Deferred:
+    try:
+        return Deferred(decode_event(decode_arrival(arrival)), expires)
+    except Undecodable as error:
+        raise UnknownFormat(f"it is a damaged Instance record (in a deferred event, {error})") from None
 
 
 def encode_receipt(receipt: Receipt) -> bytes:
