@@ -49,7 +49,8 @@ def read_lines(file: BinaryIO, encoding: str) -> Generator[tuple[int, str], None
                 raise unreadable(number, f"{shown(line.replace(_BAD_BYTES, '?').strip())} {not_text}")
             if len(line) > MAX_ROW_CHARACTERS:
                 raise unreadable(number, ROW_TOO_LONG)
-            yield number, line
+            # Each of several files that were joined may begin with a byte order mark.
+            yield number, line.removeprefix("\ufeff") or "\n"
             number += 1
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise unreadable(number, f"the gzip file is cut short or damaged ({error}). Copy it again.") from None

@@ -1,5 +1,6 @@
 """Reading a CSV or JSON Lines file, gzipped or not, as checked events. See docs/files.md."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache
@@ -19,6 +20,8 @@ from stateflows_es.model.errors import UsageError
 __all__ = ["Row", "UnreadableFile", "read_rows"]
 
 _JSON_NAME = msgspec.json.Decoder(str | int | None)
+_INVISIBLE = re.compile(r"[\x00-\x1f\x7f\u200b\u2060\ufeff]")
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 
 
 class Row(NamedTuple):
@@ -78,6 +81,8 @@ def read_rows(
                 instance, written = values[instance_at], values[type_at]
                 if readers is None:
                     instance, written = _name(instance, instance_column), _name(written, type_column)
+                elif not instance.isalnum():
+                    _check_instance(instance, instance_column)
                 if not instance.strip():
                     raise ValueError(f"column {instance_column!r} is empty. Name an instance or remove the row.")
                 layouts = layouts_of(written, columns)
@@ -92,6 +97,14 @@ def _position(name: str, columns: tuple[str, ...], flag: str) -> int:
     if column is None:
         raise ValueError(f"{name!r} is not among {shown(list(columns))}. Add it, or check --{flag}-column.")
     return columns.index(column)
+
+
+def _check_instance(cell: str, column: str) -> None:
+    """What an export has done to a name would send the event to another instance, and nobody would be told."""
+    if _INVISIBLE.search(cell):
+        raise ValueError(f"{shown(cell)} in column {column!r} has an invisible character. Remove it.")
+    if _ROUNDED.fullmatch(cell):
+        raise ValueError(f"{shown(cell)} in column {column!r} was rounded by a spreadsheet. Write all its digits.")
 
 
 def _name(value: msgspec.Raw, column: str) -> str:

@@ -11,12 +11,14 @@ from decimal import Decimal
 
 _NUMBERS = {
     mark: re.compile(
-        rf"(?P<sign>[+-]?)(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?P<gap>[{group}'\u2019 \xa0\u202f])"
+        rf"(?P<sign>[+-]?)(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?P<gap>[{group}'\u2019 ])"
         rf"[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*)(?:[{mark}](?P<fraction>[0-9]*))?(?P<power>[eE][+-]?[0-9]{{1,3}})?"
     )
     for mark, group in (".,", ",.")
 }
 _MAX_NUMBER_CHARACTERS = 200
+# Full-width forms, as East Asian keyboards type them, and the spaces that programs put in numbers and before PM.
+_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-"), 0xA0: 32, 0x202F: 32}
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     spelling: number for number, name in enumerate(_MONTHS.split(), 1) for spelling in (name, name[:3])
@@ -33,7 +35,7 @@ class Ambiguous(ValueError):
 
 
 def read_number(cell: str, decimal_mark: str | None) -> Decimal:
-    text = cell.replace("\N{MINUS SIGN}", "-")
+    text = cell if cell.isascii() else cell.translate(_TO_ASCII)
     if text.endswith("-") or (text.startswith("(") and text.endswith(")")):  # As accountants write it.
         text = "-" + (text[:-1] if text.endswith("-") else text[1:-1])
     readings = set()
@@ -55,7 +57,7 @@ def read_number(cell: str, decimal_mark: str | None) -> Decimal:
 
 def read_moment(cell: str, day_first: bool | None) -> tuple[str, str]:
     """The date and the time of day in ISO 8601. A date alone is at midnight."""
-    parts = _DATE.fullmatch(cell.lower())
+    parts = _DATE.fullmatch(cell.translate(_TO_ASCII).lower())
     readings = _dates(parts[1], parts[2], parts[3], day_first) if parts else set()
     if len(readings) > 1:
         raise Ambiguous(f"could be {min(readings)} or {max(readings)}. Pass --day-first or --month-first.")
