@@ -1,0 +1,1 @@
+"""Fuzzing of the package's own parsers. `python -m fuzz --help` tells how to run it."""
