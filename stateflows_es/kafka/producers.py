@@ -4,6 +4,8 @@
 - It cannot recover from a failed batch, and retries others without end, so each call has a deadline and a
   producer that has failed is never used again.
 - Its sequence numbers turn negative after 2**31 records, so a producer is retired long before.
+- It sends a commit again under the same epoch, so the first may arrive late and commit a part of the next
+  transaction. A producer whose commit went unanswered is retired too.
 """
 
 import asyncio
@@ -15,6 +17,7 @@ from typing import Any
 from aiokafka import AIOKafkaProducer, errors
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.transaction import EndTxnRequest
 
 from stateflows_es.kafka.connection import PATIENCE, client_options, close_client, explain
 from stateflows_es.kafka.dialer import Dialer
@@ -76,9 +79,17 @@ def _needed_by(producer: Any, denial: BaseException, topics: Iterable[str]) -> s
     return f"Write on the topic {named if isinstance(named, str) else ', '.join(sorted(named))}"
 
 
+class _Batches(set[Any]):
+    """aiokafka removes a batch twice when it fails while it waits for a retry, and asyncio logs the `KeyError`."""
+
+    def remove(self, batch: Any) -> None:
+        self.discard(batch)
+
+
 async def _start(settings: Settings, dialer: Dialer, topics: list[str], timeout: float, **options: Any) -> Any:
-    # No request times out before its call does, so none is repeated while the broker may still act on it.
+    # No request times out before its call does, so only a broken connection has one repeated.
     producer = AIOKafkaProducer(**client_options(settings, dialer, timeout + 1), retry_backoff_ms=5, **options)
+    producer._message_accumulator._pending_batches = _Batches()
     try:
         async with _guarded(dialer, "the start of a producer", timeout):
             with _with_first_cause(producer, topics):
@@ -125,10 +136,14 @@ class KafkaWriter:
         self._layout = layout
         self._timeout = timeout
         self._records_left = RECORDS_PER_PRODUCER
+        self._has_stray_commit = False
+        self._request, producer.client.send = producer.client.send, self._watch_request
 
     async def commit(self, records: Mapping[Place, Sequence[Outgoing]], now: int) -> Mapping[Place, int]:
         # Zero until this commit is known to have succeeded.
         records_left, self._records_left = self._records_left, 0
+        if self._has_stray_commit:
+            raise LogError("the producer is due for renewal, since a connection broke during its last commit")
         if records_left <= 0:
             raise LogError("the producer is due for renewal")
         foreign = ", ".join(sorted({topic.name for topic, _ in records if isinstance(topic, ForeignTopic)}))
@@ -139,6 +154,14 @@ class KafkaWriter:
                 ends = await self._transact(records, now)
         self._records_left = records_left - max(map(len, records.values()), default=0)
         return dict(zip(records, ends, strict=True))
+
+    async def _watch_request(self, node: int, request: Any, **options: Any) -> Any:
+        try:
+            return await self._request(node, request, **options)
+        except errors.KafkaError as error:
+            was_sent = not isinstance(error, errors.NodeNotReadyError)
+            self._has_stray_commit |= was_sent and isinstance(request, EndTxnRequest)
+            raise
 
     async def _transact(self, records: Mapping[Place, Sequence[Outgoing]], now: int) -> list[int]:
         await self._producer.begin_transaction()

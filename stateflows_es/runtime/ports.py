@@ -23,7 +23,10 @@ class OutOfRange(LogError):
 
 
 class Fenced(LogError):
-    """Another writer has taken this one's name, or its transaction has outlasted its timeout."""
+    """Another writer has taken this one's name, or its transaction has outlasted its timeout.
+
+    The commit that raises it may have happened before that.
+    """
 
 
 class CacheError(StateflowsError):
@@ -64,7 +67,11 @@ class Reader(Protocol):
 
 class Writer(Protocol):
     async def commit(self, records: Mapping[Place, Sequence[Outgoing]], now: int) -> Mapping[Place, int]:
-        """Writes all or nothing, and returns where each log now ends. After a `LogError` either may be so."""
+        """Writes all or nothing, and returns an offset past its records that each log will reach.
+
+        Readers see the records a little later, and in one log before another. After a `LogError` the commit may
+        have happened, or may still, until the next writer of this name has entered. This one is of no more use.
+        """
 
 
 class Log(Protocol):
@@ -77,12 +84,12 @@ class Log(Protocol):
         """The first offset, and the `end`."""
 
     async def end(self, place: Place) -> int:
-        """It counts what is not committed."""
+        """It is past every record of a commit that returned before the call, and counts what is not committed."""
 
     def reader(self, place: Place) -> AbstractAsyncContextManager[Reader]: ...
 
     def writer(self, name: str, layout: Layout) -> AbstractAsyncContextManager[Writer]:
-        """Entering fences every earlier writer of that name, and ends its open transaction."""
+        """Entering fences every earlier writer of that name, and ends its open transaction. So may a failed entry."""
 
 
 class Mark(NamedTuple):

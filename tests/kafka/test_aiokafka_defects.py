@@ -13,6 +13,7 @@ from contextlib import asynccontextmanager
 import pytest
 from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.producer import message_accumulator
+from aiokafka.producer.sender import SendProduceReqHandler
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchBuilderPy
 
@@ -181,3 +182,25 @@ async def test_closing_a_client_swallows_a_cancellation(stage):
         assert await survives_cancellation_on_leaving(stock_client(log.settings.bootstrap_servers))
         assert not await survives_cancellation_on_leaving(log.reader(JOURNAL))
         assert not await survives_cancellation_on_leaving(log.writer("test", await log.layout()))
+
+
+async def test_a_batch_that_fails_while_it_waits_for_a_retry_leaves_asyncio_nothing_to_log(stage, monkeypatch, caplog):
+    """As when all brokers are down until the commit's deadline."""
+
+    def retry_for_ever(handler, response):
+        handler._to_reenqueue += handler._batches.values()
+        handler._sender.client.cluster.leader_for_partition = lambda partition: -1
+
+    async def logged_by_asyncio():
+        caplog.clear()
+        async with our_writer(stage) as commit:
+            with pytest.raises(LogError, match="did not confirm"):
+                await commit({JOURNAL: [SMALL]})
+        await asyncio.sleep(0)
+        return [record.exc_info[0] for record in caplog.records if record.name == "asyncio"]
+
+    stage.set(transaction_timeout=1)
+    monkeypatch.setattr(SendProduceReqHandler, "handle_response", retry_for_ever)
+    assert await logged_by_asyncio() == []
+    monkeypatch.setattr(producers, "_Batches", set)
+    assert KeyError in await logged_by_asyncio()
