@@ -10,8 +10,9 @@ from aiokafka import errors
 from aiokafka.client import AIOKafkaClient, ConnectionGroup, CoordinationType
 
 from stateflows_es.kafka.dialer import GRACE, Dialer
-from stateflows_es.kafka.metadata import TopicIdsRequest, TopicMetadata
+from stateflows_es.kafka.metadata import Term, TopicIdsRequest, TopicMetadata
 from stateflows_es.kafka.refusals import UNAUTHORIZED, ConnectFailure, Refusal, describe_denial
+from stateflows_es.kafka.witnesses import confirm
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.settings import Settings
 
@@ -97,7 +98,7 @@ class Connection:
     def __init__(self, client: Any, servers: str) -> None:
         self.client = client
         self._servers = servers
-        self._leaders: dict[tuple[str, int], int] = {}
+        self._terms: dict[tuple[str, int], Term] = {}
 
     async def persist(self, doing: str, attempt: Callable[[], Awaitable[T]]) -> T:
         time, deadline = asyncio.get_running_loop().time, None
@@ -105,7 +106,7 @@ class Connection:
             try:
                 return await attempt()
             except errors.KafkaError as error:
-                self._leaders.clear()
+                self._terms.clear()
                 if not error.retriable:
                     raise LogError(f"Kafka at {self._servers} refused {doing}: {explain(error)}") from error
                 # Counted from the first failure, which may only mean that a handler blocked the event loop.
@@ -126,13 +127,23 @@ class Connection:
         return await self.client.send(self.client.get_random_node(), request)
 
     async def ask_leader(self, topic: str, partition: int, request: Any) -> Any:
-        if (topic, partition) not in self._leaders:
+        return await self.client.send((await self._term_of(topic, partition)).leader, request)
+
+    async def ask_true_leader(self, topic: str, partition: int, request: Any) -> Any:
+        """For an answer that must know of all that was written before the call."""
+        term = await self._term_of(topic, partition)
+        response = await self.client.send(term.leader, request)
+        await confirm(self.client, topic, partition, term)
+        return response
+
+    async def _term_of(self, topic: str, partition: int) -> Term:
+        if (topic, partition) not in self._terms:
             found = (await self.ask_any(TopicIdsRequest([topic]))).topics[0]
             raise_for(found.error_code, topic, needs=f"Describe on the topic {topic}")
-            self._leaders |= {(topic, number): node for number, node in found.leaders.items() if node >= 0}
-        if (topic, partition) not in self._leaders:
+            self._terms |= {(topic, number): term for number, term in found.terms.items() if term.leader >= 0}
+        if (topic, partition) not in self._terms:
             raise errors.LeaderNotAvailableError(f"{topic}[{partition}]")
-        return await self.client.send(self._leaders[topic, partition], request)
+        return self._terms[topic, partition]
 
     async def find_coordinator(self, group: str) -> int:
         try:

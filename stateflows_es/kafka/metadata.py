@@ -1,9 +1,9 @@
 """Metadata, version 12. aiokafka stops at 5, which cannot tell a topic from a new one of the same name."""
 
 from base64 import urlsafe_b64encode
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka.errors import IncompatibleBrokerVersion
 from aiokafka.protocol.types import (
@@ -25,6 +25,15 @@ _TEXT = CompactString("utf-8")
 _NODES = CompactArray(Int32)
 
 
+class Term(NamedTuple):
+    """One broker's time as the leader of a partition. A later one has a higher epoch."""
+
+    leader: int
+    epoch: int
+    replicas: list[int]
+    in_sync: list[int]
+
+
 @dataclass(frozen=True)
 class TopicMetadata:
     error_code: int
@@ -37,6 +46,7 @@ class TopicMetadata:
     is_readable: bool
     is_writable: bool
     """What the ACLs let this client do, if the request asked for permissions."""
+    terms: dict[int, Term] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -105,22 +115,22 @@ def _read_topic(data: BytesIO) -> TopicMetadata:
     error_code, name = _read(data, Int16, _TEXT)
     topic_id = urlsafe_b64encode(data.read(16)).rstrip(b"=").decode()
     _read(data, Boolean)  # is internal
-    leaders, replicas, in_sync = {}, [], []
+    terms = {}
     for _ in _items(data):
-        _, partition, leader, _, holders, current, _ = _read(data, Int16, Int32, Int32, Int32, _NODES, _NODES, _NODES)
+        _, partition, *term, _ = _read(data, Int16, Int32, Int32, Int32, _NODES, _NODES, _NODES)
         _skip_tags(data)
-        leaders[partition] = leader
-        replicas.append(len(holders))
-        in_sync.append(len(current))
+        terms[partition] = Term(*term)
     [permissions] = _read(data, Int32)
     _skip_tags(data)
-    counts = min(replicas, default=0), min(in_sync, default=0)
+    leaders = {partition: term.leader for partition, term in terms.items()}
+    replicas = min((len(term.replicas) for term in terms.values()), default=0)
+    in_sync = min((len(term.in_sync) for term in terms.values()), default=0)
     allowed = bool(permissions & _MAY_READ), bool(permissions & _MAY_WRITE)
-    return TopicMetadata(error_code, name, topic_id, leaders, *counts, *allowed)
+    return TopicMetadata(error_code, name, topic_id, leaders, replicas, in_sync, *allowed, terms)
 
 
 def _read(data: BytesIO, *types: Any) -> list[Any]:
-    return [field.decode(data) for field in types]
+    return [kind.decode(data) for kind in types]
 
 
 def _items(data: BytesIO) -> range:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from aiokafka import errors
-from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.fetch import FetchRequest, FetchRequest_v10
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBatchPy
@@ -31,7 +31,8 @@ async def find_offset(
 ) -> int:
     async def attempt() -> int:
         request = OffsetRequest(-1, _COMMITTED if committed else _UNCOMMITTED, [(topic, [(partition, which)])])
-        response = await connection.ask_leader(topic, partition, request)
+        ask = connection.ask_true_leader if which == LATEST else connection.ask_leader
+        response = await ask(topic, partition, request)
         _, error_code, _, offset, *_ = response.topics[0][1][0]
         raise_for(error_code, needs=f"Describe on the topic {topic}")
         return int(offset)
@@ -54,12 +55,16 @@ class KafkaReader:
         async def attempt() -> Fetched:
             wanted = [(self._topic, [(self._partition, offset, _FETCH_BYTES)])]
             request = FetchRequest(_WAIT_MS, 1, _FETCH_BYTES, _COMMITTED, wanted)
+            # From version 11 on a former leader goes on answering, with what it has as a follower.
+            request._CLASSES = (FetchRequest_v10,)
             response = await self._connection.ask_leader(self._topic, self._partition, request)
+            if _is_out_of_range(response):
+                response = await self._connection.ask_true_leader(self._topic, self._partition, request)
+            if _is_out_of_range(response):
+                raise OutOfRange(f"{name} does not hold offset {offset}")
             if not response.topics:  # held back by a quota
                 return Fetched(iter(()), offset, offset)
             _, error_code, _, stable, _, aborted, *_, data = response.topics[0][1][0]
-            if error_code == errors.OffsetOutOfRangeError.errno:
-                raise OutOfRange(f"{name} does not hold offset {offset}")
             raise_for(error_code, needs=f"Read on the topic {self._topic}")
             batches, position = committed_batches(data or b"", aborted or [], offset)
             if self._topic_id is not None and position > offset:
@@ -74,6 +79,10 @@ class KafkaReader:
         raise_for(response.topics[0].error_code, self._topic, needs=f"Read on the topic {self._topic}")
         if response.topics[0].id != self._topic_id:
             raise OutOfRange(f"{self._topic} was deleted and created again")
+
+
+def _is_out_of_range(response: Any) -> bool:
+    return bool(response.topics) and response.topics[0][1][0][1] == errors.OffsetOutOfRangeError.errno
 
 
 def committed_batches(data: bytes, aborted: list[tuple[int, int]], position: int) -> tuple[list[bytes], int]:
