@@ -9,7 +9,7 @@ class Evidence(NamedTuple):
     """For each topic and each of its partitions, the committed records in order."""
     told: list
     setback_ms: int = 0
-    """How far a worker's clock may have been set back, which makes a turn look shorter than it was."""
+    """How far clocks may have differed or been set back, which makes a turn look shorter than it was."""
 
 
 class Violation(NamedTuple):

@@ -78,7 +78,7 @@ def _check_fates(history):
             yield Violation("repeated", f"it was refused, and then dealt with again: {item}")
         elif turns and first and turns[-1].revision > first.revision and first.position != position:
             yield Violation("repeated", f"{turns[-1]} has the id of {first}")
-        elif turns or refusals or _is_only_answered(history, item):
+        elif turns or refusals or _is_only_answered(history, item) or _is_idle_request(history, item):
             continue
         elif first is None:
             yield Violation("lost", f"nothing came of {item}")
@@ -89,6 +89,20 @@ def _check_fates(history):
 def _is_only_answered(history, item):
     replies = history.replies.get(item.position, [])
     return any((item.envelope.get("type"), reply["status"]) in _ANSWERS_ALONE for reply in replies)
+
+
+def _is_idle_request(history, item):
+    """One without an id is not journaled if it changes nothing, as when its instance is finalized in its turn."""
+    if item.envelope.get("id") or item.envelope.get("type") not in ("Inscribe", "WindUp"):
+        return False
+    may_have_met_the_end = False
+    for turn in history.turns.get(item.key, []):
+        if turn.position and turn.position[0] == item.position[0]:
+            if turn.position > item.position:
+                break
+            may_have_met_the_end = False
+        may_have_met_the_end |= turn.after.lifecycle == "Finalized"
+    return may_have_met_the_end
 
 
 def _check_order(history):

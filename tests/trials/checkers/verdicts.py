@@ -7,6 +7,7 @@ from tests.trials.checkers.turns import MIGRATE
 from tests.trials.workload.ledger import ATTEMPTS
 
 _WAITED = re.compile(r"(?:still running after its deadline of|still open after|no answer from \S+ within) ([\d.]+) s")
+_CAME_LATE, _TRANSACTION_SECONDS = "it came after its transaction's deadline", 30
 _MAY_WAIT = {"Ponder", "Consult", "Remittance", "Reckon"}
 _USUAL = {"TokensInput": "Accepted", "Initialize": "Initialized"}
 
@@ -25,7 +26,11 @@ def check(history):
 def has_waited(history, turn, error):
     """Whether `error` is a timeout, and the turn did take that long."""
     waited = _WAITED.search(error)
-    return bool(waited) and turn.committed_at - turn.time + history.evidence.setback_ms >= float(waited[1]) * 1000 - 1
+    return bool(waited) and _has_lasted(history, turn, float(waited[1]))
+
+
+def _has_lasted(history, turn, seconds):
+    return turn.committed_at - turn.time + history.evidence.setback_ms >= seconds * 1000 - 1
 
 
 def _has_slipped(turn):
@@ -56,6 +61,8 @@ def _is_allowed(history, turn):
         return turn.type == "Linked" or turn.data.get("odds", 0) > 0
     if turn.type in _MAY_WAIT and turn.status in ("Failed", "Aborted") and _WAITED.search(turn.error):
         return has_waited(history, turn, turn.error)
+    if turn.status == "Aborted" and turn.error.endswith(_CAME_LATE):
+        return _has_lasted(history, turn, _TRANSACTION_SECONDS)  # by the clock of the one that was called
     if turn.type == "Collapse" or (turn.data.get("is_regretted") and not turn.is_consumed):
         return turn.status == "Failed" and turn.error.endswith("as it was told to")
     if turn.type == "Overflow":

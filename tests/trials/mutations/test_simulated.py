@@ -1,4 +1,4 @@
-"""The checkers can fail: each of these breaks the runtime in one way, and a seed that passes without it must then fail."""
+"""The checkers can fail: each of these breaks the runtime in one way, and a seed that passed must then fail."""
 
 from typing import NamedTuple
 

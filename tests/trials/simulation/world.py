@@ -4,6 +4,7 @@ import asyncio
 from contextvars import Context
 from random import Random
 
+from stateflows_es.runtime.schedule import DUE_TIMES
 from stateflows_es.testing.log import MemoryLog
 from tests.trials.simulation.group import Coordinator
 from tests.trials.simulation.log import SimulatedLog
@@ -94,6 +95,7 @@ class World:
             len(running) == self.plan.partitions
             and not self.brokers.has_open_transaction
             and all(partition.is_quiet and not (partition.has_waits or partition.has_retries) for partition in running)
+            and not any(any(partition._ledger.cache.scan(DUE_TIMES)) for partition in running)
             and all(offset >= len(shelf(place).slots) for each in running for place, offset in each.positions.items())
         )
 
