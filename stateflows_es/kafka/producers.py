@@ -105,10 +105,12 @@ async def _discard(producer: Any) -> None:
     """`stop()` alone would flush, and so wait for as long as a broker is away."""
     task, accumulator = producer._sender.sender_task, producer._message_accumulator
     try:
-        for _ in range(2):  # the first cancellation only makes it wait for its requests
-            if task is not None and not task.done():
-                task.cancel()
-                await asyncio.wait([task], timeout=_CLOSE_TIMEOUT)
+        for _ in range(2):  # a request loses a cancellation that comes together with its answer
+            if running := _tasks_of(producer._sender):
+                for each in running:
+                    each.cancel()
+                    each.add_done_callback(_hush)
+                await asyncio.wait(running, timeout=_CLOSE_TIMEOUT)
         accumulator.fail_all(errors.ProducerClosed())
     finally:
         producer._closed = True
@@ -119,6 +121,16 @@ async def _discard(producer: Any) -> None:
     for future in (task, manager and manager.wait_for_transaction_end(), *of_batches):
         if future is not None and future.done():
             _hush(future)
+
+
+def _tasks_of(own_sender: Any) -> list[asyncio.Task[Any]]:
+    """Its loop and its requests. The loop alone knows those, and leaves them running when it ends."""
+    frames = {task: getattr(task.get_coro(), "cr_frame", None) for task in asyncio.all_tasks()}
+    return [
+        task
+        for task, frame in frames.items()
+        if frame and frame.f_globals is vars(sender) and frame.f_locals.get("self") is own_sender
+    ]
 
 
 def _hush(future: asyncio.Future[Any]) -> None:

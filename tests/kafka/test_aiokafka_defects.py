@@ -24,6 +24,7 @@ from stateflows_es.runtime.reading import read_through
 from tests.support.compaction import compact, has_empty_control_batch, leave_aborted
 from tests.support.faults import frozen
 from tests.support.stage import deposit
+from tests.support.waiting import until
 
 JOURNAL, NOTIFICATIONS = (Topic.JOURNAL, 0), (Topic.NOTIFICATIONS, 0)
 SMALL, TOO_LARGE = (b"key", b"small", ()), (b"key", 2**21 * b"x", ())
@@ -192,6 +193,7 @@ async def test_a_batch_that_fails_while_it_waits_for_a_retry_leaves_asyncio_noth
         handler._sender.client.cluster.leader_for_partition = lambda partition: -1
 
     async def logged_by_asyncio():
+        gc.collect()
         caplog.clear()
         async with our_writer(stage) as commit:
             with pytest.raises(LogError, match="did not confirm"):
@@ -204,3 +206,32 @@ async def test_a_batch_that_fails_while_it_waits_for_a_retry_leaves_asyncio_noth
     assert await logged_by_asyncio() == []
     monkeypatch.setattr(producers, "_Batches", set)
     assert KeyError in await logged_by_asyncio()
+
+
+async def test_a_producer_that_is_fenced_leaves_its_requests_running(stage, monkeypatch):
+    """One that waits for a silent broker would outlive it, and could connect again."""
+    requests = []
+
+    async def never_answered(handler, node):
+        requests.append(asyncio.current_task())
+        await asyncio.Event().wait()
+
+    async def fence_during_a_request(producer, name):
+        await producer.begin_transaction()
+        await stage.send(producer, *SMALL, topic="journal")
+        await until(lambda: requests)
+        async with stage.producer(transactional_id=stage.name(name)):
+            await stage.send(producer, *SMALL, topic="notifications")
+            await until(producer._sender.sender_task.done)
+        return requests.pop()
+
+    monkeypatch.setattr(SendProduceReqHandler, "do", never_answered)
+    async with stage.producer(transactional_id=stage.name("stock")) as stock:
+        request = await fence_during_a_request(stock, "stock")
+    assert request.cancel()
+
+    async with stage.log() as log, log.writer("test", await log.layout()) as writer:
+        request = await fence_during_a_request(writer._producer, "test")
+    assert request.cancelled()
+    del stock, writer, request
+    gc.collect()  # so that the futures which nobody has awaited are logged here
