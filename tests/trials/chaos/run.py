@@ -104,6 +104,7 @@ class Run:
             flush=True,
         )
         wrongs = [f"{rule}: {detail}" for rule, detail in check(Evidence(PARTITIONS, records, self._traffic.told))]
+        wrongs += [alarm for worker in self._site.workers.all for alarm in worker.alarms]
         wrongs += [f"nothing committed after {r.names}" for r in rounds if not timeline.commits_after(r)]
         if faults < self._plan.least_faults:
             wrongs.append(f"only {faults} of {self._plan.least_faults} faults were made")

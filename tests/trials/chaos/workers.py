@@ -21,6 +21,7 @@ class Worker(Process):
         super().__init__(f"worker {number}", directory)
         self.next_release = 1
         self.restores = Counter()
+        self.alarms = []
         self._settings = _SETTINGS | {"bootstrap_servers": servers, "state_dir": self.disk}
 
     def start(self):
@@ -41,7 +42,10 @@ class Worker(Process):
                     self._note(line.decode())
 
     def _note(self, line):
-        assert not is_alarming(line), f"{self.name} has logged this in {self.logs[-1]}:\n{line}"
+        if is_alarming(line):
+            self.alarms.append(alarm := f"{self.name} has logged this in {self.logs[-1]}: {line.rstrip()}")
+            print(alarm, flush=True)
+            return
         message = json.loads(line)["message"]
         if share := re.fullmatch(r"assigned partitions: (.*)", message):
             self.restored &= set(json.loads(share[1]))
