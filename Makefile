@@ -45,17 +45,19 @@ test-others: .venv/tools
 	printf '\n%s\n' "$$report" "$$more"; exit $$code
 
 # Two groups run at a time, in an order that has both end together. Each has a broker of its own.
-GROUPS := logs seeds rest tools kills security production
+GROUPS := logs seeds rest trials tools kills endurance security production
 logs := tests/fines tests/readmodel tests/replay
 seeds := tests/barriers tests/behaviors tests/activities tests/model tests/scxml tests/streams tests/http tests/console \
 	tests/calls/test_random_plays.py
 kills := tests/versions tests/streams_on_kafka tests/notifications tests/letters tests/runtime
 tools := tests/install tests/diagrams tests/local tests/schemas tests/faust tests/helm tests/languages
+trials := tests/trials
+endurance := tests/endurance tests/inputs
 security := tests/security
 production := $(filter-out $(security),$(PRODUCTION))
 # No transfer may time out, which takes both cores.
 alone := tests/calls/test_kills.py
-rest := $(addprefix --ignore=,$(logs) $(seeds) $(kills) $(tools) $(PRODUCTION) $(alone))
+rest := $(addprefix --ignore=,$(logs) $(seeds) $(kills) $(tools) $(trials) $(endurance) $(PRODUCTION) $(alone))
 
 acceptance: outside-tools bytecode
 	$(MAKE) --jobs=2 --keep-going --output-sync $(addprefix acceptance-,$(GROUPS))

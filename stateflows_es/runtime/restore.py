@@ -13,15 +13,19 @@ from stateflows_es.runtime.ports import Cache, Log, Mark, Record
 from stateflows_es.runtime.progress import Progress
 from stateflows_es.runtime.reading import read_through, unreadable
 from stateflows_es.runtime.snapshots import MARKER_KEY, Assembler, Changed, name_in
+from stateflows_es.runtime.superseded import without_superseded
 from stateflows_es.wire.avro import UnknownFormat
 from stateflows_es.wire.delta import Change, WrongBase, apply_patch
-from stateflows_es.wire.journal import changes_in
+from stateflows_es.wire.journal import TURN, changes_in
+from stateflows_es.wire.turn_reader import decode_turn
 
 # A cache is worth catching up until its tail is longer than this, and than the state itself.
 _LONGEST_CHEAP_TAIL = 100_000
 _COUNTED_AT_ONCE = 10_000
 # One fetch of small patches can touch gigabytes of records.
 _PATCHED_BYTES = 4 << 20
+# For all of the app's partitions, which one worker may restore at once.
+_HELD_IMAGE_BYTES = 64 << 20
 # The length of the tail is not known until the snapshots have been read.
 _SNAPSHOTS_SHARE = 0.8
 
@@ -150,9 +154,10 @@ class _Recovery:
     async def _load_snapshots(self, on_snapshot: OnSnapshot | None = None) -> Assembler:
         assembler = Assembler()
         start, end = await self._log.bounds(self._snapshots)
-        async with aclosing(
-            read_through(self._log, self._layout, self._snapshots, start, end, compacted=True)
-        ) as fetches:
+        fetches = read_through(self._log, self._layout, self._snapshots, start, end, compacted=True)
+        if on_snapshot is None:
+            fetches = without_superseded(fetches, _HELD_IMAGE_BYTES // self._layout.partitions)
+        async with aclosing(fetches):
             async for fetched in fetches:
                 records: dict[str, bytes | None] = {}
                 for record in fetched.records:
@@ -198,7 +203,7 @@ class _Recovery:
             async for fetched in fetches:
                 for record in fetched.records:
                     try:
-                        for change in changes_in(record.value):
+                        for change in _changes_in(record.value or b""):
                             name = change["record"]
                             changed.names.add(name)
                             changed.note_size(name, change["was"])
@@ -243,3 +248,7 @@ class _Recovery:
     def _read_progress(self) -> Progress:
         stored = self._cache.get(progress.RECORD) if self._damaged is None else None
         return Progress(stored, self._layout, self._partition)
+
+
+def _changes_in(value: bytes) -> list[Change]:
+    return decode_turn(value)["changes"] if TURN.wrote(value) else changes_in(value)
