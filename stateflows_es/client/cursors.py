@@ -25,6 +25,8 @@ class Cursor:
         if not (isinstance(text, str) and (parts := _FORM.fullmatch(text))):
             raise UsageError(f"{excerpt(str(text))} is not the cursor of a watch")
         offsets = {int(number): int(offset) for number, offset in re.findall(r"(\d+)=(\d+)", parts[2])}
+        if max(offsets.values()) >= 2**63:
+            raise UsageError(f"{excerpt(text)} is not the cursor of a watch: Kafka has no such offset")
         after, since = (None if number is None else int(number) for number in parts.group(3, 4))
         return cls(parts[1], offsets, after, since)
 
