@@ -5,6 +5,7 @@ import gc
 import re
 import shutil
 import sys
+from hashlib import sha1
 from multiprocessing import get_context
 from os import dup2
 from pathlib import Path
@@ -60,7 +61,7 @@ def run(target: Target, options: list[str], failures: Path) -> bool:
             inputs, edges = re.findall(r"^#(\d+)\s+DONE\s+cov: (\d+)", log, re.MULTILINE)[-1]
             print(f"{target.name}: {int(inputs):,} inputs, {int(edges):,} edges, no finding", flush=True)
             return True
-        print(*(line for line in log.splitlines() if not line.startswith(("#", "INFO"))), sep="\n")
+        print(*(line for line in log.splitlines() if not line.startswith(("#", "INFO", "WARNING"))), sep="\n")
         print(f"{target.name}: FAILED", flush=True)
         for found in scratch.glob("found-*"):
             kept = failures / target.name / found.name[-12:]
@@ -74,7 +75,15 @@ def _fuzz(target: Target, options: list[str], scratch: Path) -> None:
         for stream in sys.stdout, sys.stderr:
             dup2(log.fileno(), stream.fileno())
     arguments = ["fuzz", str(scratch / "corpus"), f"-artifact_prefix={scratch}/found-", *_BOUNDS, *options]
-    atheris.Setup(arguments, target.check)
+
+    def check(data: bytes) -> None:
+        try:
+            target.check(data)
+        except Exception:  # The fuzzer itself saves only an input that ends the process or passes a bound.
+            (scratch / f"found-{sha1(data).hexdigest()}").write_bytes(data)
+            raise
+
+    atheris.Setup(arguments, check)
     atheris.Fuzz()
 
 
