@@ -14,6 +14,7 @@ import msgspec
 import pydantic
 from pydantic import AwareDatetime, FutureDate, FutureDatetime, NaiveDatetime, PastDate, PastDatetime
 
+from stateflows_es.loading.names import plain
 from stateflows_es.loading.spellings import Ambiguous, read_moment, read_number
 
 CellReader = Callable[[str], object]
@@ -104,13 +105,13 @@ class CellReaders:
 
 
 def _boolean(cell: str) -> bool:
-    if cell.lower() not in _TRUE + _FALSE:
+    if plain(cell) not in _TRUE + _FALSE:
         raise ValueError("is neither true nor false. Write true, false, yes, no, 1 or 0.")
-    return cell.lower() in _TRUE
+    return plain(cell) in _TRUE
 
 
 def _choice(choices: dict[str, object], cell: str) -> object:
-    alike = [cell] if cell in choices else [name for name in choices if name.casefold() == cell.casefold()]
+    alike = [cell] if cell in choices else [name for name in choices if plain(name) == plain(cell)]
     if len(alike) != 1:
         raise ValueError(f"is not allowed. Write one of: {', '.join(choices)}.")
     return choices[alike[0]]

@@ -10,8 +10,13 @@ from stateflows_es.loading.lines import shown
 _WORD_BREAK = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
 
 
+def plain(text: str) -> str:
+    """The same for any letter case, for full-width letters, and for an accent that is saved apart from its letter."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def _folded(name: str) -> str:
-    return _WORD_BREAK.sub("", unicodedata.normalize("NFC", name).strip().casefold())
+    return _WORD_BREAK.sub("", plain(name).strip())
 
 
 def find_name(name: str, among: Collection[str], meaning: Callable[[str], str] = str) -> str | None:

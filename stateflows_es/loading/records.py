@@ -35,11 +35,19 @@ def json_records(lines: Lines) -> Iterator[Record]:
             if line.count(":") > len(record):  # A dict would hide a repeated key.
                 _refuse_repeats(number, (key for key, _ in _JSON_PAIRS.decode(line)))
         except (msgspec.DecodeError, json.JSONDecodeError) as error:
-            problem = f"{shown(line.strip())} is not a JSON object ({error}). Write one object on each line."
-            raise unreadable(number, problem) from None
+            raise unreadable(number, _explain(line, error)) from None
         except RecursionError:
             raise unreadable(number, TOO_DEEP) from None
         yield number, tuple(record), tuple(record.values())
+
+
+def _explain(line: str, error: ValueError) -> str:
+    constants: list[str] = []
+    with suppress(ValueError, RecursionError):
+        json.loads(line, parse_constant=constants.append)
+    if constants:  # Python's own writer puts them in.
+        return f"{constants[0]} is not a number in JSON. Write null, or leave its key out."
+    return f"{shown(line.strip())} is not a JSON object ({error}). Write one object on each line."
 
 
 def csv_records(lines: Lines, required: tuple[str, str]) -> Iterator[Record]:

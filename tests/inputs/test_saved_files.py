@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from typing import Literal
 
 import pytest
 
@@ -44,6 +45,32 @@ def test_joined_files_may_each_have_a_byte_order_mark(text, encoding):
 )
 def test_full_width_forms_and_unbreakable_spaces_are_read_in_numbers_and_dates(kind, cell, expected):
     assert repr(value_of(kind, cell)) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "expected"),
+    [
+        (Literal["cash", "card"], full_width("Cash"), "cash"),
+        (Literal["payé", "dû"], "paye\u0301", "payé"),
+        (Literal["by card"], "by\xa0card", "by card"),
+        (Literal["m2", "m²"], "m²", "m²"),
+        (bool, full_width("TRUE"), True),
+    ],
+)
+def test_a_keyword_is_found_however_its_letters_are_encoded(kind, cell, expected):
+    assert value_of(kind, cell) == expected
+
+
+def test_columns_and_event_types_may_be_in_full_width_letters():
+    rows, message = read(CSV.replace("case_id", full_width("case_id")).replace("Pay", full_width("Pay")))
+    assert ([row[1:] for row in rows], message) == (EVENTS, "")
+
+
+@pytest.mark.parametrize("constant", ["NaN", "Infinity", "-Infinity"])
+def test_a_number_that_json_lacks_is_named(constant):
+    rows, message = read(f'{JSONL}{{"case_id": "NaN", "activity": "Pay Fine", "amount": {constant}}}\n')
+    assert [row[1:] for row in rows] == EVENTS
+    assert message.endswith(f": {constant} is not a number in JSON. Write null, or leave its key out.")
 
 
 @pytest.mark.parametrize(
