@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator
+from itertools import takewhile
 
 from stateflows_es.model.topics import Layout, Place
 from stateflows_es.runtime.ports import Fetched, Log, LogError, OutOfRange, Unrecoverable
@@ -53,7 +54,12 @@ async def read_through(
             if fetched.stable >= end and not end_is_final:
                 end, end_is_final = fetched.stable, not compacted
             offset = fetched.position
-            yield fetched
+            yield _cut(fetched, end) if offset > end else fetched
+
+
+def _cut(fetched: Fetched, end: int) -> Fetched:
+    """What was committed after `end` was taken may have been fetched only in part."""
+    return Fetched(takewhile(lambda record: record.offset < end, fetched.records), end, fetched.stable)
 
 
 def unreadable(layout: Layout, place: Place, offset: int, error: UnknownFormat) -> Unrecoverable:

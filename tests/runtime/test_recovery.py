@@ -9,6 +9,8 @@ import pytest
 from stateflows_es import StateflowsError
 from stateflows_es.model.outcome import Instance
 from stateflows_es.model.statuses import Lifecycle
+from stateflows_es.model.topics import Topic
+from stateflows_es.runtime.reading import read_through
 from stateflows_es.runtime.snapshots import IMAGE
 from stateflows_es.wire.delta import change_between
 from stateflows_es.wire.journal import UPKEEP
@@ -176,3 +178,18 @@ async def test_a_record_that_cannot_be_read_stops_its_partition_alone(wide_stage
         await wide_stage.drain()
     healthy = [record for record in await wide_stage.read("events") if record.partition != 3]
     assert len([record for record in await wide_stage.read("notifications") if record.partition != 3]) == len(healthy)
+
+
+async def test_a_log_that_grows_while_it_is_read_is_read_to_the_end_of_a_transaction(stage):
+    """A fetch ends where it is full. Half a commit would make an export wrong, and a restore report a gap."""
+    place, count = (Topic.JOURNAL, 0), 0
+    async with stage.log() as log, log.writer("test", layout := await log.layout()) as writer:
+        for size in 400_000, 400_000, 10:
+            await writer.commit({place: [(b"key", size * b"x", ())]}, 1)
+        await stage.expect("journal", 3)
+        async for fetched in read_through(log, layout, place, *await log.bounds(place)):
+            if not count:
+                await writer.commit({place: [(b"key", size * b"x", ()) for size in (10, 600_000)]}, 1)
+                await stage.expect("journal", 5)
+            count += len(list(fetched.records))
+    assert count == 3

@@ -8,6 +8,7 @@ from tests.trials.workload.ledger import ATTEMPTS
 
 _WAITED = re.compile(r"(?:still running after its deadline of|still open after|no answer from \S+ within) ([\d.]+) s")
 _CAME_LATE, _TRANSACTION_SECONDS = "it came after its transaction's deadline", 30
+_NEEDS_NEW_RELEASE = "it needs a worker that has StateMachine/Ledger v2"
 _MAY_WAIT = {"Ponder", "Consult", "Remittance", "Reckon"}
 _USUAL = {"TokensInput": "Accepted", "Initialize": "Initialized"}
 
@@ -19,7 +20,7 @@ def check(history):
             if not _is_allowed(history, turn):
                 yield Violation("wrong verdict", f"{turn}: {turn.error or 'with no error'}")
     for position, refusals in history.refusals.items():
-        if position in history.inputs and refusals[0]["status"] != _fault_of(history, position):
+        if position in history.inputs and not _may_be_refused(history, position, refusals[0]):
             yield Violation("wrong verdict", f"{refusals[0]['error']} was said of {history.inputs[position]}")
 
 
@@ -50,6 +51,13 @@ def _check_attempts(turns):
 def _fault_of(history, position):
     item = history.inputs.get(position)
     return item and item.attempt is not None and item.attempt < len(history.told) and history.told[item.attempt].fault
+
+
+def _may_be_refused(history, position, refusal):
+    """An event that somebody awaits does not wait for a worker with the new release."""
+    if refusal["error"] == _NEEDS_NEW_RELEASE and "replyto" in history.inputs[position].envelope:
+        return refusal["status"] == "Undelivered"
+    return refusal["status"] == _fault_of(history, position)
 
 
 def _is_allowed(history, turn):

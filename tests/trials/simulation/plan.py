@@ -7,12 +7,12 @@ from stateflows_es.settings import Settings
 
 # The runtime's sizes, with smaller values that let a short run reach what only a large deployment would.
 _SHRINKABLE = {
-    "runtime.ledger.PART_BYTES runtime.snapshots.PART_BYTES": (100, 400),
+    "runtime.ledger.PART_BYTES runtime.snapshots.PART_BYTES runtime.superseded.PART_BYTES": (100, 400),
     "runtime.ledger._FULL_RECORDS": (1, 3),
     "runtime.snapshots._SLICE_BYTES": (1, 300),
     "runtime.sequencer._SLICE_TURNS": (1, 2),
     "runtime.restore._LONGEST_CHEAP_TAIL": (0, 10),
-    "runtime.restore._PATCHED_BYTES": (1,),
+    "runtime.restore._PATCHED_BYTES runtime.restore._HELD_IMAGE_BYTES": (1,),
     "runtime.schedule._WINDOW": (1, 3),
     "runtime.notifications.outboxes._STEP_DELIVERIES": (1,),
     "runtime.streams.barrier._INPUTS": (1, 2),

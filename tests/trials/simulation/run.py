@@ -59,6 +59,9 @@ def simulate(seed, **fixed):
         world = loop.run_until_complete(_play(seed, plan, trace, report))
         report.violations += [Violation("stopped", text) for text in trace.stopped_partitions]
         report.trace, report.faults = trace.lines[:], world.network.struck.copy()
+        # That would hide a fault of the snapshots. Only tombstones that go during a restore call for it.
+        if not report.faults["compaction"] and any("from the whole journal" in line for line in trace.lines):
+            report.violations.append(Violation("snapshot", "a restore had to fall back on the whole journal"))
         report.work = Counter(
             operations=world.traffic.operations,
             commits=world.brokers.commits,

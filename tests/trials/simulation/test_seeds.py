@@ -10,6 +10,8 @@ _FIXED, _AT_ONCE = 400, 50
 ONCE_FAILED = {
     **dict.fromkeys([148, 1190, 1400], "a request that changes nothing, and so is not journaled, was taken for lost"),
     **dict.fromkeys([615, 1093, 1214, 1333], "a clock that is 30 s ahead aborts transactions, which no doc said"),
+    **dict.fromkeys([3014, 3567, 5380], "a restore beside a live writer ended inside a commit, and reported a gap"),
+    3258: "an awaited event met only the old release, and a checker did not allow its refusal",
     1172: "the run ended while a timer was set",
 }
 
