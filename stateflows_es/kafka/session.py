@@ -4,6 +4,7 @@
 - It takes a refused OAuth token for an accepted one.
 - Closing TLS waits for the broker's goodbye, which does not come while a fetch is waiting there.
 - At the level DEBUG it logs passwords and tokens.
+- It writes to a socket that has just been reset, at which uvloop raises a `RuntimeError`.
 """
 
 import asyncio
@@ -81,7 +82,7 @@ class Session(AIOKafkaConnection):  # type: ignore[misc]
             return self._negotiate(request)
         if time.monotonic() >= self._renew_at or self._renewing.locked():
             return self._send_in_new_session(request, expect_response)
-        return super().send(request, expect_response)
+        return self._write(request, expect_response)
 
     def close(self, reason: CloseReason | None = None, exc: BaseException | None = None) -> Any:
         is_first = self._correlation_id == _FIRST_REQUEST and self._requests and not self._security.uses_sasl
@@ -95,8 +96,13 @@ class Session(AIOKafkaConnection):  # type: ignore[misc]
     def authenticator_oauth(self) -> _Bearer:
         return self._bearer
 
+    def _write(self, request: Any, expect_response: bool) -> Any:
+        if self._writer and self._writer.is_closing():
+            self.close(CloseReason.CONNECTION_BROKEN)
+        return super().send(request, expect_response)
+
     async def _negotiate(self, request: Any) -> Any:
-        response = await super().send(request)
+        response = await self._write(request, True)
         if response.error_code == errors.UnsupportedSaslMechanismError.errno:
             raise Refusal(
                 f"{self.host}:{self.port} does not offer {self._security.sasl_mechanism}. Set "
@@ -123,7 +129,7 @@ class Session(AIOKafkaConnection):  # type: ignore[misc]
         async with self._renewing:
             if time.monotonic() >= self._renew_at:
                 await self._renew()
-            answer = super().send(request, expect_response)
+            answer = self._write(request, expect_response)
         return await answer
 
     async def _renew(self) -> None:

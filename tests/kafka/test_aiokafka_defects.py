@@ -11,20 +11,26 @@ import time
 from contextlib import asynccontextmanager
 
 import pytest
+import uvloop
 from aiokafka import AIOKafkaClient, TopicPartition, errors
+from aiokafka.conn import create_conn
 from aiokafka.producer import message_accumulator
 from aiokafka.producer.sender import SendProduceReqHandler
 from aiokafka.producer.transaction_manager import TransactionManager
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchBuilderPy
 
 from stateflows_es.kafka import producers
+from stateflows_es.kafka.dialer import Dialer
 from stateflows_es.model.topics import Topic
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.runtime.reading import read_through
+from stateflows_es.settings import Settings
 from tests.support.compaction import compact, has_empty_control_batch, leave_aborted
 from tests.support.faults import frozen
 from tests.support.stage import deposit
 from tests.support.waiting import until
+from tests.trials.chaos.relay import Relay
 
 JOURNAL, NOTIFICATIONS = (Topic.JOURNAL, 0), (Topic.NOTIFICATIONS, 0)
 SMALL, TOO_LARGE = (b"key", b"small", ()), (b"key", 2**21 * b"x", ())
@@ -235,3 +241,27 @@ async def test_a_producer_that_is_fenced_leaves_its_requests_running(stage, monk
     assert request.cancelled()
     del stock, writer, request
     gc.collect()  # so that the futures which nobody has awaited are logged here
+
+
+def test_a_request_to_a_socket_that_has_just_been_reset_is_no_kafka_error_on_uvloop(broker):
+    async def failures_with(connect):
+        """The connection hears of the reset some steps of the event loop after its socket."""
+        relay, failures = Relay(int(broker.address().rpartition(":")[2]), lambda request: None), set()
+        await relay.open()
+        host, _, port = relay.address.rpartition(":")
+        for steps in range(5):
+            connection = await connect(host, int(port))
+            socket = connection._writer.transport
+            relay.reset()
+            await until(socket.is_closing, pause=0)
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            with pytest.raises((RuntimeError, errors.KafkaConnectionError)) as failure:
+                await connection.send(MetadataRequest([]))
+            failures.add(failure.type)
+            connection.close()
+        relay.close()
+        return failures
+
+    assert RuntimeError in uvloop.run(failures_with(create_conn))
+    assert uvloop.run(failures_with(Dialer(Settings.read()).dial)) == {errors.KafkaConnectionError}
