@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from rocksdict import Options
 
 from stateflows_es import Action, Activity, App, Context, Entity, Event, Request, Retry, StateMachine, cache
+from stateflows_es.runtime import schedule
 
 MOMENT = timedelta(milliseconds=100)
 KEPT = timedelta(seconds=5)
@@ -133,4 +134,5 @@ def with_small_buffers(block_bytes: int, usual=cache._options) -> Options:
 
 
 cache._options = with_small_buffers
+schedule._WINDOW = 50  # Likewise: it holds up to twice this many due times, cancelled ones too.
 app = App("soak", [stock, pricer, courier, order, ledger, probe])

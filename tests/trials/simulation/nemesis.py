@@ -1,5 +1,6 @@
 """Strikes between two steps of a process. It counts steps and not time, so it strikes where the work is."""
 
+from contextvars import Context
 from functools import partial
 
 from stateflows_es.model.topics import INPUTS, Topic
@@ -22,6 +23,7 @@ ON_REQUESTS = [
     "post that did not happen",
 ]
 _READ = [Topic.JOURNAL, Topic.JOURNAL, Topic.SNAPSHOTS, *INPUTS]
+_SECONDS_OF_SKEW = 100
 _STRIKES = {}
 
 
@@ -127,6 +129,7 @@ class Nemesis:
         before = machine.skew_ms
         machine.skew_ms = round(self.random.choice([-1, 1]) * 10 ** self.random.uniform(1, 4.6))
         self.world.skews_ms.add(machine.skew_ms)
+        self.world.loop.call_later(_SECONDS_OF_SKEW, setattr, machine, "skew_ms", 0, context=Context())
         return f"{machine.name} by {machine.skew_ms - before} ms"
 
     @_fault("compaction")

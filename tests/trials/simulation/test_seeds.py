@@ -12,6 +12,8 @@ ONCE_FAILED = {
     **dict.fromkeys([615, 1093, 1214, 1333], "a clock that is 30 s ahead aborts transactions, which no doc said"),
     **dict.fromkeys([3014, 3567, 5380], "a restore beside a live writer ended inside a commit, and reported a gap"),
     3258: "an awaited event met only the old release, and a checker did not allow its refusal",
+    **dict.fromkeys([10617, 11831], "a clock was never set right, so the faults never stopped"),
+    11667: "the senders waited for the ticks of an alarm that was finalized",
     1172: "the run ended while a timer was set",
 }
 

@@ -13,7 +13,7 @@ TICK_MS = 60
 class Spring(Chain):
     ms: int = 0
     ticks: int = 0
-    """How many are still to come. It is 0 only while the alarm is idle."""
+    """How many are still to come. It is 0 only while the alarm is idle or finalized."""
 
 
 clerk = StateMachine("Clerk", data=Chain, publish_info=False)
@@ -36,6 +36,11 @@ def ring(ctx):
 def tick(ctx):
     ring(ctx)
     ctx.data.ticks -= 1
+
+
+@alarm.on_finalize
+def run_down(ctx):
+    ctx.data.ticks = 0
 
 
 for state in idle, wound, ringing:
