@@ -26,6 +26,10 @@ class TimeTrigger:
     value: Any
     zone: str = "UTC"
 
+    def __hash__(self) -> int:
+        """A function, or a value that is still to be refused, may have no hash."""
+        return hash(self.value) if isinstance(self.value, timedelta | datetime | str) else 0
+
     @property
     def is_computed(self) -> bool:
         return self.kind in ("after", "at") and callable(self.value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -77,7 +77,8 @@ class _Builder:
     def leaving(self, vertex: AnyVertex) -> list[Edge]:
         if vertex._kind == "junction":
             return []
-        edges = [self._edge(route) for route in _routes(vertex)]
+        timers = {trigger: name for name, trigger in vertex._timers.items()}
+        edges = [self._edge(route, timers) for route in _routes(vertex)]
         return [self.merge(edges)] if vertex._kind == "fork" else edges
 
     def merge(self, parts: Sequence[Edge]) -> Edge:
@@ -89,7 +90,7 @@ class _Builder:
         ends = frozenset(name for part in parts for name in part.ends)
         return Edge(Completion, first.source, first.covers, ends, guards, legs, scope)
 
-    def _edge(self, route: Sequence[Transition]) -> Edge:
+    def _edge(self, route: Sequence[Transition], timers: Mapping[TimeTrigger, str]) -> Edge:
         first, targets = route[0], route[-1]._targets
         source = first._source
         label = " -> ".join([*(transition._source.name for transition in route[:-1]), _label(route[-1])])
@@ -102,7 +103,7 @@ class _Builder:
             scope = uml_scope(source, targets[0], is_external)
         delegates = tuple(filter(is_delegate, first._guards))
         return Edge(
-            _cue(first),
+            _cue(first, timers),
             source.name,
             covers=frozenset(vertex.name for vertex in source._path),
             ends=frozenset(vertex.name for vertex in (source, *targets)),
@@ -148,10 +149,10 @@ def _name(transition: Transition) -> str:
     return f"{_label(transition)} #{alike.index(transition)}"
 
 
-def _cue(transition: Transition) -> Cue:
+def _cue(transition: Transition, timers: Mapping[TimeTrigger, str]) -> Cue:
     trigger = transition._trigger
     if isinstance(trigger, TimeTrigger):
-        return next(name for name, other in transition._source._timers.items() if other == trigger)
+        return timers[trigger]
     return trigger if issubclass(trigger, Event) else ExceptionEvent
 
 

@@ -16,16 +16,17 @@ def by_name(transitions: Sequence[Transition]) -> list[tuple[str, TimeTrigger]]:
     """`after -> Cancelled` or `after / remind`. Namesakes add their value, and only then their position."""
     firsts = _first_of_each_timer(transitions)
     names = [f"{trigger.kind}{_deed(transition)}" for trigger, transition in firsts]
+    totals = Counter(names)
     names = [
-        name if names.count(name) == 1 else f"{trigger.label}{_deed(transition)}"
+        name if totals[name] == 1 else f"{trigger.label}{_deed(transition)}"
         for name, (trigger, transition) in zip(names, firsts, strict=True)
     ]
-    seen: Counter[str] = Counter()
+    totals, seen = Counter(names), Counter[str]()
     named = []
     for name, (trigger, _) in zip(names, firsts, strict=True):
         seen[name] += 1
         # With the total in it, one more namesake makes the pending ones unknown, rather than shift them.
-        named.append((name if (total := names.count(name)) == 1 else f"{name} #{seen[name]} of {total}", trigger))
+        named.append((name if (total := totals[name]) == 1 else f"{name} #{seen[name]} of {total}", trigger))
     return named
 
 
@@ -40,11 +41,11 @@ def find_timer(transitions: Sequence[Transition], wanted: str) -> TimeTrigger | 
 
 
 def _first_of_each_timer(transitions: Sequence[Transition]) -> list[tuple[TimeTrigger, Transition]]:
-    firsts: list[tuple[TimeTrigger, Transition]] = []
+    firsts: dict[TimeTrigger, Transition] = {}
     for transition in transitions:
-        if isinstance(trigger := transition._trigger, TimeTrigger) and all(trigger != other for other, _ in firsts):
-            firsts.append((trigger, transition))
-    return firsts
+        if isinstance(trigger := transition._trigger, TimeTrigger):
+            firsts.setdefault(trigger, transition)
+    return list(firsts.items())
 
 
 def _deed(transition: Transition) -> str:
