@@ -7,8 +7,10 @@ from pathlib import Path
 from xml.parsers import expat
 
 NAMESPACE = "http://www.w3.org/2005/07/scxml"
-MAX_BYTES = 16 * 1024 * 1024
+MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 100
+# The file's size alone would allow a million elements, each of which takes kilobytes.
+MAX_ELEMENTS = 20_000
 
 _ACTIONS = "raise send"
 # Each element's attributes, and its children. `datamodel`, `binding` and a send's `id` change nothing without data.
@@ -81,12 +83,16 @@ class _Reader:
         self._problems = problems
         self._open: list[Element | None] = []
         """None for a refused element, and for all inside it."""
+        self._elements = 0
         self.root: Element | None = None
 
     def start(self, name: str, attributes: dict[str, str]) -> None:
         namespace, _, tag = name.rpartition(" ")
         element = Element(tag, attributes, self._parser.CurrentLineNumber)
         is_ours = namespace in ("", NAMESPACE)
+        self._elements += 1
+        if self._elements > MAX_ELEMENTS:
+            raise _Unreadable(f"the document has more than {MAX_ELEMENTS:,} elements")
         if len(self._open) >= MAX_DEPTH:
             raise _Unreadable(f"<{tag}> is nested more than {MAX_DEPTH} elements deep")
         if not self._open:
