@@ -115,6 +115,7 @@ class _Collector:
 
 def mistakes_in_source(topic: object, start: object) -> Iterator[str]:
     if not isinstance(topic, str) or not re.fullmatch(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}", topic):
-        yield f'source() takes the name of a Kafka topic, as in @app.source("payments"), not {topic!r}'
+        wanted = 'the name of a Kafka topic, of up to 249 characters, as in @app.source("payments")'
+        yield f"source() takes {wanted}, not {topic!r}"
     if start not in ("earliest", "latest"):
         yield f'start= takes "earliest" or "latest", not {start!r}'

@@ -76,7 +76,10 @@ class Registry:
         try:
             try:
                 with build_opener().open(request, timeout=self.timeout) as response:
-                    return msgspec.json.decode(response.read(_MAX_ANSWER_BYTES), type=_Answer)
+                    body = response.read(_MAX_ANSWER_BYTES + 1)
+                if len(body) > _MAX_ANSWER_BYTES:
+                    raise Unreachable(f"its answer has more than {_MAX_ANSWER_BYTES:,} bytes")
+                return msgspec.json.decode(body, type=_Answer)
             except HTTPError as error:
                 with error:
                     if error.code == 404 and _code_in(error.read(_MAX_ANSWER_BYTES)) in _NOT_FOUND:

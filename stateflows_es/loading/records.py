@@ -90,7 +90,8 @@ def _find_header(lines: Lines, required: tuple[str, str]) -> tuple[int, str, str
     raise unreadable(
         number,
         f"expected a header with the columns {required[0]!r} and {required[1]!r}, but found {shown(line)}. "
-        "Check --instance-column, --type-column and --encoding.",
+        f"Check --instance-column, --type-column and --encoding. It must be in the first {_HEADER_WITHIN_LINES} lines, "
+        f"with those columns in its first {_HEADER_WITHIN_CHARACTERS:,} characters.",
     )
 
 

@@ -17,6 +17,7 @@ _NUMBERS = {
     for mark, group in (".,", ",.")
 }
 _MAX_NUMBER_CHARACTERS = 200
+_LONG_EXPONENT = re.compile(r"[0-9][eE][+-]?[0-9]{4,}$")
 # Full-width forms, as East Asian keyboards type them, and the spaces that programs put in numbers and before PM.
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-"), 0xA0: 32, 0x202F: 32}
 _MONTHS = "january february march april may june july august september october november december"
@@ -38,8 +39,10 @@ def read_number(cell: str, decimal_mark: str | None) -> Decimal:
     text = cell if cell.isascii() else cell.translate(_TO_ASCII)
     if text.endswith("-") or (text.startswith("(") and text.endswith(")")):  # As accountants write it.
         text = "-" + (text[:-1] if text.endswith("-") else text[1:-1])
+    if len(text) > _MAX_NUMBER_CHARACTERS:
+        raise ValueError(f"is not a number, or has more than {_MAX_NUMBER_CHARACTERS} characters. Shorten it.")
     readings = set()
-    for mark in (decimal_mark or ".,") if len(text) <= _MAX_NUMBER_CHARACTERS else "":
+    for mark in decimal_mark or ".,":
         if (parts := _NUMBERS[mark].fullmatch(text)) and (parts["whole"] or parts["fraction"]):
             if parts["gap"] and parts["power"]:  # Nobody groups thousands before an exponent.
                 continue
@@ -47,6 +50,8 @@ def read_number(cell: str, decimal_mark: str | None) -> Decimal:
             readings.add(Decimal(f"{parts['sign']}{whole}.{parts['fraction'] or ''}{parts['power'] or ''}"))
     if len(readings) > 1:
         raise Ambiguous(f"could be {min(readings)} or {max(readings)}. Pass --decimal-mark '.' or ','.")
+    if not readings and _LONG_EXPONENT.search(text):
+        raise ValueError("is not a number, or has an exponent of more than 3 digits. Correct it.")
     if not readings:
         flag = f" with --decimal-mark {decimal_mark}" if decimal_mark else ""
         raise ValueError(

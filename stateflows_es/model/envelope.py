@@ -125,7 +125,8 @@ def check_headers(headers: Mapping[str, str], *reserved: str) -> Mapping[str, st
     """The application's own attributes, which must not pass for ours."""
     for name, text in headers.items():
         if not (isinstance(name, str) and re.fullmatch(r"[\w.-]{1,200}", name, re.ASCII) and isinstance(text, str)):
-            raise UsageError(f"a header is text, named with letters, digits, dots, dashes or underscores: {name!r}")
+            rule = "a header is text, named with up to 200 letters, digits, dots, dashes or underscores"
+            raise UsageError(f"{rule}: {name!r:.80}")
         if name in STANDARD_ATTRIBUTES or name in reserved or name in _OTHERS_RESERVED:
             raise UsageError(f"the header name {name} is reserved")
         if re.search(r"[\ud800-\udfff]", text):

@@ -10,6 +10,7 @@ from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import Any, Generic, TypeVar
 
+import msgspec
 from pydantic import BaseModel, PydanticSchemaGenerationError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json
 
@@ -123,7 +124,11 @@ def value_to_wire(value: object) -> tuple[str, bytes]:
 
 
 def problems_of(error: ValidationError) -> list[Problem]:
-    details = error.errors(include_url=False, include_context=False, include_input=False)[:MAX_PROBLEMS]
+    # One event can have hundreds of thousands, which `errors()` would all turn into objects.
+    listed = error.json(include_url=False, include_context=False, include_input=False)
+    details = [json.loads(bytes(each)) for each in msgspec.json.decode(listed, type=list[msgspec.Raw])[:MAX_PROBLEMS]]
+    if details and details[0]["type"] == "json_invalid" and "recursion limit" in details[0]["msg"]:
+        return [problem("the JSON passes the recursion limit: it is nested more than 200 levels deep")]
     return [
         problem(detail["msg"], *([".".join(map(str, detail["loc"]))] if detail["loc"] else [])) for detail in details
     ]

@@ -36,7 +36,9 @@ def time_text(logical: str, number: int) -> str:
 
 
 def decimal_text(unscaled: bytes, scale: int) -> str:
-    if not 0 < len(unscaled) <= _MAX_DECIMAL_BYTES or abs(scale) >= 2**31:
+    if len(unscaled) > _MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal of {len(unscaled):,} bytes is out of range: the limit is {_MAX_DECIMAL_BYTES:,}")
+    if not unscaled or abs(scale) >= 2**31:
         raise ValueError(f"a decimal of {len(unscaled):,} bytes with the scale {scale} is out of range")
     # Unlike arithmetic, the constructor never rounds.
     return str(Decimal(f"{int.from_bytes(unscaled, signed=True)}E{-scale}"))
