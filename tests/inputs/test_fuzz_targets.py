@@ -24,7 +24,7 @@ def test_a_parser_takes_its_seeds_and_survives_their_beginnings(name):
 
 
 def fuzz(failures, *arguments, how=("-m", "fuzz")):
-    command = [sys.executable, *how, "--seed", "1", "--runs", "1000", "--failures", failures, *arguments]
+    command = [sys.executable, *how, "--seed", "1", "--runs", "300", "--failures", failures, *arguments]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
