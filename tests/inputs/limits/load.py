@@ -21,6 +21,10 @@ async def until(condition):
 async def rest(host):
     """Until the partition has fetched an event that it does not take on."""
     sequencer = partition_of(host)._sequencer
+    # Full mailboxes stop the reading too, but only for a moment.
+    await until(lambda: sequencer.congested_since is None and partition_of(host)._mailboxes.fill < 1)
+    for _ in range(200):  # An event that is taken on needs some turns of the loop to reach its handler.
+        await asyncio.sleep(0)
     await until(lambda: sequencer.fetches and not sequencer.has_work)
 
 
