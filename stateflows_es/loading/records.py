@@ -41,7 +41,7 @@ def json_records(lines: Lines) -> Iterator[Record]:
         yield number, tuple(record), tuple(record.values())
 
 
-def _explain(line: str, error: ValueError) -> str:
+def _explain(line: str, error: Exception) -> str:
     constants: list[str] = []
     with suppress(ValueError, RecursionError):
         json.loads(line, parse_constant=constants.append)
