@@ -125,7 +125,7 @@ clean:
 	touch $@
 
 .venv/fuzzer: .venv/tools
-	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[fuzz]'
+	$(BIN)/python $(INSTALL) -c constraints.txt atheris
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt

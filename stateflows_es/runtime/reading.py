@@ -53,12 +53,14 @@ async def read_through(
                 logger.warning("waiting for a transaction on %s at offset %d to end", layout.describe(place), offset)
             if fetched.stable >= end and not end_is_final:
                 end, end_is_final = fetched.stable, not compacted
+            if fetched.position > (whole_up_to := end if end_is_final else max(offset, fetched.stable)):
+                fetched = _cut(fetched, whole_up_to)
             offset = fetched.position
-            yield _cut(fetched, end) if offset > end else fetched
+            yield fetched
 
 
 def _cut(fetched: Fetched, end: int) -> Fetched:
-    """What was committed after `end` was taken may have been fetched only in part."""
+    """A transaction that was committed after `end` was told may have been fetched only in part."""
     return Fetched(takewhile(lambda record: record.offset < end, fetched.records), end, fetched.stable)
 
 

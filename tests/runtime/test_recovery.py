@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import shutil
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +12,7 @@ from stateflows_es import StateflowsError
 from stateflows_es.model.outcome import Instance
 from stateflows_es.model.statuses import Lifecycle
 from stateflows_es.model.topics import Topic
+from stateflows_es.runtime.ports import Fetched
 from stateflows_es.runtime.reading import read_through
 from stateflows_es.runtime.snapshots import IMAGE
 from stateflows_es.wire.delta import change_between
@@ -193,3 +196,16 @@ async def test_a_log_that_grows_while_it_is_read_is_read_to_the_end_of_a_transac
                 await stage.expect("journal", 5)
             count += len(list(fetched.records))
     assert count == 3
+
+
+async def test_a_fetch_that_tells_an_earlier_stable_offset_does_not_end_a_read_inside_a_transaction():
+    """Kafka notes that offset before it reads. Here the end was taken at 1, inside a transaction of three records."""
+    answers = iter([(2, 0), (4, 4)])
+
+    async def read(offset):
+        position, stable = next(answers)
+        return Fetched((SimpleNamespace(offset=at) for at in range(offset, min(position, 3))), position, stable)
+
+    log = SimpleNamespace(reader=lambda place: nullcontext(SimpleNamespace(read=read)))
+    fetches = read_through(log, None, (Topic.JOURNAL, 0), 0, 1)
+    assert [record.offset async for fetched in fetches for record in fetched.records] == [0, 1, 2]

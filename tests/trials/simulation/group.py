@@ -107,6 +107,8 @@ class Member:
     def _beat(self, answer):
         if self.id not in self._coordinator.members and self.process.is_running:
             self._coordinator.admit(self)
+        elif self.id not in self._coordinator.members:
+            self.nudge()  # to try again when it wakes
         claim, roster = self._claim, self._roster
         handed_over = roster.handed_over.get(self.id, frozenset())
         answer((claim.generation, Assignment(frozenset(claim.partitions), self._epoch, roster.offers, handed_over)))

@@ -4,12 +4,14 @@ import asyncio
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 
 from stateflows_es import OutcomeUnknown, Status, Target
 from stateflows_es.runtime.ports import LogError
 from stateflows_es.wire.records import home_of
 
 _SECONDS_BEFORE_SENDING_AGAIN = 0.2
+_EAGER_TRIES = 15
 
 
 @dataclass(slots=True)
@@ -58,9 +60,12 @@ class Sender:
         return result
 
     async def insist(self, key, event, id=None, **headers):
-        while (result := await self.send(key, event, id, **headers)) is None or result.status is Status.OVERLOADED:
-            await asyncio.sleep(_SECONDS_BEFORE_SENDING_AGAIN)
-        return result
+        """It backs off in the end. Each copy of an event that fails is run, so their backlog could grow for ever."""
+        for tries in count():
+            result = await self.send(key, event, id, **headers)
+            if result is not None and result.status is not Status.OVERLOADED:
+                return result
+            await asyncio.sleep(_SECONDS_BEFORE_SENDING_AGAIN + max(0, tries - _EAGER_TRIES))
 
     async def schedule(self, key, event, id, **when):
         while True:
