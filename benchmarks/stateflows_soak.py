@@ -6,6 +6,7 @@ import sys
 from datetime import timedelta
 
 from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 from rocksdict import Options
 
 from stateflows_es import Action, Activity, App, Context, Entity, Event, Request, Retry, StateMachine, cache
@@ -135,4 +136,7 @@ def with_small_buffers(block_bytes: int, usual=cache._options) -> Options:
 
 cache._options = with_small_buffers
 schedule._WINDOW = 50  # Likewise: it holds up to twice this many due times, cancelled ones too.
+# pydantic keeps the last short string that it has parsed in each of 16,384 places. This fills them all.
+for hundreds in range(3000):
+    from_json(to_json([f"{hundreds}.{number}" for number in range(100)]))
 app = App("soak", [stock, pricer, courier, order, ledger, probe])

@@ -83,6 +83,10 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
             raise watch.failure
         return is_ready
 
+    async def _metadata_update(self, cluster: Any, topics: Iterable[str]) -> Any:
+        """aiokafka would take no topics for all of them, and each connection would keep the whole cluster's."""
+        return await super()._metadata_update(cluster, iter(topics))
+
     def limit_requests(self, timeout: float) -> None:
         self._request_timeout_ms = round(timeout * 1000)
 

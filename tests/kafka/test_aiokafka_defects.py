@@ -265,3 +265,12 @@ def test_a_request_to_a_socket_that_has_just_been_reset_is_no_kafka_error_on_uvl
 
     assert RuntimeError in uvloop.run(failures_with(create_conn))
     assert uvloop.run(failures_with(Dialer(Settings.read()).dial)) == {errors.KafkaConnectionError}
+
+
+async def test_a_client_with_no_topics_keeps_the_metadata_of_all(stage):
+    """It is fetched every five minutes, and a worker has several connections for each partition."""
+    async with stage.admin() as stock, stage.log() as log:
+        for client in stock._client, log.connection.client:
+            assert await client.force_metadata_update()
+        assert stage.name("events") in stock._client.cluster.topics()
+        assert log.connection.client.cluster.brokers() and not log.connection.client.cluster.topics()
