@@ -14,7 +14,7 @@ ONCE_FAILED = {
     3258: "an awaited event met only the old release, and a checker did not allow its refusal",
     **dict.fromkeys([10617, 11831], "a clock was never set right, so the faults never stopped"),
     11667: "the senders waited for the ticks of an alarm that was finalized",
-    14157: "senders never backed off, and sent a failing event faster than it could fail",
+    **dict.fromkeys([14157, 23698], "senders never backed off, and sent a failing event faster than it could fail"),
     17249: "the simulated group forgot a worker that froze as it joined",
     1172: "the run ended while a timer was set",
 }

@@ -61,11 +61,10 @@ class Sender:
 
     async def insist(self, key, event, id=None, **headers):
         """It backs off in the end. Each copy of an event that fails is run, so their backlog could grow for ever."""
-        for tries in count():
-            result = await self.send(key, event, id, **headers)
-            if result is not None and result.status is not Status.OVERLOADED:
-                return result
-            await asyncio.sleep(_SECONDS_BEFORE_SENDING_AGAIN + max(0, tries - _EAGER_TRIES))
+        tries = count()
+        while (result := await self.send(key, event, id, **headers)) is None or result.status is Status.OVERLOADED:
+            await asyncio.sleep(_SECONDS_BEFORE_SENDING_AGAIN + max(0, next(tries) - _EAGER_TRIES))
+        return result
 
     async def schedule(self, key, event, id, **when):
         while True:
