@@ -2,8 +2,9 @@
 
 import asyncio
 import random
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any, TypeVar
 
 from aiokafka import errors
@@ -61,7 +62,17 @@ async def close_client(client: Any) -> None:
 
 
 class _Client(AIOKafkaClient):  # type: ignore[misc]
-    _last_to_fail: int | None = None
+    # aiokafka has one lock for all brokers, so a silent one would hold up the connections to the others.
+    _get_conn_lock = nullcontext()
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._last_to_fail: int | None = None
+        self._dialling = defaultdict[int, asyncio.Lock](asyncio.Lock)
+
+    async def _get_conn(self, node_id: int, **options: Any) -> Any:
+        async with self._dialling[node_id]:
+            return await super()._get_conn(node_id, **options)
 
     def get_random_node(self) -> int:
         """aiokafka's would wait for a silent broker again and again."""
@@ -135,6 +146,8 @@ class Connection:
 
     async def ask_true_leader(self, topic: str, partition: int, request: Any) -> Any:
         """For an answer that must know of all that was written before the call."""
+        if (known := self._terms.get((topic, partition))) and len(known.in_sync) < len(known.replicas):
+            del self._terms[topic, partition]  # The others may have caught up, and then taken over.
         term = await self._term_of(topic, partition)
         response = await self.client.send(term.leader, request)
         await confirm(self.client, topic, partition, term)

@@ -125,12 +125,14 @@ async def _discard(producer: Any) -> None:
 
 def _tasks_of(own_sender: Any) -> list[asyncio.Task[Any]]:
     """Its loop and its requests. The loop alone knows those, and leaves them running when it ends."""
-    frames = {task: getattr(task.get_coro(), "cr_frame", None) for task in asyncio.all_tasks()}
-    return [
-        task
-        for task, frame in frames.items()
-        if frame and frame.f_globals is vars(sender) and frame.f_locals.get("self") is own_sender
-    ]
+
+    def is_own(coroutine: Any) -> bool:
+        """A task factory may have wrapped it in others."""
+        while (frame := getattr(coroutine, "cr_frame", None)) and frame.f_globals is not vars(sender):
+            coroutine = coroutine.cr_await
+        return frame is not None and frame.f_locals.get("self") is own_sender
+
+    return [task for task in asyncio.all_tasks() if task is own_sender.sender_task or is_own(task.get_coro())]
 
 
 def _hush(future: asyncio.Future[Any]) -> None:
@@ -155,7 +157,7 @@ class KafkaWriter:
         # Zero until this commit is known to have succeeded.
         records_left, self._records_left = self._records_left, 0
         if self._has_stray_commit:
-            raise LogError("the producer is due for renewal, since a connection broke during its last commit")
+            raise LogError("a connection broke during the commit before, so a new producer is needed")
         if records_left <= 0:
             raise LogError("the producer is due for renewal")
         foreign = ", ".join(sorted({topic.name for topic, _ in records if isinstance(topic, ForeignTopic)}))

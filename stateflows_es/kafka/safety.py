@@ -124,7 +124,7 @@ def _judge_compaction(topic: Topic, config: Mapping[str, str], wanted: Mapping[s
     if topic is Topic.SNAPSHOTS and (kept := int(config["delete.retention.ms"])) < wanted["delete.retention.ms"]:
         cost = "lets a restore that takes longer bring deleted records back"
         yield Remark(kept < _HOUR, f"delete.retention.ms={kept} {cost}. Set it to {wanted['delete.retention.ms']}")
-    for name in "segment.bytes", "segment.ms", "max.compaction.lag.ms":
-        if int(config[name]) > wanted[name]:
+    for name in "segment.bytes", "segment.ms", "max.compaction.lag.ms", "min.cleanable.dirty.ratio":
+        if name in wanted and float(config[name]) > wanted[name]:
             cost = "delays compaction, so old values linger and are read at each start"
             yield Remark(False, f"{name}={config[name]} {cost}. Set it to {wanted[name]}")

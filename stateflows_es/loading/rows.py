@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import lru_cache
 from itertools import chain
 from typing import BinaryIO, NamedTuple
+from unicodedata import category
 
 import msgspec
 import pydantic
@@ -20,7 +21,7 @@ from stateflows_es.model.errors import UsageError
 __all__ = ["Row", "UnreadableFile", "read_rows"]
 
 _JSON_NAME = msgspec.json.Decoder(str | int | None)
-_INVISIBLE = re.compile(r"[\x00-\x1f\x7f\u200b\u2060\ufeff]")
+_JOINERS = "\u200c\u200d"  # Persian words and emoji are spelt with them.
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 
 
@@ -101,7 +102,7 @@ def _position(name: str, columns: tuple[str, ...], flag: str) -> int:
 
 def _check_instance(cell: str, column: str) -> None:
     """What an export has done to a name would send the event to another instance, and nobody would be told."""
-    if _INVISIBLE.search(cell):
+    if not cell.isprintable() and any(category(each) in ("Cc", "Cf") and each not in _JOINERS for each in cell):
         raise ValueError(f"{shown(cell)} in column {column!r} has an invisible character. Remove it.")
     if _ROUNDED.fullmatch(cell):
         raise ValueError(f"{shown(cell)} in column {column!r} was rounded by a spreadsheet. Write all its digits.")

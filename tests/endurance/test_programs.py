@@ -36,7 +36,18 @@ def test_both_histories_recover_at_once_and_at_rest():
     assert [row[1] for row in rows] == ["1", "10 or more", "Ratio"] * 2, done.stderr
 
 
+@pytest.mark.parametrize(("seconds", "code"), [(1.5, 0), (1.6, 1)])
+def test_a_recovery_that_takes_more_than_half_as_long_again_is_a_miss(seconds, code):
+    pair = f"Run(1, 1, 1, 0, 0), Run({seconds}, 1, 1, 0, 0)"
+    program = f"from recovery import *; sys.exit(not report({{AT_REST: [({pair})]}}, 1, 1))"
+    done = subprocess.run([sys.executable, "-c", program], cwd=REPOSITORY / "benchmarks", capture_output=True)
+    assert (done.returncode, done.stderr) == (code, b"")
+
+
 def test_the_soak_finds_each_kind_of_leak():
     done, rows = run("soak.py", "--minutes", 0, "--waves", 1, "--file", Path(__file__).with_name("leaky.py"))
     assert [row[-1] for row in rows] == ["GROWS"] * 6, done.stdout + done.stderr
+    # Far more than a sound worker gains while it warms up.
+    megabytes, allocations = (float(row[4].replace(",", "")) for row in rows[:2])
+    assert megabytes > 12 and allocations > 12_000
     assert done.returncode == 1

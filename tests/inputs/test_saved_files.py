@@ -76,6 +76,7 @@ def test_a_number_that_json_lacks_is_named(constant):
 @pytest.mark.parametrize(
     ("instance", "cause"),
     [
+        *((f"{mark}42", "has an invisible character") for mark in "\u200e\u202a\xad"),
         *((name, "has an invisible character") for name in ("A\0", "\x1b[32mA\x1b[0m", "A\u200b", '"A\nB"')),
         *((name, "was rounded by a spreadsheet") for name in ("1.23457E+11", '"4,1E+15"', "1E+12")),
     ],

@@ -192,7 +192,7 @@ async def test_closing_a_client_swallows_a_cancellation(stage):
 
 
 async def test_a_batch_that_fails_while_it_waits_for_a_retry_leaves_asyncio_nothing_to_log(stage, monkeypatch, caplog):
-    """As when all brokers are down until the commit's deadline."""
+    """As when all brokers are down until the commit is given up."""
 
     def retry_for_ever(handler, response):
         handler._to_reenqueue += handler._batches.values()
@@ -201,20 +201,31 @@ async def test_a_batch_that_fails_while_it_waits_for_a_retry_leaves_asyncio_noth
     async def logged_by_asyncio():
         gc.collect()
         caplog.clear()
-        async with our_writer(stage) as commit:
-            with pytest.raises(LogError, match="did not confirm"):
-                await commit({JOURNAL: [SMALL]})
+        async with stage.log() as log, log.writer("test", await log.layout()) as writer:
+            queues = writer._producer._message_accumulator._batches
+            commit = asyncio.create_task(writer.commit({JOURNAL: [SMALL]}, 1))
+            await until(lambda: any(batch.retry_count for queue in queues.values() for batch in queue))
+            commit.cancel()
+            await asyncio.wait([commit])
         await asyncio.sleep(0)
         return [record.exc_info[0] for record in caplog.records if record.name == "asyncio"]
 
-    stage.set(transaction_timeout=1)
+    stage.set(transaction_timeout=60)
     monkeypatch.setattr(SendProduceReqHandler, "handle_response", retry_for_ever)
     assert await logged_by_asyncio() == []
     monkeypatch.setattr(producers, "_Batches", set)
     assert KeyError in await logged_by_asyncio()
 
 
-async def test_a_producer_that_is_fenced_leaves_its_requests_running(stage, monkeypatch):
+def wrapping(loop, coroutine, **options):
+    async def wrapper():
+        return await coroutine
+
+    return asyncio.Task(wrapper(), loop=loop, **options)
+
+
+@pytest.mark.parametrize("task_factory", [None, wrapping])
+async def test_a_producer_that_is_fenced_leaves_its_requests_running(stage, monkeypatch, task_factory):
     """One that waits for a silent broker would outlive it, and could connect again."""
     requests = []
 
@@ -232,6 +243,7 @@ async def test_a_producer_that_is_fenced_leaves_its_requests_running(stage, monk
         return requests.pop()
 
     monkeypatch.setattr(SendProduceReqHandler, "do", never_answered)
+    asyncio.get_running_loop().set_task_factory(task_factory)
     async with stage.producer(transactional_id=stage.name("stock")) as stock:
         request = await fence_during_a_request(stock, "stock")
     assert request.cancel()

@@ -52,6 +52,7 @@ def test_what_is_created_on_three_brokers_or_more_is_safe(replicas):
         ("notifications", {"cleanup_policy": "compact"}, True, "Set it to delete"),
         ("retained", {"cleanup_policy": "compact,delete"}, True, "Set it to compact"),
         ("snapshots", {"delete_retention_ms": 1000}, True, "bring deleted records back"),
+        ("snapshots", {"min_cleanable_dirty_ratio": 0.5}, False, "delays compaction"),
         ("snapshots", {"segment_ms": 604_800_000}, False, "delays compaction"),
     ],
 )

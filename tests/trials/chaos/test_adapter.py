@@ -20,7 +20,7 @@ from tests.trials.chaos.site import expect
 from tests.trials.chaos.tap import END_TRANSACTION
 from tests.trials.mutations.rewriting import rewritten
 
-pytestmark = [pytest.mark.acceptance, pytest.mark.asyncio(loop_scope="module")]
+pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(600), pytest.mark.asyncio(loop_scope="module")]
 
 JOURNAL = Topic.JOURNAL, 0
 
@@ -94,7 +94,7 @@ async def test_a_commit_that_was_sent_twice_cannot_commit_a_part_of_the_next_tra
 
     values, failure = await journal_after_a_late_commit(brokers, tap, "guarded")
     assert values == [b"whole"]
-    assert "a connection broke during its last commit" in failure
+    assert "a connection broke during the commit before" in failure
 
 
 @contextmanager

@@ -26,10 +26,10 @@ def check(history):
 
 def _check_answers(history, turn, answers, ran):
     for call, answer in answers:
-        if answer is None:
+        if call not in ran:
+            yield Violation("lost", f"{turn} made the call {call}, which has no committed turn")
+        elif answer is None:
             if not any(has_waited(history, turn, asked["error"]) for asked in turn.answers):
                 yield Violation("wrong verdict", f"{turn} gave up the call {call} before its time")
-        elif call not in ran:
-            yield Violation("lost", f"{turn} has an answer to the call {call}, which has no committed turn")
         elif answer != ran[call][0].response:
             yield Violation("false reply", f"{turn} heard {answer}, not {ran[call][0].response}, from {ran[call][0]}")

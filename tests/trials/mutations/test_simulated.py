@@ -94,6 +94,9 @@ MUTATIONS = {
         "snapshot",
     ),
     "timers early": Mutation("runtime.alarms:Alarms.take", "else now)", "else now + 50)", _CRASHES, "early"),
+    "calls not sent": Mutation(
+        "runtime.calls.callers:Callers._send", "self._post.send(", "join and self._post.send(", _CRASHES, "lost"
+    ),
     "commit presumed": Mutation(
         "runtime.calls.roots:Roots.answer",
         "Decision(inquiry.attempt, False)",
