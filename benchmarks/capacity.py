@@ -34,6 +34,7 @@ async def measure(servers: str, directory: Path, instances: int, sample: int, ca
                 rows.append(await step(first, instances, parcels, worker))
                 await parcels.scan(some)
                 rows.append(await step("Another event", len(some), parcels, worker))
+                await parcels.catch_up()  # A commit is answered before it is cached, but cached before the next.
                 peak = worker.peak_megabytes
             if peak > cap:
                 sys.exit(f"The worker took {peak:,.0f} MB: the cap of {cap:,} MB is MISSED.")
