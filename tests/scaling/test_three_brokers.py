@@ -2,7 +2,6 @@
 
 import socket
 from functools import partial
-from itertools import count
 
 import pytest
 
@@ -69,10 +68,11 @@ async def test_a_silent_bootstrap_server_fails_no_producer_and_is_waited_for_onc
 
 async def test_a_member_keeps_its_share_when_its_coordinator_goes_silent_and_check_tells_of_it(trio, stage):
     async with stage.log() as log:
-        for prefix in (f"{stage.prefix}-{number}" for number in count()):
-            if (coordinator := await log.connection.find_coordinator(group_of(prefix))) != CONTROLLER:
-                break
-    stage.set(prefix=prefix)
+        names = [f"{stage.prefix}-{number}" for number in range(10)]
+        prefixes = {await log.connection.find_coordinator(group_of(name)): name for name in names}
+    assert prefixes.keys() == {1, 2, 3}
+    coordinator = max(prefixes.keys() - {CONTROLLER})
+    stage.set(prefix=prefixes[coordinator])
     layout = await stage.create(partitions=1)
     async with join_group(Settings.read(), layout, Offer()) as group:
         had = await group.next_assignment()

@@ -4,12 +4,13 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
 
-from stateflows_es.local import broker, configuration
+from stateflows_es.local import broker, configuration, readiness
 from stateflows_es.local.ports import LOOPBACK, Ports, choose_port
 
 CONTROLLER = 1
@@ -27,6 +28,7 @@ class Trio:
     def __init__(self, directory):
         self._brokers = {node: broker.Broker(directory / str(node), properties=_PROPERTIES) for node in (1, 2, 3)}
         self._controller_port = choose_port([])
+        self._serving = set()
 
     def __enter__(self):
         with ExitStack() as stack, pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor() as threads:
@@ -35,7 +37,7 @@ class Trio:
             cluster_id = uuid4()
             patch.setattr(broker, "uuid", SimpleNamespace(uuid4=lambda: cluster_id))
             patch.setattr(broker, "write_configuration", self._configure)
-            # None is ready before Kafka's own topics have their three replicas.
+            patch.setattr(readiness, "_has_coordinator", partial(self._once_all_serve, readiness._has_coordinator))
             self.servers = ",".join(threads.map(broker.Broker.start, self._brokers.values()))
             self._stack = stack.pop_all()
         return self
@@ -45,6 +47,11 @@ class Trio:
 
     def address(self, node):
         return self._brokers[node].address()
+
+    def _once_all_serve(self, has_coordinator, connection, kind):
+        """Asking creates Kafka's own topics, and a broker that does not serve yet would lead no part of them."""
+        self._serving.add(connection.getpeername())
+        return len(self._serving) == len(self._brokers) and has_coordinator(connection, kind)
 
     def _configure(self, path, ports, extra):
         node = int(path.parent.name)
