@@ -9,6 +9,8 @@ from stateflows_es.local.cache import cache_directory
 from stateflows_es.local.postgres import Postgres
 from tests.support.stage import Stage
 
+pytest_plugins = ["tests.support.time_limit"]
+
 # The same examples in every run, and no verdict that depends on the machine's speed.
 settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
