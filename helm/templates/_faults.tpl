@@ -171,7 +171,7 @@
 {{- $wanted := include "stateflows.cache" . }}{{ $cache := dig "metadata" "annotations" "stateflows/cache" $wanted $workers }}
 {{- if ne $cache $wanted }}
   worker.cache cannot change from {{ $cache }} to {{ $wanted }} in place. First run `kubectl delete statefulset {{ $name }} --cascade=orphan --namespace {{ $namespace }}`, which leaves the pods running
-  {{- if eq $cache "an emptyDir" }}. After the upgrade delete them one at a time, {{ $name }}-0 first, since Kubernetes will not{{ end }}
+  {{- if eq $cache "an emptyDir" }}. After the upgrade delete those without a claim one at a time, {{ $name }}-0 first, since Kubernetes seldom does{{ end }}
 {{- end }}
 {{- $present := dig "metadata" "annotations" "stateflows/prefix" $prefix $workers }}
 {{- if and (ne $present $prefix) (dig "status" "replicas" 0 $workers) }}

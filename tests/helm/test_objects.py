@@ -273,6 +273,9 @@ def test_what_cannot_change_in_place_is_refused_whole_until_the_advice_is_follow
     def has_a_claim(pod):
         return "persistentVolumeClaim" in cluster.api.get(f"{pods}/{pod}").text
 
+    def uids():
+        return {pod["metadata"]["name"]: pod["metadata"]["uid"] for pod in pods_in(cluster, release)}
+
     pods = f"/api/v1/namespaces/{release.namespace}/pods"
     release.apply("install", LEAST)
     wait_until(
@@ -285,12 +288,15 @@ def test_what_cannot_change_in_place_is_refused_whole_until_the_advice_is_follow
     error = release.apply("upgrade", LEAST, persistent, wider, code=1)
     assert "worker.cache cannot change from an emptyDir to a claim of 10Gi" in error and "shop-worker-0 first" in error
     assert "topics.partitions cannot change from 8" in error
+    former = uids()
     cluster.run(*shlex.split(re.search("`(kubectl.*?)`", error)[1]))
-    assert len(pods_in(cluster, release)) == 3
+    assert uids() == former and not has_a_claim("shop-worker-1")
     release.apply("upgrade", LEAST, persistent)
-    for pod in "shop-worker-0", "shop-worker-1":
-        assert not has_a_claim(pod)
-        cluster.api.delete(f"{pods}/{pod}").raise_for_status()
+    assert not has_a_claim("shop-worker-0")
+    # The controller replaces the last pod itself if its update of that pod's new claim meets a conflict.
+    for pod, answers in ("shop-worker-0", {200}), ("shop-worker-1", {200, 404, 409}):
+        only_the_former = {"preconditions": {"uid": former[pod]}}
+        assert cluster.api.request("DELETE", f"{pods}/{pod}", json=only_the_former).status_code in answers
         wait_until(lambda pod=pod: has_a_claim(pod), pause=0.1)
 
     wait_until(lambda: status_of("StatefulSet", "worker")["replicas"], pause=0.1)
