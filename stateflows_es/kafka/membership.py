@@ -31,6 +31,10 @@ logger = logging.getLogger("stateflows")
 _HEARTBEAT_PERIOD = 0.25
 _BACKOFF = 0.1
 _LEAVE_TIMEOUT = 2.0
+# A new coordinator can miss that its log is replicated, and then holds every answer until it next writes. This is
+# longer than Kafka takes to drop a dead replica, for which answers wait too.
+_LONGEST_HOLD = 16.0
+_HELD = errors.RequestTimedOutError, errors.CoordinatorNotAvailableError
 # aiokafka 0.14 has no name for it.
 _FENCED_INSTANCE_ID = 82
 _REFUSALS = {
@@ -96,15 +100,16 @@ class Member:
 
     async def _stay(self) -> None:
         time = asyncio.get_running_loop().time
-        last_heard = time()
+        last_heard, held = time(), 0.0
         while True:
+            began = time()
             try:
                 await self._dismiss_predecessor()
                 if not self._joined or self._has_news():
                     await self._join()
                 await self._beat()
                 await self._copy_offsets()
-                last_heard = time()
+                last_heard, held = time(), 0.0
                 await self._nudge.wait(min(_HEARTBEAT_PERIOD, self._session_ms / 4000))
             except (errors.RebalanceInProgressError, errors.IllegalGenerationError, errors.UnknownMemberIdError):
                 # The member id is kept: only a join tells whether it has expired, or another has the instance id.
@@ -113,6 +118,11 @@ class Member:
                 refusal = f"Kafka does not let this worker join the group {self._group}: {explain(error)}"
                 raise StateflowsError(refusal + _REFUSALS[type(error)]) from None
             except errors.KafkaError as error:
+                if self._coordinator is not None and isinstance(error, _HELD):
+                    held += time() - began
+                if held > _LONGEST_HOLD:
+                    # A rebalance makes it write. A dismissal that it holds has had its effect.
+                    self._joined, self._predecessor, held = False, None, 0.0
                 self._coordinator = None
                 if time() - last_heard > PATIENCE:
                     logger.warning("still trying to reach the coordinator of %s: %s", self._group, explain(error))

@@ -4,9 +4,12 @@ import asyncio
 import subprocess
 
 import pytest
+from aiokafka import errors
+from aiokafka.protocol.group import HeartbeatRequest, SyncGroupRequest
 
 from stateflows_es.kafka import membership
 from stateflows_es.kafka.group import KafkaGroup, meet_workers
+from stateflows_es.kafka.leaving import LeaveRequest
 from stateflows_es.kafka.member import count_workers
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.offers import Offer
@@ -48,6 +51,26 @@ class Members:
 
     async def counts(self, count):
         return await count_workers(self._log.connection, self._log.prefix) == count
+
+
+class Hold:
+    """Like a new coordinator that has missed that its log is replicated: it acts, and answers only after a write."""
+
+    def __init__(self, monkeypatch, error):
+        self.is_on, self.count = True, 0
+        ask = membership.Member._ask
+
+        async def ask_and_hold(member, request):
+            response = await ask(member, request)
+            if isinstance(request, SyncGroupRequest):
+                self.is_on = False
+            elif self.is_on and isinstance(request, HeartbeatRequest | LeaveRequest):
+                self.count += 1
+                await asyncio.sleep(0.1)
+                raise error
+            return response
+
+        monkeypatch.setattr(membership.Member, "_ask", ask_and_hold)
 
 
 @pytest.fixture
@@ -107,6 +130,41 @@ async def test_one_that_stops_just_as_its_coordinator_has_gone_finds_the_next_an
     monkeypatch.setattr(membership, "_LEAVE_TIMEOUT", 60)
     await members.stop(group)
     assert await members.counts(0)
+
+
+@pytest.mark.parametrize("error", [errors.RequestTimedOutError, errors.CoordinatorNotAvailableError])
+async def test_members_make_a_coordinator_that_holds_its_answers_write_and_keep_their_shares(
+    members, monkeypatch, error
+):
+    pair = await members.pair()
+    had = [await each.confirmed() for each in pair]
+    monkeypatch.setattr(membership, "_LONGEST_HOLD", 0.25)
+    hold = Hold(monkeypatch, error)
+    told = await asyncio.gather(*(each.next_assignment() for each in pair))
+    assert hold.count and [await each.confirmed() for each in pair] == told
+    assert [(each.partitions, each.epoch) for each in told] == [(each.partitions, each.epoch) for each in had]
+
+
+async def test_a_visit_gets_past_a_coordinator_that_holds_its_answers(members, monkeypatch):
+    dead = members.join("a")
+    await dead.next_assignment()
+    await members.kill(dead)
+    monkeypatch.setattr(membership, "_LONGEST_HOLD", 0.25)
+    hold = Hold(monkeypatch, errors.RequestTimedOutError)
+    assert await members.visit("a") == () and hold.count
+
+
+@pytest.mark.parametrize(("error", "longest"), [(errors.RequestTimedOutError, 60), (errors.NodeNotReadyError, 0.25)])
+async def test_neither_a_short_hold_nor_a_coordinator_out_of_reach_makes_a_rebalance(
+    members, monkeypatch, error, longest
+):
+    group = members.join("a")
+    had = await group.next_assignment()
+    monkeypatch.setattr(membership, "_LONGEST_HOLD", longest)
+    hold = Hold(monkeypatch, error)
+    await until(lambda: hold.count > 4 or not hold.is_on)
+    hold.is_on = False
+    assert await group.confirmed() == had and group._news.empty()
 
 
 async def test_a_visit_to_a_group_that_never_was_meets_nobody(members):

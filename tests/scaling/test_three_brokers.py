@@ -78,7 +78,9 @@ async def test_a_member_keeps_its_share_when_its_coordinator_goes_silent_and_che
         had = await group.next_assignment()
         assert await group.confirmed() == had and had.partitions == {0}
         with trio.frozen(coordinator):
-            assert await group.confirmed() == had and group._news.empty()
+            assert await group.confirmed() == had
+            while not group._news.empty():  # It joins again if the next coordinator holds its answers.
+                assert await group.next_assignment() == had
             stage.set(bootstrap_servers=trio.address(CONTROLLER))
             report = await check(stage, "--strict", code=1)
     assert report["findings"] == [] and "some replicas are out of sync" in report["warnings"][0]
