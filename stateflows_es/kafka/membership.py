@@ -32,7 +32,7 @@ _HEARTBEAT_PERIOD = 0.25
 _BACKOFF = 0.1
 _LEAVE_TIMEOUT = 2.0
 # A new coordinator can miss that its log is replicated, and then holds every answer until it next writes. This is
-# longer than Kafka takes to drop a dead replica, for which answers wait too.
+# longer than Kafka takes to fence a dead broker, since answers wait for its replica too.
 _LONGEST_HOLD = 16.0
 _HELD = errors.RequestTimedOutError, errors.CoordinatorNotAvailableError
 # aiokafka 0.14 has no name for it.

@@ -1,6 +1,7 @@
 """Members with instance ids. No session expires within a test's time, so whatever happens here happens without that."""
 
 import asyncio
+import itertools
 import subprocess
 
 import pytest
@@ -164,6 +165,28 @@ async def test_neither_a_short_hold_nor_a_coordinator_out_of_reach_makes_a_rebal
     hold = Hold(monkeypatch, error)
     await until(lambda: hold.count > 4 or not hold.is_on)
     hold.is_on = False
+    assert await group.confirmed() == had and group._news.empty()
+
+
+@pytest.mark.parametrize("failing", ["every other heartbeat", "lookups"])
+async def test_neither_scattered_holds_nor_failed_lookups_add_up_to_a_rebalance(members, monkeypatch, failing):
+    group = members.join("a")
+    had = await group.next_assignment()
+    member, failures = group._member, []
+    ask, will_fail = member._ask, itertools.cycle([True, failing == "lookups"])
+
+    async def fail_ten_times(request):
+        if len(failures) == 10 or not next(will_fail):
+            return await ask(request)
+        if failing == "lookups":
+            member._coordinator = None
+        await asyncio.sleep(0.2)
+        failures.append(request)
+        raise errors.RequestTimedOutError
+
+    monkeypatch.setattr(membership, "_LONGEST_HOLD", 1.8)
+    monkeypatch.setattr(member, "_ask", fail_ten_times)
+    await until(lambda: len(failures) == 10)
     assert await group.confirmed() == had and group._news.empty()
 
 

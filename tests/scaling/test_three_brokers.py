@@ -1,11 +1,12 @@
 """What only a cluster shows. The tests share one, and the last leaves it with a broker that is catching up."""
 
 import socket
+import time
 from functools import partial
 
 import pytest
 
-from stateflows_es.kafka import dialer
+from stateflows_es.kafka import dialer, membership
 from stateflows_es.kafka.group import join_group
 from stateflows_es.kafka.member import group_of
 from stateflows_es.kafka.producers import open_writer
@@ -78,9 +79,10 @@ async def test_a_member_keeps_its_share_when_its_coordinator_goes_silent_and_che
         had = await group.next_assignment()
         assert await group.confirmed() == had and had.partitions == {0}
         with trio.frozen(coordinator):
+            began = time.monotonic()
             assert await group.confirmed() == had
-            while not group._news.empty():  # It joins again if the next coordinator holds its answers.
-                assert await group.next_assignment() == had
+            # It joins again only if the next coordinator holds its answers.
+            assert group._news.empty() or time.monotonic() - began > membership._LONGEST_HOLD
             stage.set(bootstrap_servers=trio.address(CONTROLLER))
             report = await check(stage, "--strict", code=1)
     assert report["findings"] == [] and "some replicas are out of sync" in report["warnings"][0]
