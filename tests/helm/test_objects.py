@@ -290,7 +290,7 @@ def test_what_cannot_change_in_place_is_refused_whole_until_the_advice_is_follow
     assert "topics.partitions cannot change from 8" in error
     former = uids()
     cluster.run(*shlex.split(re.search("`(kubectl.*?)`", error)[1]))
-    assert uids() == former and not has_a_claim("shop-worker-1")
+    assert uids() == former and len(former) == 3 and not has_a_claim("shop-worker-1")
     release.apply("upgrade", LEAST, persistent)
     assert not has_a_claim("shop-worker-0")
     # The controller replaces the last pod itself if its update of that pod's new claim meets a conflict.
