@@ -45,7 +45,7 @@ class Step:
     """A projection's scopes."""
     implicit: bool = False
     """Whether an entity's initialization that failed was implicit."""
-    has_code: bool = field(default=True, compare=False, repr=False)
+    _has_code: bool = field(default=True, compare=False, repr=False)
     """False for a step of a machine that has no handlers."""
 
 

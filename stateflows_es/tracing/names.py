@@ -58,7 +58,7 @@ class Names:
         )
 
     def of_step(self, step: Step) -> Label | None:
-        if step.kind not in self._steps or not (step.has_code or step.kind in _ALWAYS_SHOWN):
+        if step.kind not in self._steps or not (step._has_code or step.kind in _ALWAYS_SHOWN):
             return None
         tag, pattern = self._steps[step.kind]
         return Label(pattern.format(step.name), self._id | ({tag: step.name} if tag else {}))

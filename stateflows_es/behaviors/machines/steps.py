@@ -21,7 +21,7 @@ def unobserved(step: Step, handlers: Sequence[Handler]) -> tuple[Handler, ...]:
 
 
 def observed(step: Step, handlers: Sequence[Handler]) -> tuple[Handler, ...]:
-    step = replace(step, has_code=bool(handlers))
+    step = replace(step, _has_code=bool(handlers))
 
     async def perform(ctx: Context[Any], *rest: object) -> bool:
         for handler in handlers:
