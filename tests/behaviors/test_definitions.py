@@ -147,8 +147,8 @@ def test_sm_36_e_final_states_and_pseudostates(define, message):
     check(define, message)
 
 
-@pytest.mark.parametrize("method", ["on", "after", "defer", "on_entry", "on_exit", "region", "state"])
-def test_sm_36_e_a_pseudostate_has_no_events_actions_deferrals_or_regions(method):
+@pytest.mark.parametrize("method", ["on", "after", "defer", "on_entry", "on_exit", "region", "state", "embed"])
+def test_sm_36_e_a_pseudostate_has_no_events_actions_deferrals_regions_or_child(method):
     assert not hasattr(Sketch("K:choice").K, method)
 
 

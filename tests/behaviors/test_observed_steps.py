@@ -1,11 +1,13 @@
 """The steps of a state machine's turn, as observers see them."""
 
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 
-from stateflows_es import Event, StateMachine, Status
-from tests.behaviors.support import Back, Go, Sketch, Subject, no
+from stateflows_es import App, Event, StateMachine, Status
+from stateflows_es.testing import TestHost
+from tests.behaviors.support import Back, Go, Sketch, Subject, boom, bump, cause, no
 
 
 def watched(machine):
@@ -102,6 +104,66 @@ async def test_sm_34_an_observer_sees_a_guards_answer_and_cannot_change_it(passe
         return not answer
 
     assert ((await chart.subject().run(Go())).status, answers) == (status, [passes])
+
+
+@pytest.mark.parametrize("times", [0, 2])
+@pytest.mark.parametrize("kind", ["guard", "exit", "effect", "entry", "init", "finalize", "finalizer"])
+async def test_sm_34_an_observer_that_does_not_proceed_exactly_once_fails_the_event(kind, times):
+    chart = Sketch("A* P(B* Done.) End.")
+    chart.A.on(Go, to=chart.Done)
+    chart.P.default(to=chart.End)
+
+    @chart.machine.observer
+    async def careless(ctx, step, proceed):
+        for _ in range(times if step.kind == kind and isinstance(ctx.trigger, Go) else 1):
+            await proceed()
+
+    subject = chart.subject()
+    await subject.run("Initialize")
+    outcome = await subject.run(Go())
+    assert (outcome.status, subject.states) == (Status.FAILED, "A")
+    assert "the observer careless m" in cause(outcome)
+
+
+@pytest.mark.parametrize("raiser", ["observer", "effect"])
+async def test_sm_34_an_observer_that_raises_or_swallows_an_exception_fails_the_event(raiser):
+    chart = Sketch("A* B")
+    chart.A.on(Go, to=chart.B, do=boom if raiser == "effect" else bump)
+
+    @chart.machine.observer
+    async def meddle(ctx, step, proceed):
+        with suppress(RuntimeError):
+            await proceed()
+        if step.kind == "effect" and raiser == "observer":
+            boom()
+
+    subject = chart.subject()
+    await subject.run("Initialize")
+    outcome = await subject.run(Go())
+    assert (outcome.status, cause(outcome)) == (Status.FAILED, "RuntimeError: boom")
+    assert (subject.states, subject.data) == ("A", {"n": 0})
+
+
+async def test_sm_34_the_apps_observers_wrap_the_machines_and_the_first_registered_is_outermost():
+    chart = Sketch("A*")
+
+    def observer(name):
+        async def bracket(ctx, step, proceed):
+            chart.note(f"({name}")()
+            await proceed()
+            chart.note(f"{name})")()
+
+        return bracket
+
+    for name in "cd":
+        chart.machine.observer(observer(name))
+    app = App("test", [chart.machine])
+    for name in "ab":
+        app.observer(observer(name))
+    async with TestHost(app) as host:
+        await host.client[chart.machine["1"]].initialize()
+    initializer, entry = "(a (b (c (d d) c) b) a)", "(a (b (c (d +A d) c) b) a)"
+    assert chart.trace() == f"{initializer} {entry}"
 
 
 async def test_sm_34_an_observer_can_read_the_first_data_once_the_initializer_has_run():

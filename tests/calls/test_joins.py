@@ -134,6 +134,22 @@ async def test_b_52_a_failed_child_aborts_the_root_even_if_ignored_but_its_own_f
         assert [turn["status"] for turn in turns(host) if turn["type"] == "Break"] == ["Failed"]
 
 
+async def test_b_6_an_aborted_root_leaves_no_receipt():
+    office = Office()
+
+    @office.script
+    async def root(ctx, event):
+        await ctx.call(office.account["a"], Deposit(cents=5), join=True)
+        await ctx.call(office.account["b"], Break(), join=True)
+
+    async with office.host() as host:
+        clerk = host.client[office.clerk["1"]]
+        assert (await clerk.send(root, id="once")).status is Status.ABORTED
+        office.broken = False
+        assert [(await clerk.send(root, id="once")).status for _ in range(2)] == [Status.CONSUMED, Status.DUPLICATED]
+        assert await office.balances(host, "a") == [5]
+
+
 async def test_an_aborted_root_is_retried_if_its_policy_says_so():
     office = Office(retry=Retry(attempts=2, on=Aborted))
 
@@ -189,6 +205,24 @@ async def test_b_53_a_transaction_times_out_after_30_s_and_frees_its_locks():
         assert "no answer from host/Entity/Account/b" in result.errors[0].message
         assert await office.balances(host, "a", "b") == [0, 0]
         assert (office.runs["deposit"], leftovers(host)) == (1, set())
+
+
+@pytest.mark.parametrize(("setting", "join"), [("join_timeout", True), ("call_timeout", False)])
+async def test_b_53_the_timeouts_of_transactions_and_of_calls_are_settings(setting, join):
+    office = Office(account_options={"retry": Retry(attempts=2, delay=HOUR)})
+
+    @office.script
+    async def root(ctx, event):
+        await ctx.call(office.account["b"], Deposit(cents=5), join=join)
+
+    host = office.host()
+    host._worker._settings = host._worker._settings.model_copy(update={setting: 7})
+    async with host:
+        await host.client[office.account["b"]].post(Break())
+        await host.settle()
+        result = await host.client[office.clerk["1"]].send(root)
+        assert "no answer from host/Entity/Account/b" in result.errors[0].message
+        assert host.now - START == 7 * SECOND
 
 
 async def test_b_53_joining_with_no_transaction_is_an_explicit_error():

@@ -6,6 +6,7 @@ import logging
 import pytest
 
 from stateflows_es import Event, Startup, StateflowsError, Status, Target
+from stateflows_es.model.events import Finalize
 from stateflows_es.model.topics import Topic
 from tests.hosted.support import (
     DAY,
@@ -108,6 +109,20 @@ async def test_b_14_sm_8_an_immediate_finalize_interrupts_the_running_turn():
         assert (info.status, info.states, info.held) == ("Finalized", [], None)
         assert [turn["status"] for turn in turns(host)] == ["Cancelled", "NotConsumed", "NotConsumed"]
         assert (texts(host), letters(host)) == (["cancelled", "exit"], [("Slow", "Cancelled")])
+
+
+async def test_b_6_a_cancelled_event_leaves_no_receipt():
+    desk = Desk()
+    async with desk.host() as host:
+        handle = host.client[desk.one]
+        await handle.post(Slow(), id="once")
+        await desk.entered.wait()
+        await handle.post(Finalize(mode="Immediate"))
+        await host.client[desk.two].status()
+        desk.gate.set()
+        await handle.reset()
+        assert letters(host) == [("Slow", "Cancelled")]
+        assert (await handle.send(Slow(), id="once")).status is Status.CONSUMED
 
 
 @pytest.mark.parametrize(

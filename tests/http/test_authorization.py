@@ -1,13 +1,14 @@
 """Rules on routes, H-25 to H-28."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Generic, NewType, TypeVar
 
 import pytest
 from fastapi import HTTPException
 from pydantic import BaseModel
 
-from stateflows_es import Activity, App, DefinitionError, Entity, Event, StateMachine, Status
+from stateflows_es import Activity, App, DefinitionError, Entity, Event, Startup, StateMachine, Status
 from stateflows_es.http import Caller, Gateway, Jwt
 from stateflows_es.model.events import Finalize, Initialize
 from tests.http import market
@@ -241,6 +242,16 @@ async def test_h_28_hiding_removes_one_route_and_its_link_and_nothing_else(http)
         for _, path in routes(http.gateway)
         if any(word in path.lower() for word in ("time", "startup", "exception"))
     ]
+
+
+def test_h_28_timers_startup_and_exceptions_that_are_triggers_get_no_route():
+    lift = StateMachine("Lift")
+    idle = lift.state("Idle", initial=True)
+    idle.after(timedelta(hours=1))
+    for trigger in Startup, ValueError, market.Toggle:
+        idle.on(trigger)
+    posts = {path.rpartition("/")[2] for method, path in routes(Gateway(App("lifts", [lift]))) if method == "POST"}
+    assert posts == {"initialize", "finalize", "toggle"}
 
 
 async def test_callers_do_not_share_idempotency_keys_and_the_journal_names_them():

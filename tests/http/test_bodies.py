@@ -63,6 +63,15 @@ async def test_h_16_a_reply_has_the_status_as_number_and_name_and_no_empty_part(
     assert results[1]["errorMessage"] == "Field required"
 
 
+async def test_b_6_b_11_statuses_and_stages_have_the_numbers_of_stateflows(http):
+    names = """Initialized NotInitialized Undelivered Rejected Invalid Deferred Consumed NotConsumed Failed Forwarded
+        Cancelled Duplicated Overloaded Accepted Aborted"""
+    assert {number: status.value for status, number in NUMBERS.items()} == dict(enumerate(names.split()))
+    replies = [await http.read(f"{ORDER}/status"), await http.place(), await http.send_event(f"{ORDER}/finalize")]
+    stages = [(reply["metadata"]["behaviorStatus"], reply["metadata"]["behaviorStatusText"]) for reply in replies]
+    assert stages == [(1, "NotInitialized"), (2, "Initialized"), (3, "Finalized")]
+
+
 async def test_h_17_metadata_describes_the_instance_after_the_call(caplog):
     def prepare(gateway):
         gateway.metadata(order)(lambda info: {"depth": len(info.states), "id": "not this"})

@@ -5,7 +5,7 @@ from typing import Annotated
 import pytest
 from fastapi import Body, Depends, HTTPException
 
-from stateflows_es import DefinitionError, Entity, Status
+from stateflows_es import Activity, App, DefinitionError, Entity, Status
 from stateflows_es.http import Gateway, Instance
 from stateflows_es.model.events import Listen
 from tests.http import market
@@ -35,6 +35,23 @@ async def test_h_23_an_endpoint_is_there_while_its_instance_runs_and_its_owner_i
         await http.send_event("/actions/Mail/1/sendFax")
         assert await http.read(f"{INGEST}/bed") == ["discharged"]
         assert (await http.delete("/actions/Mail/1/queue")).json() == "action"
+
+
+async def test_h_23_an_endpoint_of_a_structured_node_is_there_while_that_is_active():
+    visit = Activity("Visit")
+    bed = visit.structured("Bed")
+    visit.accept(market.Pack).then(bed)
+    bed.accept(market.Discharge).then(bed.final())
+
+    def prepare(gateway):
+        gateway.endpoint(visit, "GET", "/chart", within=bed)(lambda instance: instance.states)
+
+    async with hosted(prepare, App("visits", [visit])) as http:
+        codes = []
+        for event in "initialize", "pack", "discharge":
+            await http.send_event(f"/activities/Visit/1/{event}")
+            codes.append((await http.get("/activities/Visit/1/chart")).status_code)
+    assert codes == [404, 200, 404]
 
 
 async def test_h_23_an_endpoint_is_a_fastapi_handler():

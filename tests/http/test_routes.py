@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from stateflows_es import App, DefinitionError, Entity, Event, StateMachine
 from stateflows_es.http import Gateway
+from stateflows_es.model.events import Listen
 from tests.http import market
 from tests.http.market import order, stock
 from tests.http.support import INGEST, ORDER, STOCK, hosted, routes
@@ -121,6 +122,18 @@ async def test_h_8_delete_is_a_full_reset(http):
     reply = (await http.delete(ORDER)).json()
     assert (reply["statusText"], reply["metadata"]["behaviorStatusText"]) == ("Consumed", "NotInitialized")
     await http.place(code=201)
+
+
+async def test_h_8_delete_ends_the_instances_subscriptions_as_only_a_full_reset_does(http):
+    await http.place()
+    await http.host.client[order["1"]].send(Listen(publisher=stock["1"].key, types=["Level"]))
+    for expected in [1], []:
+        await http.host.settle()
+        await http.send_event(f"{STOCK}/restock", {"count": 1})
+        await http.host.settle()
+        assert http.host.data(order["1"]).levels == expected
+        await http.delete(ORDER)
+        await http.place()
 
 
 async def test_h_9_a_projection_is_the_response(http):

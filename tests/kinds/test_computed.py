@@ -90,6 +90,17 @@ async def test_en_4_dependencies_are_what_the_latest_evaluation_read_and_no_obse
         assert found == [(0, 0), (1, 1), (1, 5), (0, 5), (1, 6)]
 
 
+async def test_en_4_a_projection_too_depends_on_what_its_latest_evaluation_read():
+    entity, runs = sums([]), []
+    entity.projection(int, publish=True, do=lambda data: runs.append(data.chosen) or data.chosen)
+    async with host_of(entity) as host:
+        await host.client[entity["1"]].initialize()
+        for values in {"b": 5}, {"a": 1}, {"use_a": False}, {"a": 2}, {"b": 6}:
+            await host.restart()
+            await host.client[entity["1"]].send(Put(values=values))
+        assert (runs, host.published(int)) == ([0, 1, 5, 6], [1, 5, 6])
+
+
 @pytest.mark.parametrize(
     "formula",
     [

@@ -9,7 +9,7 @@ from stateflows_es.behaviors import publishing
 from stateflows_es.model.events import Reset
 from stateflows_es.runtime.notifications.outboxes import Outboxes
 from stateflows_es.runtime.notifications.subscriptions import Subscriptions
-from tests.hosted.support import DAY, HOUR, MINUTE, SECOND, letters, stored
+from tests.hosted.support import DAY, HOUR, MINUTE, SECOND, START, letters, stored, turns
 from tests.notifications.support import NEWS, Advisory, Bargain, Flash, Forecast, Headline, Press, Retire, headlines
 
 UNDER_WAY = {"outbox", "fanout", "inbox", "redelivery", "parked", "ended"}
@@ -162,6 +162,41 @@ async def test_b_6_b_35_a_refusal_does_not_confirm_and_not_consumed_does():
         await host.client[press.ann].send(Retire())
         await press.publish(*headlines(2))
         assert not UNDER_WAY & stored(host) and host.dead_letters() == []
+
+
+@pytest.mark.parametrize("status", [Status.DEFERRED, Status.INVALID, Status.INITIALIZED])
+async def test_b_6_b_35_a_delivery_that_is_deferred_is_invalid_or_initializes_is_confirmed(status):
+    press, picky = Press(), StateMachine("Picky")
+    idle = picky.state("Idle", initial=True)
+    idle.on(Retire, do=lambda ctx, event: ctx.subscribe(press.paper, Headline))
+    idle.defer(Headline)
+    picky.initializer()
+    picky.initializer(Headline)
+    app = App("press", [press.papers, picky])
+    app.validator(Headline)(lambda news: "is unfit" if status is Status.INVALID else None)
+    async with press.open(app) as host:
+        await host.client[picky["1"]].send(Retire())
+        if status is Status.INITIALIZED:
+            await host.client[picky["1"]].reset("KeepSubscriptions")
+        await host.settle()
+        await press.publish(*headlines(1))
+        assert not UNDER_WAY & stored(host)
+        await host.advance(DAY)
+        assert [turn["status"] for turn in turns(host) if turn["type"] == "Headline"] == [status]
+
+
+@pytest.mark.parametrize("mode", ["Full", "KeepSubscriptions", "KeepVersionAndSubscriptions"])
+async def test_b_15_pending_deliveries_and_history_survive_their_publishers_reset(mode):
+    press = Press()
+    press.refusals["ann"] = {"1"}
+    async with press.open() as host:
+        await press.subscribe(press.ann, Bargain)
+        await press.publish(Bargain(text="1"), Bargain(text="2"))
+        assert (await host.client[press.paper].reset(mode)).status is Status.CONSUMED
+        assert press.heard(press.ann) == []
+        press.refusals.clear()
+        await host.advance(MINUTE)
+        assert press.heard(press.ann) == await press.query(Bargain, since=START) == ["1", "2"]
 
 
 async def test_b_32_b_35_a_newer_retained_value_cancels_the_retries_of_an_older_one():

@@ -1,8 +1,10 @@
 import asyncio
+import logging
 
 import pytest
 
-from stateflows_es import Retry, Status
+from stateflows_es import App, Retry, Status
+from stateflows_es.testing import TestHost
 from tests.hosted.support import HOUR, MS, SECOND, stored, turns
 from tests.resources.support import Ask, Plant, Skim, Work, eventually, pass_time, usage
 
@@ -56,6 +58,22 @@ async def test_b_49_after_the_longest_wait_a_sender_is_overloaded_and_the_next_e
         plant.gate.set()
         await host.settle()
         assert host.data(plant.job["a"]).numbers == [2]
+
+
+async def test_b_16_a_default_instance_that_is_overloaded_is_only_logged(caplog):
+    caplog.set_level(logging.INFO, "stateflows")
+    plant = Plant(max_waiting=0, options={"default_instance": Work()})
+
+    async def open_the_gate_after_the_refusal():
+        await eventually(lambda: "Work ended Overloaded" in caplog.text)
+        plant.gate.set()
+
+    opening = asyncio.create_task(open_the_gate_after_the_refusal())
+    async with TestHost(App("plant", plant.behaviors, tenants=["a", "b"])) as host:
+        await opening
+        await host.settle()
+        infos = [await host.client[plant.job[""].in_tenant(tenant)].status() for tenant in "ab"]
+        assert (sorted(info.status for info in infos), host.dead_letters()) == (["Initialized", "NotInitialized"], [])
 
 
 async def test_a_duplicate_is_told_that_it_has_run():

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from stateflows_es import Activity, App, DefinitionError, Entity, Resource, Retry, StateMachine, Status
+from stateflows_es import Activity, App, DefinitionError, Entity, Request, Resource, Retry, StateMachine, Status
 from stateflows_es.runtime.resources import admission, permits
 from stateflows_es.testing import TestHost
 from tests.hosted.support import SECOND, START, stored
@@ -62,6 +62,33 @@ async def test_b_47_timers_and_initialization_wait_too():
         assert (await started).status is Status.INITIALIZED
         await host.settle()
         assert ticks.count("timed") == 1
+
+
+async def test_b_47_a_request_waits_too_although_it_changes_nothing():
+    class Peek(Request[int]): ...
+
+    plant = Plant()
+    plant.open.on(Peek, do=lambda ctx, peek: ctx.respond(peek, plant.running))
+    async with plant.host() as host:
+        await host.client[plant.job["asked"]].initialize()
+        await plant.fill(host)
+        asking = asyncio.create_task(host.client[plant.job["asked"]].request(Peek()))
+        await eventually(lambda: usage(host) == (1, 1))
+        plant.gate.set()
+        assert await asking == 0
+
+
+@pytest.mark.parametrize(("concurrency", "most"), [(None, 20), (0, 3), (-1, 3)])
+async def test_b_47_no_limit_lets_all_run_and_zero_or_less_as_many_as_there_are_cpus(concurrency, most, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    plant = Plant(concurrency)
+    async with plant.host() as host:
+        for n in range(20):
+            await host.client[plant.job[str(n)]].post(Work())
+        await eventually(lambda: plant.running >= most and usage(host)[1] == 20 - most)
+        plant.gate.set()
+        await host.settle()
+        assert (plant.peak, len(plant.started)) == (most, 20)
 
 
 async def test_a_retry_gives_its_permit_back_while_it_rests_and_a_failure_handler_has_one():

@@ -364,6 +364,15 @@ async def test_ac_54_the_timeout_does_not_limit_the_carrying_event():
         assert [turn["type"] for turn in desks.turns(host)] == ["TokensInput", "Act", "stateflows.Checkpoint"]
 
 
+async def test_ac_54_the_default_timeout_is_30_s(monkeypatch):
+    line, loop = Line(), asyncio.get_running_loop()
+    async with line.host(turn_timeout=600) as host:
+        request = await start((await line.hold(host)).checkpoint())
+        await barrier_rises(host, line.one)
+        monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + 30)
+        assert "timed out after 30 s: A had not returned" in str((await request).errors[0])
+
+
 def test_ac_54_the_timeout_is_not_negative():
     with pytest.raises(DefinitionError, match="barrier_timeout"):
         Line(barrier_timeout=-SHORT).app()
