@@ -13,7 +13,7 @@ from stateflows_es.replay.differences import Difference
 from stateflows_es.replay.following import Follower, read_journal, require_whole
 from stateflows_es.replay.inspection import restored_copy
 from stateflows_es.replay.judge import Code
-from stateflows_es.replay.rerun.loop import open_resting_loop
+from stateflows_es.replay.rerun.thread import open_resting_loop
 from stateflows_es.replay.review import Review, Tally
 from stateflows_es.replay.scratch import open_scratch
 from stateflows_es.runtime.ports import Log

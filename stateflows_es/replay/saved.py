@@ -11,7 +11,7 @@ from stateflows_es.model.keys import class_of
 from stateflows_es.replay.differences import Difference
 from stateflows_es.replay.judge import Code
 from stateflows_es.replay.recorded import Amendment, Recorded
-from stateflows_es.replay.rerun.loop import open_resting_loop
+from stateflows_es.replay.rerun.thread import open_resting_loop
 from stateflows_es.replay.review import Review, Tally
 from stateflows_es.replay.saved_lines import entries_in
 from stateflows_es.replay.scratch import open_scratch

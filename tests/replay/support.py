@@ -16,7 +16,7 @@ from stateflows_es.replay.rebuilding.consent import Consent
 from stateflows_es.replay.rebuilding.rewriting import Rewriter
 from stateflows_es.replay.rebuilding.target import Target
 from stateflows_es.replay.replaying import replay_partition
-from stateflows_es.replay.rerun.loop import open_resting_loop
+from stateflows_es.replay.rerun.thread import open_resting_loop
 from stateflows_es.replay.review import Tally
 from stateflows_es.replay.scratch import open_scratch
 from stateflows_es.replay.verification import Checked, verify_partition

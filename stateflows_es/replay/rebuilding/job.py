@@ -18,7 +18,7 @@ from stateflows_es.replay.rebuilding.rewriting import Rewriter
 from stateflows_es.replay.rebuilding.site import fingerprint_of, prepare_topics, start_over
 from stateflows_es.replay.rebuilding.target import Target
 from stateflows_es.replay.replaying import find_stranded
-from stateflows_es.replay.rerun.loop import open_resting_loop
+from stateflows_es.replay.rerun.thread import open_resting_loop
 from stateflows_es.replay.scratch import open_scratch
 from stateflows_es.runtime import progress
 from stateflows_es.runtime.calls import prepared
