@@ -3,9 +3,8 @@
 import json
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from msgspec import Raw
 
 from stateflows_es.cli.interrupts import require_consent
@@ -13,8 +12,6 @@ from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Settle, wire_name
 from stateflows_es.model.outcome import Instance, Outcome
 from stateflows_es.model.times import to_text
-
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 def say(line: str) -> None:

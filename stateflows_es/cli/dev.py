@@ -13,12 +13,12 @@ from stateflows_es.cli.dev_children import say
 from stateflows_es.cli.dev_reloading import Reloader
 from stateflows_es.cli.dev_services import Services, open_services
 from stateflows_es.cli.extras import require_extra
+from stateflows_es.cli.importing import module_from
 from stateflows_es.cli.options import (
     AppOption,
     PrefixOption,
     ServersOption,
     app_from,
-    module_from,
     reference_to,
     settings_from,
 )

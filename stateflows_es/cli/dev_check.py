@@ -13,7 +13,8 @@ import typer
 import uvloop
 
 from stateflows_es.app import App
-from stateflows_es.cli.options import app_from, module_from
+from stateflows_es.cli.importing import module_from
+from stateflows_es.cli.options import app_from
 from stateflows_es.hosting import restored_partitions
 from stateflows_es.kafka.admin import create_sources, create_topics, write_catalog
 from stateflows_es.kafka.log import open_log

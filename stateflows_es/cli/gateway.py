@@ -8,12 +8,12 @@ import typer
 import uvloop
 
 from stateflows_es.cli.extras import require_extra
+from stateflows_es.cli.importing import module_from
 from stateflows_es.cli.options import (
     AppOption,
     PrefixOption,
     ServersOption,
     app_from,
-    module_from,
     reference_to,
     settings_from,
 )

@@ -18,11 +18,12 @@ from stateflows_es.cli.options import (
     JsonOption,
     PrefixOption,
     ServersOption,
+    YesOption,
     app_if_given,
     name_of_app,
     settings_from,
 )
-from stateflows_es.cli.orders import Spool, YesOption, confirm, for_each, open_spool, order
+from stateflows_es.cli.orders import Spool, confirm, for_each, open_spool, order
 from stateflows_es.cli.output import print_json, print_text
 from stateflows_es.cli.selection import AllOption, BehaviorOption, KeyArgument, Selection, VersionOption
 from stateflows_es.client.channel import Channel, open_channel

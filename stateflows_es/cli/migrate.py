@@ -12,8 +12,16 @@ from typing import Annotated, NamedTuple
 import typer
 import uvloop
 
-from stateflows_es.cli.changes import YesOption, ask, differences, say, view_of
-from stateflows_es.cli.options import AppOption, JsonOption, PrefixOption, ServersOption, app_from, settings_from
+from stateflows_es.cli.changes import ask, differences, say, view_of
+from stateflows_es.cli.options import (
+    AppOption,
+    JsonOption,
+    PrefixOption,
+    ServersOption,
+    YesOption,
+    app_from,
+    settings_from,
+)
 from stateflows_es.cli.output import print_json, print_text, progress_bar
 from stateflows_es.client.channel import Channel, open_channel
 from stateflows_es.hosting import restored_partitions

@@ -8,10 +8,9 @@ import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import IO, Annotated, Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 import msgspec
-import typer
 
 from stateflows_es.cli.interrupts import require_consent
 from stateflows_es.client.channel import Channel
@@ -22,7 +21,6 @@ from stateflows_es.model.values import event_to_wire
 
 T = TypeVar("T")
 
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 _AT_ONCE = 500
 

@@ -16,6 +16,7 @@ from stateflows_es.cli.options import (
     AppOption,
     PrefixOption,
     ServersOption,
+    YesOption,
     app_if_given,
     app_name_from,
     given_before_command,
@@ -89,7 +90,7 @@ async def _project(app: App | None, settings: Settings, until_idle: bool) -> Non
 @_commands.command()
 def drop(
     projection: Annotated[str | None, typer.Option(metavar="NAME", help="Only this projection of the app's.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: YesOption = False,
     app: AppOption = None,
     prefix: PrefixOption = None,
 ) -> None:

@@ -11,13 +11,14 @@ import typer
 import uvloop
 
 from stateflows_es.app import App
-from stateflows_es.cli.changes import YesOption, ask, differences, say, view_of
+from stateflows_es.cli.changes import ask, differences, say, view_of
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
     KeyArgument,
     PrefixOption,
     ServersOption,
+    YesOption,
     app_from,
     settings_from,
 )

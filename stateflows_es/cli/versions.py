@@ -6,13 +6,14 @@ import typer
 import uvloop
 
 from stateflows_es.app import App
-from stateflows_es.cli.changes import YesOption, ask, say
+from stateflows_es.cli.changes import ask, say
 from stateflows_es.cli.migrate import migrate
 from stateflows_es.cli.options import (
     AppOption,
     JsonOption,
     PrefixOption,
     ServersOption,
+    YesOption,
     app_from,
     app_name_from,
     given_before_command,
