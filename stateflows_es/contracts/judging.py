@@ -11,6 +11,7 @@ from stateflows_es.contracts.resolution import avro_changes
 from stateflows_es.contracts.writers import derived
 from stateflows_es.versions.admission import changes_to
 from stateflows_es.versions.census import Partitions, take_census
+from stateflows_es.versions.comparison import schema_changes
 from stateflows_es.versions.compatibility import (
     Description,
     Version,
@@ -18,7 +19,6 @@ from stateflows_es.versions.compatibility import (
     described_in,
     idle_upcasters,
     incompatibilities,
-    schema_changes,
 )
 from stateflows_es.wire.avro_types import EventSchema
 from stateflows_es.wire.catalog import Catalog

@@ -1,7 +1,7 @@
 """Typed streams of committed notifications, for Faust agents. See docs/faust.md."""
 
 try:
-    import faust.transport.drivers.aiokafka  # noqa: F401
+    import faust.transport.drivers.aiokafka as _driver  # noqa: F401
 except ImportError as error:
     raise ImportError(
         f"stateflows_es.faust needs faust-streaming beside an aiokafka older than 0.15 ({error}). "

@@ -18,7 +18,7 @@ from stateflows_es.wire.journal import RELEASE, changes_in
 from stateflows_es.wire.stored import decode_scheduled
 from stateflows_es.wire.turn_reader import decode_turn
 
-_FOLLOWED = (instances.TABLE, timers.TABLE)
+FOLLOWED = (instances.TABLE, timers.TABLE)
 _PART_BYTES = 8 << 20
 _NO_SCHEDULES: dict[str, Scheduled | None] = {}
 
@@ -101,7 +101,7 @@ def apply(store: Store, change: Change) -> tuple[bytes | None, bytes | None, boo
 def keys_concerned(value: bytes, changes: list[Change]) -> Iterable[str]:
     """The instances for which a `Follower` makes anything of this record, which is no turn."""
     released = {RELEASE.decode(value)["key"]: None} if RELEASE.wrote(value) else {}
-    return released | _keys_in(change for change in changes if change["record"].startswith(_FOLLOWED))
+    return released | _keys_in(change for change in changes if change["record"].startswith(FOLLOWED))
 
 
 def _keys_in(changes: Iterable[Change]) -> dict[str, None]:
@@ -146,9 +146,9 @@ class Follower:
 
     def _followed(self, changes: list[Change]) -> list[Change]:
         for change in changes if self._keeps_all else ():
-            if not change["record"].startswith(_FOLLOWED):
+            if not change["record"].startswith(FOLLOWED):
                 apply(self._store, change)
-        return [change for change in changes if change["record"].startswith(_FOLLOWED)]
+        return [change for change in changes if change["record"].startswith(FOLLOWED)]
 
     def _change(
         self, key: str, changes: list[Change]

@@ -20,8 +20,6 @@ from stateflows_es.versions.comparison import schema_changes
 from stateflows_es.versions.json_schemas import JsonSchema, schema_of
 from stateflows_es.wire.catalog import Catalog, Entry, definition_entry
 
-__all__ = ["Description", "describe_app", "described_in", "incompatibilities", "schema_changes", "schema_of"]
-
 Version: TypeAlias = tuple[str, int]
 """A class, such as `StateMachine/Order`, and one of its versions."""
 

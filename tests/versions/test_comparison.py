@@ -9,7 +9,8 @@ from uuid import UUID
 import pytest
 from pydantic import AliasChoices, AnyUrl, AwareDatetime, BaseModel, ConfigDict, Field, Json, JsonValue, create_model
 
-from stateflows_es.versions.compatibility import schema_changes, schema_of
+from stateflows_es.versions.comparison import schema_changes
+from stateflows_es.versions.json_schemas import schema_of
 
 
 def model(config=None, /, **fields):

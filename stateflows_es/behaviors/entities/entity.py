@@ -20,7 +20,6 @@ from stateflows_es.model.events import Event
 D = TypeVar("D", bound=BaseModel)
 E = TypeVar("E", bound=Event)
 E_co = TypeVar("E_co", covariant=True)
-M = TypeVar("M", bound=BaseModel)
 R = TypeVar("R")
 Others = TypeVar("Others")
 

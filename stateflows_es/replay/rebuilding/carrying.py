@@ -10,6 +10,7 @@ from itertools import groupby
 from stateflows_es.app import App
 from stateflows_es.model.keys import class_of
 from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.replay.following import FOLLOWED
 from stateflows_es.replay.owners import Owners, subject_of
 from stateflows_es.replay.rebuilding.target import Target
 from stateflows_es.replay.scratch import Scratch, Within
@@ -24,7 +25,6 @@ from stateflows_es.runtime.snapshots import MARKER, MARKER_KEY, images_of
 from stateflows_es.wire import control
 from stateflows_es.wire.stored import decode_instance, decode_scheduled
 
-_REPLAYED = (instances.TABLE, timers.TABLE)
 _WRITES_PER_RECORD, _BYTES_PER_RECORD = 200, 128 * 1024
 
 
@@ -50,7 +50,7 @@ class Carrier:
                 if self._target.get(self._target.home_of(key), name) != value:
                     self.changed += 1
                     self._scratch.put(f"changed/{key}", b"+")
-            if subject_of(name).startswith((*_REPLAYED, timers.COUNTS, progress.RECORD, search.TABLE)):
+            if subject_of(name).startswith((*FOLLOWED, timers.COUNTS, progress.RECORD, search.TABLE)):
                 continue
             if (owner := owners.of(name)) is not None:
                 self._wanted[self._target.home_of(owner)].put(name, value)
@@ -120,7 +120,7 @@ class Carrier:
 
     def _outdated(self, partition: int) -> Iterator[tuple[str, bytes | None]]:
         for name, _ in self._target.scan(partition):
-            if not name.startswith((*_REPLAYED, progress.RECORD)) and self._wanted[partition].get(name) is None:
+            if not name.startswith((*FOLLOWED, progress.RECORD)) and self._wanted[partition].get(name) is None:
                 yield name, None
         for name, value in self._scratch.scan(prefix := f"{partition}/"):
             if self._target.get(partition, name := name.removeprefix(prefix)) != value:
