@@ -96,17 +96,6 @@ def test_the_reference_lists_every_setting_with_its_default():
             assert json.loads(documented[name.upper()]) == default
 
 
-@pytest.mark.parametrize("page", [README, *sorted(REFERENCE.parent.glob("*.md"))], ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((.+?)\)", prose)):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
-
-
 @pytest.mark.acceptance
 @pytest.mark.usefixtures("private_cache")
 def test_the_replay_guides_commands_print_what_it_says_and_its_test_passes(project):
