@@ -1,11 +1,13 @@
 """A load can be run again after any interruption, and no row is applied twice."""
 
+import gzip
 import json
 import signal
 
 import pytest
 
 from tests.support.faults import stop_in_a_transaction
+from tests.support.in_process import in_this_process
 
 COLUMNS = "--behavior", "StateMachine/Account", "--instance-column", "account", "--type-column", "type"
 
@@ -63,6 +65,21 @@ async def test_a_load_that_is_killed_or_raced_sends_each_row_once(stage):
     assert raced.wait(60) == 1
     assert last["sent"] > 0 < last["sent_earlier"]
     assert await sent_cents(stage) == list(range(rows))
+
+
+async def test_json_lines_are_loaded_gzipped_or_not_and_each_name_is_a_load_of_its_own(stage, monkeypatch, capsys):
+    run, line = in_this_process(monkeypatch, capsys), b'{"account": "a", "type": "Deposit", "cents": %d}\n'
+    (plain := stage.directory / "deposits.jsonl").write_bytes(line % 1)
+    (packed := stage.directory / "deposits.jsonl.gz").write_bytes(gzip.compress(line % 2))
+    loads = [plain], [packed], [plain], [plain, "--name", "again"]
+    found = [(await run("load", *arguments, *COLUMNS, "--json")).lines[0] for arguments in loads]
+    assert [(each["name"], each["sent"]) for each in found] == [
+        (plain.name, 1),
+        (packed.name, 1),
+        (plain.name, 0),
+        ("again", 1),
+    ]
+    assert await sent_cents(stage) == [1, 2, 1]
 
 
 async def test_an_unknown_behavior_is_refused_with_those_that_exist(stage):

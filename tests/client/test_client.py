@@ -1,11 +1,14 @@
 import asyncio
 import time
+from contextlib import asynccontextmanager
 from decimal import Decimal
 
 import pytest
+from fastapi import FastAPI, Request
 
-from stateflows_es import Client, OutcomeUnknown, Refused, StateflowsError, Status, Target
+from stateflows_es import Client, OutcomeUnknown, Refused, StateflowsError, Status, Target, Worker
 from stateflows_es.kafka.connection import PATIENCE
+from tests.http.support import serving
 from tests.support import bank
 from tests.support.bank import account, door
 from tests.support.cluster import values_of
@@ -143,6 +146,26 @@ async def test_mistakes_are_refused_before_anything_is_sent(stage):
     with pytest.raises(StateflowsError, match="the client is not open"):
         await a.post(bank.Close())
     assert await stage.read("events") == []
+
+
+async def test_a_worker_and_a_client_run_in_a_fastapi_lifespan_on_the_settings_that_they_are_given(stage):
+    given, state_dir = {"bootstrap_servers": stage.servers, "prefix": stage.prefix}, stage.directory / "given"
+    stage.set(bootstrap_servers="no address", prefix="elsewhere")
+
+    @asynccontextmanager
+    async def lifespan(api):
+        async with Worker(bank.app, state_dir=state_dir, **given), Client(bank.app, **given) as client:
+            yield {"client": client}
+
+    api = FastAPI(lifespan=lifespan)
+
+    @api.post("/withdraw")
+    async def withdraw(request: Request) -> int:
+        return await request.state.client[account["a"]].request(bank.Withdraw(cents=5))
+
+    async with serving(api) as http:
+        assert [(await http.post("/withdraw")).json() for _ in range(2)] == [-5, -10]
+    assert (any(state_dir.iterdir()), stage.state_dir.exists()) == (True, False)
 
 
 async def test_a_client_without_topics_says_how_to_create_them(bare_stage):

@@ -13,6 +13,7 @@ from stateflows_es.wire.catalog import FORMAT, deployment_entry
 from tests.replay import noisy, tags
 from tests.replay.on_kafka import ends, exported, last_images, moved_to, successor, tamper
 from tests.replay.tags import Tag, build, shelf
+from tests.support.in_process import in_this_process
 from tests.support.waiting import until
 
 A, B = shelf["a"], shelf["b"]
@@ -118,6 +119,27 @@ async def test_python_has_the_same_and_each_mistake_gets_its_cause(stage):
         await everything(tools.replay(tags.app, partitions=[2]))
     state, bad = await asyncio.gather(stage.run("state", A, "--at", 1), stage.run("state", A, "--at", "1/2/30", code=2))
     assert state.lines[0]["revision"] == 1 and "--at takes a revision, or a time" in bad.err
+
+
+async def test_state_at_a_time_that_history_gives_is_the_line_that_export_had_then(stage, monkeypatch, capsys):
+    run, lines = in_this_process(monkeypatch, capsys), []
+    async with stage.worker(), stage.client() as client:
+        began = datetime.now(UTC) - timedelta(milliseconds=1)
+        for name in "xy":
+            await client[A].send(Tag(name=name, price=1))
+            lines += (await run("export", "--json")).lines
+    times = [turn["time"] for turn in (await run("history", A, "--json")).lines]
+    assert began < datetime.fromisoformat(times[0]) < datetime.fromisoformat(times[1]) < datetime.now(UTC)
+    assert [(await run("state", A, "--at", time, "--json")).lines for time in times] == [[line] for line in lines]
+
+
+async def test_verify_prints_a_line_of_json_for_each_mismatch_and_none_without(stage, monkeypatch, capsys):
+    run = in_this_process(monkeypatch, capsys)
+    await tag(stage, (A, "x"), (B, "x"))
+    await stage.drain()
+    assert (await run("verify", "--json")).out == ""
+    await tamper(stage, (await last_images(stage))[f"instance/{A}"], b'{"tags":[],"total":"9"}')
+    assert [line["key"] for line in (await run("verify", "--json", code=1)).lines] == [A.key]
 
 
 async def test_verify_names_the_instance_of_a_snapshot_that_is_forged_broken_lost_or_made_up(stage):

@@ -1,7 +1,10 @@
 """The test host with an app that has no timers and no services."""
 
 import asyncio
+import os
 import socket
+import subprocess
+import sys
 import threading
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
@@ -237,6 +240,14 @@ async def test_whoever_still_waits_when_the_block_ends_is_told(tmp_path):
         await sending
     with pytest.raises(UsageError, match="is not running"):
         await settling
+
+
+def test_pytest_does_not_collect_it(tmp_path):
+    (tmp_path / "test_shop.py").write_text("from stateflows_es.testing import TestHost\ndef test_shop(): ...\n")
+    command = sys.executable, "-m", "pytest", "--collect-only", "-q", "-W", "error::pytest.PytestCollectionWarning"
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    finished = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (finished.returncode, finished.stdout.split("\n\n")[0]) == (0, "test_shop.py::test_shop")
 
 
 async def test_two_hosts_share_nothing(host):

@@ -5,15 +5,13 @@ import io
 import sys
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
-from unittest.mock import Mock
 
 import pytest
 
 from stateflows_es import DefinitionError, Worker
-from stateflows_es.cli import interrupts, main
 from stateflows_es.model.errors import UsageError
 from stateflows_es.wire.journal import TURN
-from tests.support.stage import Finished
+from tests.support.in_process import in_this_process
 from tests.versions import releases
 from tests.versions.releases import v1
 from tests.versions.support import Remark, Retreat, shop, simple
@@ -21,21 +19,7 @@ from tests.versions.support import Remark, Retreat, shop, simple
 
 @pytest.fixture
 async def stage(bare_stage, monkeypatch, capsys):
-    def call():
-        with pytest.raises(SystemExit) as ending:
-            main.main()
-        return ending.value.code
-
-    async def run(*arguments, code=0):
-        """In a thread, since starting a process would take most of the time."""
-        monkeypatch.setattr(sys, "argv", ["stateflows", *map(str, arguments)])
-        finished = Finished(await asyncio.to_thread(call), *capsys.readouterr())
-        assert finished.code == code, finished
-        return finished
-
-    for module in main, interrupts:
-        monkeypatch.setattr(module, "signal", Mock())
-    bare_stage.run = run
+    bare_stage.run = in_this_process(monkeypatch, capsys)
     bare_stage.use(releases.both, f"{releases.__name__}:both")
     await bare_stage.create(partitions=2)
     return bare_stage
@@ -158,6 +142,15 @@ async def test_repair_shows_the_change_asks_and_names_the_operator_in_the_journa
     assert (line["states"], line["data"], line["revision"]) == (("Shut",), {"notes": []}, 2)
     repairs = [record.value for record in await stage.read("journal") if TURN.wrote(record.value)][1:]
     assert [b'"operator":"ann","reason":"ticket 7"' in value for value in repairs] == [True]
+
+
+async def test_repair_prints_a_line_of_json_with_the_instance_before_and_after(stage):
+    await fill(stage, a="fine")
+    async with stage.worker():
+        command = "repair", v1["a"], "--data", '{"notes": []}', "--reason", "why", "--operator", "ann", "--yes"
+        [line] = (await stage.run(*command, "--json")).lines
+    assert (line["key"], line["result"], line["revision"]) == (v1["a"].key, "repaired", 2)
+    assert (line["before"]["data"], line["after"]["data"]) == ({"notes": ["fine"]}, {"notes": []})
 
 
 async def test_wrong_calls_name_their_cause(stage):
