@@ -4,18 +4,24 @@ import asyncio
 import logging
 import time
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 import pytest
 
-from stateflows_es import Status
+from stateflows_es import Activity, App, Status, Worker
+from stateflows_es.cache import RocksCache
+from stateflows_es.kafka.producers import KafkaWriter
+from stateflows_es.model.topics import Topic
 from stateflows_es.monitoring import service
 from stateflows_es.monitoring.worker import monitor_worker
 from stateflows_es.runtime import ownership
+from stateflows_es.runtime.ports import CacheError, LogError
 from stateflows_es.settings import Settings
 from stateflows_es.worker import open_owner
 from tests.monitoring import kiosk
 from tests.monitoring.kiosk import Jam, Linger, Sell, record, safe, till
 from tests.monitoring.support import MARKER, last_port_in
+from tests.resources.support import Done, Plant, Work
 from tests.support.waiting import until, wait_until
 
 TILL = {"resource": "counter", "behavior": "StateMachine/Till"}
@@ -78,6 +84,65 @@ async def test_b_55_turns_permits_and_faults_are_counted_from_zero(kiosk_stage, 
     ):
         assert (before(name, **labels), after(name, **labels), after(name)) == (0, 1, 1)
     assert {sample.labels["app"] for sample in after.samples} == {kiosk_stage.prefix}
+
+
+async def test_b_21_b_55_a_commit_that_happened_and_yet_raised_is_counted_and_logged_and_not_repeated(
+    kiosk_stage, monitored, monkeypatch, caplog
+):
+    commit, replied = KafkaWriter.commit, []
+
+    async def lose_the_first_answer(writer, records, now):
+        ends = await commit(writer, records, now)
+        if (Topic.REPLIES, 0) in records:
+            replied.append(now)
+            if len(replied) == 1:
+                raise LogError("the confirmation was lost")
+        return ends
+
+    monkeypatch.setattr(KafkaWriter, "commit", lose_the_first_answer)
+    async with monitored() as port, kiosk_stage.client() as client:
+        assert [(await client[till["a"]].send(Sell())).revision for _ in range(2)] == [1, 2]
+        assert port.metrics()("partition_failures_total", cause="log") >= 1
+    assert "the confirmation was lost" in caplog.text
+
+
+async def test_b_55_a_failure_of_the_cache_is_counted_and_logged(kiosk_stage, monitored, monkeypatch, caplog):
+    def fail(*arguments):
+        raise CacheError("the disk is full")
+
+    async with monitored() as port:
+        await port.says("ready")
+        assert port.metrics()("partition_failures_total", cause="cache") == 0
+        monkeypatch.setattr(RocksCache, "write", fail)
+        await kiosk_stage.produce(record(till["a"], Sell()))
+        await until(lambda: port.metrics()("partition_failures_total", cause="cache"))
+    assert "the disk is full" in caplog.text
+
+
+@pytest.mark.parametrize("reason", ["wait_timeout", "stream_full", "shutdown"])
+async def test_b_55_a_rejection_is_counted_by_its_resource_and_reason(kiosk_stage, caplog, reason):
+    caplog.set_level(logging.INFO, "stateflows")
+    plant = Plant(max_wait=timedelta(milliseconds=1) if reason == "wait_timeout" else None)
+    belt = Activity("Belt", data=Done, resource=plant.resource, max_queued_stream_events=1)
+    belt.input(Work).flow(to=belt.action(lambda ctx: plant.work(ctx, Work()), name="Carry"))
+    app = App(kiosk.app.name, [plant.job, belt])
+    async with Worker(app) as worker, kiosk_stage.client() as client:
+        port = last_port_in(caplog.text)
+        await port.says("ready")
+        await client[belt["a"]].feed([Work()])
+        await until(lambda: plant.running)
+        refused = asyncio.create_task(
+            client[belt["a"]].input([Work()], stream=True)
+            if reason == "stream_full"
+            else client[plant.job["a"]].send(Work())
+        )
+        if reason == "shutdown":
+            await port.shows(1, "executions_waiting", resource="press")
+            worker._stop.set()
+        assert (await refused).status is Status.OVERLOADED
+        metrics = await port.shows(1, "executions_rejected_total", resource="press", reason=reason)
+        plant.gate.set()
+    assert metrics("executions_rejected_total") == 1 and "told Overloaded" in caplog.text
 
 
 async def test_no_label_comes_from_a_record(kiosk_stage, monitored):

@@ -36,6 +36,23 @@ async def test_b_34_a_subscription_is_durable_and_repeating_it_does_nothing():
         assert not (UNDER_WAY | {"receipt"}) & stored(host)
 
 
+async def test_b_30_a_delivery_that_is_retried_keeps_its_id_time_and_headers():
+    press, seen = Press(), []
+    app = press.app()
+    app.on_publish(lambda ctx, news: {"desk": "sport"})
+
+    def hear(ctx, news):
+        seen.append((ctx.event_id, ctx.event_time, ctx.headers["desk"]))
+        assert len(seen) > 1
+
+    press.on_news = hear
+    async with press.open(app) as host:
+        await press.subscribe(press.ann, Headline)
+        await press.publish(*headlines(1))
+        await host.restart(after=MINUTE)
+        assert seen == [(press.records("Headline")[0]["ce_id"], START, "sport")] * 2
+
+
 async def test_b_34_a_turn_that_fails_subscribes_to_nothing():
     press = Press()
     async with press.open() as host:

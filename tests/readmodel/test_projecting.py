@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from stateflows_es import Status
+from stateflows_es import Action, App, Status
 from stateflows_es.model.errors import UsageError
 from stateflows_es.readmodel.filters import Condition
 from stateflows_es.wire.journal import TURN
@@ -91,6 +91,20 @@ async def test_b54_lists_what_is_initialized_finalized_or_has_runtime_data_and_n
         assert await shown(status="NotInitialized") == dict.fromkeys(["subscriber", "watched"], "NotInitialized")
     await project(desk)
     await assert_mirrors_kafka(desk)
+
+
+async def test_an_6_an_7_a_stateful_action_is_listed_and_a_stateless_one_is_not(bare_stage, database):
+    actions = Action("Stateful"), Action("Stateless", stateless=True)
+    for action in actions:
+        action.run(lambda ctx, event: None)
+    bare_stage.use(App("errands", actions), "")
+    await bare_stage.create(partitions=1)
+    await bare_stage.produce(*(record(action["1"], Mail()) for action in actions))
+    await bare_stage.drain()
+    await project(bare_stage)
+    assert await sql(bare_stage, "SELECT status FROM history") == [("Consumed",)] * 2
+    async with read_model(bare_stage) as model:
+        assert [(each.key, each.status) for each in await listed(model)] == [(actions[0]["1"].key, "Initialized")]
 
 
 async def test_deletion_a_second_life_a_migration_and_a_repair(desk):
