@@ -13,11 +13,14 @@ CONFLUENT := 2.16.1
 CLUSTER_TOOLS := .venv/cluster-tools
 CLUSTER := 'kubernetes-helm 4.2.*' 'kubernetes-server 1.34.*' 'kubernetes-client 1.34.*' 'etcd 3.4.*' 'prometheus 2.34.*'
 GO := .venv/go
+PEERS := benchmarks/comparison/peers
+HEAVY_PEERS := .venv-heavy-peers
+TEMPORAL := 'temporalio-cli 1.7.0.*'
 CONDA := "$(CURDIR)/$(BIN)/python" -P "$(CURDIR)/stateflows_es/local/conda_installer.py"
 MAVEN := MAVEN_OPTS="$$MAVEN_OPTS -XX:TieredStopAtLevel=1" mvn --batch-mode --quiet \
 	org.apache.maven.plugins:maven-dependency-plugin:3.6.1
 
-.PHONY: demo bytecode test acceptance lint bench bench-fines bench-engine bench-timers bench-calls bench-streams \
+.PHONY: demo bytecode test acceptance lint bench bench-all bench-engine bench-timers bench-calls bench-streams \
 	bench-replay bench-readmodel bench-gateway bench-metrics bench-restart bench-recovery bench-capacity \
 	simulate chaos fuzz soak fixtures clean outside-tools clients test-on-kafka test-others
 # A benchmark needs the machine to itself.
@@ -95,11 +98,14 @@ fuzz: .venv/fuzzer
 soak: .venv/product
 	$(BIN)/python benchmarks/soak.py
 
-bench: bench-fines bench-engine bench-timers bench-calls bench-streams bench-replay bench-readmodel bench-gateway \
+bench: .venv/product .venv-peers/installed $(addprefix $(HEAVY_PEERS)/,installed temporal/installed kafka-streams/installed)
+	$(BIN)/python benchmarks/compare.py $(LOG_OPTION) $(OPTIONS)
+
+bench-all: bench bench-engine bench-timers bench-calls bench-streams bench-replay bench-readmodel bench-gateway \
 	bench-metrics bench-restart bench-recovery bench-capacity
 
-bench-fines bench-engine: bench-%: .venv/product .venv-peers/installed
-	$(BIN)/python benchmarks/$*.py --peer-python .venv-peers/bin/python $(LOG_OPTION)
+bench-engine: .venv/product .venv-peers/installed
+	$(BIN)/python benchmarks/engine.py --peer-python .venv-peers/bin/python $(LOG_OPTION)
 
 bench-timers bench-calls bench-gateway bench-restart bench-recovery bench-capacity: bench-%: .venv/product
 	$(BIN)/python benchmarks/$*.py
@@ -113,7 +119,7 @@ fixtures: .venv/tools
 	-$(BIN)/python -m tests.readmodel.make_dump
 
 clean:
-	rm -rf .venv .venv-peers .venv-faust build dist *.egg-info
+	rm -rf .venv .venv-peers $(HEAVY_PEERS) .venv-faust build dist *.egg-info
 
 .venv/product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -131,6 +137,22 @@ clean:
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python $(INSTALL) -r $<
+	touch $@
+
+$(HEAVY_PEERS)/installed: $(PEERS)/requirements.txt
+	$(PYTHON) -m venv $(HEAVY_PEERS)
+	$(HEAVY_PEERS)/bin/python $(INSTALL) -r $<
+	touch $@
+
+$(HEAVY_PEERS)/temporal/installed: | .venv/tools
+	rm -rf $(@D) && mkdir -p $(@D)
+	cd $(@D) && $(CONDA) --no-dependencies $(TEMPORAL) >/dev/null
+	touch $@
+
+$(HEAVY_PEERS)/kafka-streams/installed: $(PEERS)/kafka_streams/pom.xml $(PEERS)/kafka_streams/Fines.java
+	rm -rf $(@D)
+	$(MAVEN):copy-dependencies --file $< -DoutputDirectory="$(CURDIR)/$(@D)"
+	javac -cp '$(@D)/*' -d $(@D) $(PEERS)/kafka_streams/Fines.java
 	touch $@
 
 # Faust needs an older aiokafka. There are no constraints, so that the tests judge what a user's pip would pick.

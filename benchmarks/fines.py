@@ -1,10 +1,9 @@
-"""Runs a log of fines through one Stateflows worker and through Quix Streams, in turn, on one broker.
+"""A broker, a log of fines, and a worker's run through it, for the benchmarks that share them.
 
-Each run is timed by the broker's clock, from its first output record to the commit of its last one, and counts only
+A run is timed by the broker's clock, from its first output record to the commit of its last one, and counts only
 if its result is exact. Linux only, for the memory figure.
 """
 
-import argparse
 import asyncio
 import csv
 import gzip
@@ -12,17 +11,15 @@ import json
 import os
 import re
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aiokafka.protocol.admin import CreateTopicsRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 from stateflows_es._fines import oracle, traffic
@@ -34,9 +31,7 @@ from stateflows_es.settings import Settings
 
 HERE = Path(__file__).parent
 PARTITIONS = 4
-OURS, OURS_WITH_INFO, QUIX = "Stateflows, publish_info=False", "Stateflows, default settings", "Quix Streams"
 APP = "stateflows_es._fines.app:app"
-LEAST_RATIO, MOST_MEGABYTES = 0.75, 500
 
 
 class Run(NamedTuple):
@@ -45,15 +40,20 @@ class Run(NamedTuple):
     megabytes: float
 
 
+def read_rows(log: Path) -> Iterator[dict[str, str]]:
+    with (gzip.open if log.suffix == ".gz" else open)(log, "rt", newline="") as file:
+        yield from csv.DictReader(file)
+
+
+def expected_of(rows: Iterable[dict[str, str]]) -> oracle.Expected:
+    return oracle.Expected((r["case_id"], r["activity"], int(r["cents"] or 0), r["dismissal"]) for r in rows)
+
+
 class Bench:
     def __init__(self, servers: str, directory: Path, log: Path) -> None:
         self.settings = Settings.read(bootstrap_servers=servers)
         self.directory, self.log = directory, log
-        with (gzip.open if log.suffix == ".gz" else open)(log, "rt", newline="") as file:
-            rows = csv.DictReader(file)
-            self.expected = oracle.Expected(
-                (r["case_id"], r["activity"], int(r["cents"] or 0), r["dismissal"]) for r in rows
-            )
+        self.expected = expected_of(read_rows(log))
 
     def deploy(self, prefix: str, app: str) -> list[str]:
         """Creates the topics, and returns the start of a command for them."""
@@ -73,24 +73,7 @@ class Bench:
         lines = map(json.loads, subprocess.check_output([*command, "export"]).splitlines())
         found = {line["key"].rpartition("/")[2]: {k: line[k] for k in ("revision", "states", "data")} for line in lines}
         self.require_exact(found)
-        return Run(asyncio.run(self.read_output(f"{prefix}.journal"))[0], *cost)
-
-    def quix(self, peer_python: Path, source: str, sink: str) -> Run:
-        asyncio.run(self.create_topic(sink))
-        arguments = self.settings.bootstrap_servers, source, sink, self.directory / sink, self.expected.events
-        cost = self.execute([str(part) for part in (peer_python, HERE / "quix_fines.py", *arguments)])
-        seconds, outputs = asyncio.run(self.read_output(sink))
-        found = {}
-        for key, (count, last) in outputs.items():
-            case = json.loads(last)["case"]
-            data = {field: case[field] for field in ("amount", "expenses", "paid")}
-            found[key.decode().rpartition("/")[2]] = {
-                "revision": count,
-                "states": oracle.active_states(case),
-                "data": data,
-            }
-        self.require_exact(found)
-        return Run(seconds, *cost)
+        return Run(asyncio.run(self.time_output(f"{prefix}.journal")), *cost)
 
     def require_exact(self, found: dict[str, Any]) -> None:
         if found != self.expected.instances:
@@ -111,26 +94,19 @@ class Bench:
             sys.exit(output.read_text())
         return ended[2].ru_utime + ended[2].ru_stime, megabytes
 
-    async def create_topic(self, name: str) -> None:
-        async with connect(self.settings) as connection:
-            await connection.ask_any(CreateTopicsRequest([(name, PARTITIONS, 1, [], [])], 10_000, False))
-
-    async def read_output(self, topic: str) -> tuple[float, dict[bytes, tuple[int, bytes]]]:
-        """The run's seconds and, by key, the number of records and the last value."""
-        times, outputs = [], {}
-        for partition in range(PARTITIONS):
+    async def time_output(self, topic: str, partitions: int = PARTITIONS) -> float:
+        """The seconds from the first record with a key to the last one or, if it has one, its commit."""
+        times = []
+        for partition in range(partitions):
             awaits_commit = False
             async for batch in self.batches(topic, partition):
                 if batch.is_control_batch:
                     times += [batch.max_timestamp] * awaits_commit
                     awaits_commit = False
-                    continue
-                for record in batch:
-                    if record.key is not None:
-                        outputs[record.key] = outputs.get(record.key, (0, b""))[0] + 1, record.value
-                        times += [batch.max_timestamp] * (not awaits_commit)
-                        awaits_commit = True
-        return (max(times) - min(times)) / 1000, outputs
+                elif any(record.key is not None for record in batch):
+                    times.append(batch.max_timestamp)
+                    awaits_commit = True
+        return (max(times) - min(times)) / 1000
 
     async def batches(self, topic: str, partition: int) -> AsyncIterator[Any]:
         async with connect(self.settings) as connection:
@@ -158,42 +134,3 @@ def open_bench(log: Path | None, fines: int) -> Iterator[Bench]:
             yield Bench(broker.start(), directory, log)
         finally:
             broker.stop(wipe=True)
-
-
-def report(runs: dict[str, list[Run]], events: int) -> bool:
-    rates = {name: [events / run.seconds for run in results] for name, results in runs.items()}
-    ratios = {name: statistics.median(rates[name]) / statistics.median(rates[QUIX]) for name in runs}
-    peaks = {name: max(run.megabytes for run in results) for name, results in runs.items()}
-    print(f"\n{events:,} events, {PARTITIONS} partitions, median of {len(runs[QUIX])}\n")
-    print("| One process, exactly once | Events/s | Range | To Quix | CPU µs per event | Peak MB |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, results in runs.items():
-        cpu = statistics.median(run.cpu_seconds for run in results) / events * 1e6
-        speed = f"{statistics.median(rates[name]):,.0f} | {min(rates[name]):,.0f} to {max(rates[name]):,.0f}"
-        print(f"| {name} | {speed} | {ratios[name]:.2f} | {cpu:.0f} | {peaks[name]:.0f} |")
-    is_met = ratios[OURS] >= LEAST_RATIO and peaks[OURS] < MOST_MEGABYTES
-    verdict = "met" if is_met else "MISSED"
-    print(f"\nThe target of {LEAST_RATIO} times Quix in under {MOST_MEGABYTES} MB is {verdict}.")
-    return is_met
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", type=Path, required=True, help="an interpreter that has peers.txt installed")
-    parser.add_argument("--log", type=Path, help="a real log; by default, made-up traffic")
-    parser.add_argument("--fines", type=int, default=100_000, help="how many fines to make up")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-
-    runs: dict[str, list[Run]] = {OURS: [], OURS_WITH_INFO: [], QUIX: []}
-    with open_bench(arguments.log, arguments.fines) as bench:
-        for number in range(arguments.rounds):
-            runs[OURS].append(bench.stateflows(f"plain{number}", APP))
-            runs[QUIX].append(bench.quix(arguments.peer_python, f"plain{number}.events", f"quix{number}"))
-            runs[OURS_WITH_INFO].append(bench.stateflows(f"info{number}", f"{HERE}/stateflows_fines.py:app"))
-            print(f"Round {number + 1} of {arguments.rounds} is done.", file=sys.stderr)
-    sys.exit(0 if report(runs, bench.expected.events) else 1)
-
-
-if __name__ == "__main__":
-    main()

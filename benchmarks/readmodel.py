@@ -69,7 +69,7 @@ async def run_together(bench: Bench, prefix: str) -> tuple[float, int, float]:
         finally:
             projector.terminate()
     await require_exact(bench, prefix)
-    return (await bench.read_output(f"{prefix}.journal"))[0], greatest, beyond
+    return await bench.time_output(f"{prefix}.journal"), greatest, beyond
 
 
 def project_a_share(bench: Bench, prefix: str) -> None:

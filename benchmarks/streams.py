@@ -62,7 +62,7 @@ def stream(bench: Bench, prefix: str, tokens: int) -> Run:
     if (found := asyncio.run(committed_output(servers, prefix))) != expected:
         missing, surplus = (expected - found).total(), (found - expected).total()
         sys.exit(f"A run gave the wrong result: {missing:,} tokens are missing, and {surplus:,} are surplus.")
-    return Run(asyncio.run(bench.read_output(f"{prefix}.journal"))[0], *cost)
+    return Run(asyncio.run(bench.time_output(f"{prefix}.journal")), *cost)
 
 
 def median_ratio(ours: list[float], bases: list[float]) -> float:

@@ -1,7 +1,9 @@
 """The fines example with the default `publish_info=True`, which the example itself turns off."""
 
-from stateflows_es._fines.app import app, fine
+from stateflows_es._fines.app import fine
+
+from stateflows_es import App
 
 fine._blueprint.publish_info = True
 
-__all__ = ["app"]
+app = App("fines", [fine])

@@ -1,22 +1,17 @@
 """The Fine chart on Quix Streams: plain branches, RocksDB, exactly once, one output record per event."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 from quixstreams import Application, State
-
-sys.path.append(str(Path(__file__).parent.parent / "examples" / "fines"))
-import oracle
+from rules import consume, new_case
 
 servers, source, sink, state_dir, events = sys.argv[1:]
 
 
 def handle(event: dict[str, Any], state: State) -> dict[str, Any]:
-    case = state.get("case") or oracle.new_case()
-    data = event["data"]
-    consumed = oracle.apply(case, event["type"], data.get("cents", 0), data.get("dismissal", ""))
-    if consumed:
+    case = state.get("case") or new_case()
+    if consumed := consume(case, event):
         state.set("case", case)
     return {"consumed": consumed, "case": case}
 
@@ -29,6 +24,8 @@ app = Application(
     commit_interval=1.0,
     state_dir=state_dir,
     loglevel="WARNING",
+    producer_extra_config={"linger.ms": 100},
+    consumer_extra_config={"fetch.queue.backoff.ms": 10},
 )
 app.dataframe(app.topic(source)).apply(handle, stateful=True).to_topic(app.topic(sink))
 app.run(count=int(events), collect=False)
