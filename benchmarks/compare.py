@@ -57,7 +57,8 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--events", type=int, help="take whole cases with at most about this many events")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=20, help="at half load; the idle runs scale with it")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS))
+    parts = f"{', '.join(PARTS)}; {HALF_LOAD} has Kafka Streams if that is named too"
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=parts)
     parser.add_argument("--to", type=Path, default=HERE.parent / "build" / "bench", help="a directory for the results")
     arguments = parser.parse_args()
     sizes = arguments.fines, arguments.events, arguments.rounds, arguments.seconds

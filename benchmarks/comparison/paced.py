@@ -27,6 +27,8 @@ from stateflows_es.runtime.ports import Record
 
 TICK = 0.005
 _QUIET_SECONDS = 1.0
+# When its input ends, Kafka Streams waits out a poll before it commits, which it would not under a lasting load.
+_LAST_TIMED = 0.95
 
 
 class Schedule:
@@ -131,9 +133,9 @@ async def _measure(
         arrivals = await outputs.arrivals(len(answered))
         for follower in followers:
             follower.cancel()
-    first = half * schedule.per_tick
+    first, last = half * schedule.per_tick, _LAST_TIMED * len(events)
     arrived = {position: arrivals[events[position].key].pop(0) for position in answered}
-    waits = [arrived[at] - began - at // schedule.per_tick * TICK for at in schedule.payments if at >= first]
+    waits = [arrived[at] - began - at // schedule.per_tick * TICK for at in schedule.payments if first <= at < last]
     milliseconds = percentile_ms(waits, 0.5), percentile_ms(waits, 0.99), percentile_ms(lateness[half:], 0.99)
     return Paced(schedule.per_tick / TICK, len(waits), *milliseconds, *(1e6 * s / (len(events) - first) for s in cpu))
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import AsyncIterator, Collection
 
 from fines import PARTITIONS
+from msgspec import Struct
 
 from comparison import changes, idle, ours, paced, stream_peers, workflow_peers
 from comparison.arena import Arena
@@ -50,7 +51,7 @@ class Rounds:
         self._arena, self._workload, self._figures, self._seconds = arena, workload, figures, seconds
         self._slices = {name: workload.sample(events) for name, events in SLICES.items()}
 
-    async def play(self, number: int, parts: Collection[str]) -> AsyncIterator[tuple[str, object]]:
+    async def play(self, number: int, parts: Collection[str]) -> AsyncIterator[tuple[str, Struct]]:
         """Adds each figure to the others, and then gives it."""
         arena, figures = self._arena, self._figures
         parts = [part for part in parts if not (number and part in ONLY_ONCE)]

@@ -33,7 +33,7 @@ def rows(figures: Figures) -> Iterator[tuple[str, str]]:
     yield "Workers, one core each", f"{workers:,}"
     yield "Partitions", f"{partitions:,}"
     for name, (amount, full) in needs.items():
-        yield f"Brokers' {name}", f"{amount}, which fills {full:.1f}"
+        yield f"Brokers' {name}", f"{amount}, all that {full:.1f} brokers have"
     yield "Brokers", f"{brokers}, limited first by {first}"
     days = brokers * BROKER_TB / terabytes_a_day
     yield "Journal's growth", f"{terabytes_a_day:,.0f} TB a day, which fills their disks in {days:.1f} days"

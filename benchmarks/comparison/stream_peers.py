@@ -18,7 +18,7 @@ PROGRAMS = HERE / "comparison" / "peers"
 LIGHT_PEERS, HEAVY_PEERS = HERE.parent / ".venv-peers", HERE.parent / ".venv-heavy-peers"
 _JAVA_CLASSES = HEAVY_PEERS / "kafka-streams"
 
-COMMANDS = {
+COMMANDS: dict[str, list[object]] = {
     BARE: [sys.executable, PROGRAMS / "with_aiokafka.py"],
     KAFKA_STREAMS: ["java", "-Xmx512m", "-XX:+UseSerialGC", "-cp", f"{_JAVA_CLASSES}:{_JAVA_CLASSES}/*", "Fines"],
     QUIX: [LIGHT_PEERS / "bin" / "python", PROGRAMS / "with_quix.py"],

@@ -24,7 +24,7 @@ async def run_dbos(arena: Arena, directory: Path, workload: Workload) -> Run:
 
 async def run_temporal(arena: Arena, directory: Path, workload: Workload) -> Run:
     port, log = choose_port([]), directory / "temporal.log"
-    command = [_TEMPORAL, "server", "start-dev", "--headless", "--ip", LOOPBACK, "--port", str(port)]
+    command = [str(_TEMPORAL), "server", "start-dev", "--headless", "--ip", LOOPBACK, "--port", str(port)]
     with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink) as server:
         try:
             await until(lambda: f":{port}" in log.read_text() or server.poll() is not None)
