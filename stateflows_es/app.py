@@ -10,7 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 from pydantic import BaseModel
 
 from stateflows_es.behaviors.behavior import Behavior, callers_site
-from stateflows_es.behaviors.hooks import Hooked, PublishHook, RespondHook, Verdict, checked
+from stateflows_es.behaviors.functions import checked
+from stateflows_es.behaviors.hooks import Hooked, PublishHook, RespondHook, Verdict
 from stateflows_es.behaviors.migrations import Classes, mistakes_in_declarations, mistakes_in_steps, steps_of
 from stateflows_es.behaviors.operations import Operations, Stage
 from stateflows_es.behaviors.pipeline import Definition, Pipeline

@@ -9,7 +9,7 @@ import msgspec
 
 from stateflows_es.behaviors import publishing
 from stateflows_es.behaviors.context import Context
-from stateflows_es.behaviors.hooks import accepts, name_of
+from stateflows_es.behaviors.functions import accepts, name_of
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.events import Event
 from stateflows_es.model.outcome import Instance, Publication

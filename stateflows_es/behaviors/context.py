@@ -11,7 +11,8 @@ from typing_extensions import TypeForm
 
 from stateflows_es.behaviors import calling, publishing
 from stateflows_es.behaviors.asking import Asking, give_way
-from stateflows_es.behaviors.hooks import Step, name_of, plain_result
+from stateflows_es.behaviors.functions import name_of, plain_result
+from stateflows_es.behaviors.hooks import Step
 from stateflows_es.behaviors.related import entity_of
 from stateflows_es.behaviors.relatives import Relative
 from stateflows_es.behaviors.sending import passed_on, resolve, sender_of, stage

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from inspect import isawaitable, signature
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
 
+from stateflows_es.behaviors.functions import checked, name_of
 from stateflows_es.behaviors.tasks import Signal
 from stateflows_es.behaviors.upcasting import Upcasters
-from stateflows_es.model.errors import DefinitionError, UsageError
+from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event, Request
 from stateflows_es.model.outcome import Problem, problem
 from stateflows_es.model.statuses import Status
@@ -129,26 +128,6 @@ def per_event(factory: Callable[[Context[Any]], HookT | Awaitable[HookT]]) -> Ho
     return cast(HookT, hook)
 
 
-def accepts(handler: Any, arguments: tuple[str, ...]) -> bool:
-    try:
-        signature(handler, follow_wrapped=False).bind(*arguments)
-    except TypeError:
-        return False
-    except ValueError:  # a built-in function that does not tell its signature
-        pass
-    return True
-
-
-def checked(function: T, role: str, *parameters: str) -> T:
-    if not accepts(function, parameters):
-        code = getattr(function, "__code__", None)
-        site = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
-        raise DefinitionError(
-            f"{site}{name_of(function)} is {role}, so it must be a function of ({', '.join(parameters)})"
-        )
-    return function
-
-
 async def validate(turn: Turn) -> list[Problem]:
     problems = []
     for event_type, validator in turn.app_hooks.validators:
@@ -232,18 +211,3 @@ class _Proceed(Generic[T]):
             raise self._failure
         if error is None and self._call is not None and not self.results:
             raise UsageError(f"{self.caller} called proceed() and did not await it")
-
-
-def plain_result(result: T, function: object) -> T:
-    """For the hooks that run inside a plain method of the context."""
-    if isawaitable(result):
-        if isinstance(result, Coroutine):
-            result.close()
-        raise UsageError(f"{name_of(function)} cannot be async")
-    return result
-
-
-def name_of(function: object) -> str:
-    function = function.func if isinstance(function, partial) else function
-    name: str = getattr(function, "__qualname__", type(function).__qualname__)
-    return name.rpartition("<locals>.")[2]

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from stateflows_es.behaviors import embedding, lifecycle, occurrences, traced, upcasting
 from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.context import Context
-from stateflows_es.behaviors.hooks import Hooks, intercept, name_of, validate
+from stateflows_es.behaviors.functions import name_of
+from stateflows_es.behaviors.hooks import Hooks, intercept, validate
 from stateflows_es.behaviors.lifecycle import fail, refuse
 from stateflows_es.behaviors.operations import Operations
 from stateflows_es.behaviors.policy import Policy

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
-from stateflows_es.behaviors.hooks import plain_result
+from stateflows_es.behaviors.functions import plain_result
 from stateflows_es.behaviors.sending import resolve, stage
 from stateflows_es.behaviors.spans import with_trace
 from stateflows_es.behaviors.turn import Turn

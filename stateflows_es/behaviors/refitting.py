@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from stateflows_es.behaviors.hooks import name_of, plain_result
+from stateflows_es.behaviors.functions import name_of, plain_result
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import StateflowsError
 from stateflows_es.model.values import codec_of, problems_of

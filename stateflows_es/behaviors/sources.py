@@ -8,7 +8,7 @@ from datetime import datetime
 from inspect import isawaitable
 from typing import Literal, NamedTuple, TypeAlias
 
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.model.errors import StateflowsError, describe
 from stateflows_es.model.events import Event
 from stateflows_es.model.keys import Target

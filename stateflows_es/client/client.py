@@ -13,7 +13,7 @@ import msgspec
 from typing_extensions import TypeForm
 
 from stateflows_es.app import App
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.client.channel import Channel, open_channel
 from stateflows_es.client.cursors import Cursor
 from stateflows_es.client.feed import Feed, Selection, Step, query

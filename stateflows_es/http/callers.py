@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from fastapi import HTTPException, Request
 
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.keys import DEFAULT_TENANT
 

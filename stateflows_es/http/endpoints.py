@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 
 from stateflows_es.behaviors.activities.engine import ActivityEngine
 from stateflows_es.behaviors.behavior import Behavior
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.behaviors.publishing import names_of
 from stateflows_es.behaviors.related import related_name
 from stateflows_es.client.client import Client, Handle

@@ -9,7 +9,7 @@ from fastapi import Response
 from msgspec import Raw
 from pydantic_core import to_json
 
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.http.casing import camel
 from stateflows_es.http.offerings import Offering
 from stateflows_es.http.routes import Route

@@ -84,13 +84,11 @@ def calendar_rule(name: str) -> tuple[str, bool]:
 class Cron:
     """A five-field expression, read on the clocks of an IANA time zone."""
 
-    __slots__ = ("_occurrences", "expression", "zone")
+    __slots__ = ("_occurrences",)
 
     def __init__(self, expression: str, zone: str = "UTC") -> None:
         if not isinstance(expression, str) or not isinstance(zone, str):
             raise UsageError("A cron expression and its zone are strings, such as '0 9 * * MON' and 'Europe/Rome'.")
-        self.expression = expression
-        self.zone = zone
         self._occurrences = _checked(expression, zone)
 
     def next_after(self, time: int) -> int | None:

@@ -9,7 +9,7 @@ from copy import copy
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, Self
 
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.behaviors.port import Port
 from stateflows_es.behaviors.services import Services
 from stateflows_es.behaviors.turn import Turn

@@ -218,7 +218,7 @@ def test_b_39_a_bad_rule_is_refused_with_its_cause(expression, zone, cause):
 def test_b_39_a_rule_is_checked_once_however_often_it_is_built(monkeypatch):
     first = Cron("0 9 * * MON", "Europe/Rome")
     monkeypatch.setattr("stateflows_es.model.cron.CronSim", None)
-    assert Cron("0 9 * * MON", "Europe/Rome").zone == first.zone
+    assert Cron("0 9 * * MON", "Europe/Rome")._occurrences is first._occurrences
 
 
 BOUNDARIES = {

@@ -13,7 +13,7 @@ from stateflows_es.behaviors.behavior import Behavior, Engine, calling_site
 from stateflows_es.behaviors.chartless import Function
 from stateflows_es.behaviors.checks import in_data_type, in_event_types
 from stateflows_es.behaviors.context import Context
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.behaviors.outline import Outline
 from stateflows_es.behaviors.policy import PolicyOptions
 from stateflows_es.model.errors import DefinitionError

@@ -18,7 +18,7 @@ from stateflows_es.behaviors.activities.kinds import Types, names_in, types_in
 from stateflows_es.behaviors.activities.nodes import AcceptNode, Body, EventBody, Node, Part, TimeNode
 from stateflows_es.behaviors.behavior import calling_site
 from stateflows_es.behaviors.context import Context
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.behaviors.timers import TimeTrigger
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import MAX_NAME_LENGTH, Event

@@ -12,7 +12,8 @@ from stateflows_es.behaviors.activities.graph import Catch, Node
 from stateflows_es.behaviors.activities.kinds import Token
 from stateflows_es.behaviors.activities.marking import Firing, Frame, Invocation, Parcel, derive
 from stateflows_es.behaviors.activities.scopes import Scopes
-from stateflows_es.behaviors.hooks import ExceptionHandler, name_of
+from stateflows_es.behaviors.functions import name_of
+from stateflows_es.behaviors.hooks import ExceptionHandler
 from stateflows_es.model.errors import Imposed, StateflowsError, add_note, as_exception, describe
 from stateflows_es.model.events import ActivityStreamFailure
 from stateflows_es.model.statuses import Status

@@ -14,7 +14,7 @@ from stateflows_es.behaviors.activities.kinds import Types
 from stateflows_es.behaviors.behavior import calling_frame, calling_site
 from stateflows_es.behaviors.chartless import Function
 from stateflows_es.behaviors.context import Context
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.model.errors import DefinitionError
 
 C = TypeVar("C", contravariant=True)

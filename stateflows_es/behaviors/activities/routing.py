@@ -7,7 +7,7 @@ from stateflows_es.behaviors.activities.graph import Flow, Node, Stage
 from stateflows_es.behaviors.activities.kinds import Kinds, Token, fits, names_in
 from stateflows_es.behaviors.activities.marking import Firing, Frame, Parcel, Queue, derive
 from stateflows_es.behaviors.activities.scopes import Scopes
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.model.errors import UsageError
 
 _CONTROL = Token(type(None), b"")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from stateflows_es.behaviors.activities.graph import Flow, Graph, Node
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 
 
 def of_nodes(graph: Graph) -> dict[Node, str]:

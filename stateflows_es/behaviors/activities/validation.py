@@ -10,7 +10,7 @@ from stateflows_es.behaviors.activities.validation_nodes import in_function, in_
 from stateflows_es.behaviors.activities.validation_types import in_types
 from stateflows_es.behaviors.activities.wiring import Mistakes, wire
 from stateflows_es.behaviors.checks import in_data_type, in_event_types
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.model.events import Initialize, wire_name
 from stateflows_es.model.tokens import TokensInput
 

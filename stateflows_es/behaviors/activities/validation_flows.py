@@ -6,7 +6,7 @@ from inspect import isroutine
 from stateflows_es.behaviors.activities.graph import CHUNKED, SILENT, Flow, Graph, Node, Stray
 from stateflows_es.behaviors.activities.validation_nodes import in_function
 from stateflows_es.behaviors.activities.wiring import Mistakes
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 
 
 def in_flows(graph: Graph) -> Mistakes:

@@ -8,7 +8,7 @@ from stateflows_es.behaviors.activities.kinds import Types, fits, names_in, over
 from stateflows_es.behaviors.activities.validation_flows import wrong_ends
 from stateflows_es.behaviors.activities.validation_nodes import is_cut_off, missed_targets
 from stateflows_es.behaviors.activities.wiring import Mistakes, given_by, offered_by, received_by, taken_by, union
-from stateflows_es.behaviors.hooks import name_of
+from stateflows_es.behaviors.functions import name_of
 from stateflows_es.model.events import BUILT_INS
 from stateflows_es.model.values import type_name
 

@@ -14,7 +14,7 @@ from stateflows_es.behaviors.activities.signatures import (
     result_types,
     token_hint,
 )
-from stateflows_es.behaviors.hooks import accepts, name_of
+from stateflows_es.behaviors.functions import accepts, name_of
 from stateflows_es.model.errors import DefinitionError
 
 Mistakes: TypeAlias = Iterator[tuple[str, str]]

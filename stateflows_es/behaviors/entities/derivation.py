@@ -14,7 +14,8 @@ from stateflows_es.behaviors.chartless import publish_value
 from stateflows_es.behaviors.entities.blueprint import Blueprint, Computed, Projection
 from stateflows_es.behaviors.entities.steps import perform
 from stateflows_es.behaviors.entities.tracking import Tracker, not_assignable
-from stateflows_es.behaviors.hooks import Step, name_of, plain_result
+from stateflows_es.behaviors.functions import name_of, plain_result
+from stateflows_es.behaviors.hooks import Step
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import DefinitionError, UsageError
 from stateflows_es.model.keys import relative_of

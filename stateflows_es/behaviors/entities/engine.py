@@ -12,7 +12,8 @@ from stateflows_es.behaviors.entities.blueprint import Blueprint
 from stateflows_es.behaviors.entities.derivation import Derivation, View
 from stateflows_es.behaviors.entities.steps import perform
 from stateflows_es.behaviors.entities.zeros import first_data
-from stateflows_es.behaviors.hooks import Step, name_of, observe, plain_result
+from stateflows_es.behaviors.functions import name_of, plain_result
+from stateflows_es.behaviors.hooks import Step, observe
 from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import UsageError
 from stateflows_es.model.events import Event, Finalize, Initialize, Request, response_type, wire_name

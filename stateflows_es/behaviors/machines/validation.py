@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stateflows_es.behaviors.checks import in_data_type, in_event_types
-from stateflows_es.behaviors.hooks import accepts
+from stateflows_es.behaviors.functions import accepts
 from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.children import is_delegate
 from stateflows_es.behaviors.machines.geometry import are_orthogonal

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from stateflows_es.behaviors.behavior import Behavior
-from stateflows_es.behaviors.hooks import accepts
+from stateflows_es.behaviors.functions import accepts
 from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.children import CHILD_KINDS, Child, is_delegate
 from stateflows_es.behaviors.machines.handlers import Handlers

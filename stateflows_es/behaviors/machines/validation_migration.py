@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stateflows_es.behaviors.hooks import accepts
+from stateflows_es.behaviors.functions import accepts
 from stateflows_es.behaviors.machines.blueprint import Blueprint
 from stateflows_es.behaviors.machines.configurations import ends_the_machine
 from stateflows_es.behaviors.machines.vertices import State
