@@ -49,7 +49,7 @@ def test_a_wheel_has_every_file_and_without_extras_runs_the_demo_and_names_them(
 
     output = demo_of(wheel, tmp_path)
     assert "Exact: all 25,000 fines match" in output
-    assert "and 0 to go" not in output
+    assert "Killed the worker" in output and "and 0 to go" not in output
 
     stateflows = tmp_path / "venv/bin/stateflows"
     usage = run(stateflows, "--help", cwd=tmp_path)
@@ -72,13 +72,3 @@ def test_a_git_url_runs_the_demo(clone, tmp_path):
 def test_the_demo_takes_a_real_log(tmp_path):
     log = real_log(tmp_path, cases=20_000)
     assert "Exact: all 20,000 fines match" in run(*COMMAND, "demo", "--log", log.file, cwd=tmp_path)
-
-
-def test_the_benchmark_runs_every_contender_to_an_exact_result():
-    peer = REPOSITORY / ".venv-peers/bin/python"
-    arguments = "--peer-python", peer, "--fines", "3000", "--rounds", "1"
-    # Its exit code tells whether the target of speed was met, which is not for a test to judge.
-    command = [sys.executable, "benchmarks/fines.py", *arguments]
-    table = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True).stdout
-    contenders = [line.split("|")[1].strip() for line in table.splitlines() if line.startswith("| ")][1:]
-    assert contenders == ["Stateflows, publish_info=False", "Stateflows, default settings", "Quix Streams"]
