@@ -178,6 +178,8 @@ def _options(block_bytes: int) -> Options:
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
     options.set_write_buffer_size(4 << 20)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     # Large values, such as parked batches, are seldom read twice. Blobs stay out of the block cache.
     options.set_enable_blob_files(True)

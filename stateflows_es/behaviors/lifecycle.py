@@ -21,6 +21,7 @@ from stateflows_es.model.times import from_timedelta
 NEVER_INITIALIZE = frozenset(
     {*events.READS, events.Reset, events.Unschedule, events.Listen, *events.MAILBOX_COMMANDS, events.ActivityCheckpoint}
 )
+FAILED_STEPS = "_stateflows_steps"
 _NOT_STARTED = "the instance is not initialized"
 CANCELLED_EVENT = "an immediate Finalize came while it ran; its changes stand"
 _CANCELLED_WORK = "the activity is finalized, and the work that it was doing is cancelled"
@@ -51,7 +52,11 @@ async def handle(engine: Engine, stored: Instance, turn: Turn) -> Status:
         return Status.CONSUMED
     else:
         status = await engine.handle(turn)
-    if turn.is_interrupted and turn.lifecycle is INITIALIZED and engine.customs.ends_when_interrupted:
+    return await heed_interruption(engine, turn, status) if turn.is_interrupted else status
+
+
+async def heed_interruption(engine: Engine, turn: Turn, status: Status) -> Status:
+    if turn.lifecycle is INITIALIZED and engine.customs.ends_when_interrupted:
         await engine.finalize(turn)
         return Status.CANCELLED
     return status
@@ -108,6 +113,11 @@ def fail(instance: Instance, error: BaseException) -> Outcome:
     outcome = refuse(instance, Status.FAILED, problem(describe(error)))
     outcome.error = error
     return outcome
+
+
+def fail_turn(instance: Instance, turn: Turn | None, error: BaseException) -> Outcome:
+    vars(error)[FAILED_STEPS] = turn.failed_steps if turn else ()
+    return fail(instance, error)
 
 
 def ends_keeping(instance: Instance, envelope: Envelope) -> bool:

@@ -12,7 +12,7 @@ from stateflows_es.behaviors.behavior import Engine
 from stateflows_es.behaviors.context import Context
 from stateflows_es.behaviors.functions import name_of
 from stateflows_es.behaviors.hooks import Hooks, intercept, validate
-from stateflows_es.behaviors.lifecycle import fail, refuse
+from stateflows_es.behaviors.lifecycle import FAILED_STEPS, fail_turn, refuse
 from stateflows_es.behaviors.operations import Operations
 from stateflows_es.behaviors.policy import Policy
 from stateflows_es.behaviors.port import ALONE, Port
@@ -31,7 +31,6 @@ from stateflows_es.model.outcome import Instance, Outcome, Receipt, problem
 from stateflows_es.model.statuses import LEAVES_RECEIPT, Status
 from stateflows_es.model.times import to_text
 
-_FAILED_STEPS = "_stateflows_steps"
 _IGNORE_FORCED_RESET = lifecycle.NEVER_INITIALIZE.union(events.OPERATIONS).difference(events.MAILBOX_COMMANDS)
 _OPERATIONS = frozenset(events.wire_name(event) for event in events.OPERATIONS)
 
@@ -172,8 +171,7 @@ class Pipeline:
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as raised:  # sys.exit() or a stray cancellation must not end the worker
-            outcome = fail(instance, raised)
-            vars(raised)[_FAILED_STEPS] = turn.failed_steps if turn else ()
+            outcome = fail_turn(instance, turn, raised)
         if turn is not None:
             turn.ended, outcome.tape = True, turn.tape
             if turn.answers:
@@ -226,7 +224,7 @@ class Pipeline:
         own, shared = hooks.exception_handlers, self.app_hooks.exception_handlers
         for handler in shared + own if engine.customs.tells_app_first else own + shared:
             turn = begin_turn(instance, envelope, event, now, engine.data_codec, port, self.app_hooks)
-            turn.ended, turn.lineage, turn.failed_steps = True, lineage, vars(error).get(_FAILED_STEPS, ())
+            turn.ended, turn.lineage, turn.failed_steps = True, lineage, vars(error).get(FAILED_STEPS, ())
             ctx: Context[Any] = Context(turn)
             try:
                 handled |= await turn.settle(handler(ctx, as_exception(error))) is True

@@ -49,16 +49,20 @@ def read_event(
     try:
         if chains:
             return upcasting.read(envelope.data, engine.event_types.get(envelope.type), chains)
-        event: Event = codec_of(event_type).from_wire(envelope.data)
+        event: Event = codec_of(event_type).reader(envelope.data)
     except ValidationError as error:
-        if is_avro(envelope.attributes):
-            cause = f"this worker lacks the Avro schema of its data, which may be that of a later {envelope.type}"
-            raise Unfit(Status.UNDELIVERED, problem(cause)) from None
-        if envelope.data.startswith(AVRO_FRAMES):
-            cause = "the data is not JSON. If it is Avro, add the header content-type: application/avro"
-            raise Unfit(Status.INVALID, problem(cause)) from None
-        raise Unfit(Status.INVALID, *problems_of(error)) from None
+        raise unfit_for(error, envelope) from None
     return event
+
+
+def unfit_for(error: ValidationError, envelope: Envelope) -> Unfit:
+    if is_avro(envelope.attributes):
+        cause = f"this worker lacks the Avro schema of its data, which may be that of a later {envelope.type}"
+        return Unfit(Status.UNDELIVERED, problem(cause))
+    if envelope.data.startswith(AVRO_FRAMES):
+        cause = "the data is not JSON. If it is Avro, add the header content-type: application/avro"
+        return Unfit(Status.INVALID, problem(cause))
+    return Unfit(Status.INVALID, *problems_of(error))
 
 
 def failed_event(envelope: Envelope, engine: Engine, app_hooks: Hooks) -> Event:

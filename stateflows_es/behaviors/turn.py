@@ -134,7 +134,7 @@ class Turn(Struct, eq=False):
 
     async def settle(self, result: object) -> object:
         """The value of a handler's result, which is awaited if the handler was `async`."""
-        if not isawaitable(result):
+        if type(result) is not types.CoroutineType and not isawaitable(result):
             return result
         if not self.in_task and type(result) is not Inline:
             await self.move_to_task(result)

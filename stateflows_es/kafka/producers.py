@@ -218,12 +218,18 @@ class KafkaWriter:
 
 
 def _batches(records: Sequence[Outgoing], size: int, now: int) -> Iterator[Any]:
-    batch = BatchBuilder(size, 0, is_transactional=True)
+    """Calls the compiled builder itself, since aiokafka's wrapper costs more than the work."""
+    batch, count, no_headers = BatchBuilder(size, 0, is_transactional=True), 0, list[Any]()
+    append = batch._builder.append
     for key, value, headers in records:
         # The first record of a batch is taken whatever its size.
-        while batch.append(timestamp=now, key=key, value=value, headers=headers or []) is None:
+        while append(count, now, key, value, headers or no_headers) is None:
+            batch._relative_offset = count
             yield batch
-            batch = BatchBuilder(size, 0, is_transactional=True)
+            batch, count = BatchBuilder(size, 0, is_transactional=True), 0
+            append = batch._builder.append
+        count += 1
+    batch._relative_offset = count
     yield batch
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from functools import cache
@@ -16,6 +16,7 @@ from pydantic_core import PydanticSerializationError, from_json
 
 from stateflows_es.model.errors import Unstorable, UsageError
 from stateflows_es.model.events import RAISED_WITHIN, Event
+from stateflows_es.model.flat import flat_writer
 from stateflows_es.model.outcome import Problem, problem
 
 T = TypeVar("T")
@@ -34,14 +35,21 @@ class Codec(Generic[T]):
         self._serializer = adapter.serializer
         self._has_decimals = _mentions_decimal(adapter.core_schema)
         self._is_plain_model = _is_plain_model(annotation)
+        self._write_flat = flat_writer(adapter.core_schema) if self._is_plain_model else None
+        self.reader: Callable[[bytes], T] = self.from_wire if self._has_decimals else self._validator.validate_json
+        """`from_wire`, with no call in between if it needs none."""
 
     def load(self, stored: bytes) -> T:
-        value: T = self._validator.validate_json(stored, by_alias=False, by_name=True)
+        value: T
+        if self._write_flat:
+            value = self._validator.validate_json(stored)
+        else:
+            value = self._validator.validate_json(stored, by_alias=False, by_name=True)
         return value
 
     def store(self, value: T, what: str) -> bytes:
         """Raises `Unstorable` unless `load` gives the value back."""
-        return self.store_with_copy(value, what)[0]
+        return (self._write_flat and self._write_flat(value)) or self.store_with_copy(value, what)[0]
 
     def store_with_copy(self, value: T, what: str) -> tuple[bytes, T]:
         try:
@@ -72,7 +80,9 @@ class Codec(Generic[T]):
         return value
 
     def to_wire(self, value: T, what: str) -> bytes:
-        self.store(value, what)
+        if self._write_flat and (data := self._write_flat(value)):
+            return data
+        self.store_with_copy(value, what)
         return self.write(value, what)
 
     def write(self, value: T, what: str) -> bytes:

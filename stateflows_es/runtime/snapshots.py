@@ -8,6 +8,7 @@ from msgspec import Struct, msgpack
 from stateflows_es.runtime.ledger import PART_BYTES, Batch
 from stateflows_es.runtime.ports import Cache, CacheError, Record
 from stateflows_es.wire.avro import Schema
+from stateflows_es.wire.primitives import common_long, long, sized
 from stateflows_es.wire.records import Outgoing
 
 IMAGE = Schema("Image")
@@ -75,14 +76,18 @@ class Snapshotter:
             self._remaining, self._changed.names = sorted(self._changed.names, reverse=True), set()
 
         records: list[Outgoing] = []
-        size = 0
+        size, whole = 0, _head_of_image(position, self.covered, 0, 1)
         # Each slice outweighs the batch that it rides with, so that a pass ends however busy the partition is.
-        while self._remaining and len(records) < max(_SLICE_RECORDS, 2 * pending_writes) and size < _SLICE_BYTES:
+        most = max(_SLICE_RECORDS, 2 * pending_writes)
+        while self._remaining and len(records) < most and size < _SLICE_BYTES:
             name = self._remaining.pop()
             value = self._cache.get(name)
             was = self._uncommitted[name] = self._changed.were_split.pop(name, 0)
-            records += images_of(name, value, position, self.covered, was)
-            size += len(value or b"")
+            size += (length := len(value or b""))
+            if value is None or was or length > PART_BYTES:
+                records += images_of(name, value, position, self.covered, was)
+            else:
+                records.append((name.encode(), whole + common_long(length) + value, ()))
         if not self._remaining:
             self.covered, self._began_at = self._began_at, None
             records.append((MARKER_KEY, MARKER.encode({"covered": self.covered}), ()))
@@ -109,8 +114,11 @@ def images_of(name: str, value: bytes | None, position: int, covered: int, was: 
             yield key, None, ()
         else:
             piece = value[part * PART_BYTES : (part + 1) * PART_BYTES]
-            image = {"offset": position, "covered": covered, "part": part, "parts": parts, "value": piece}
-            yield key, IMAGE.encode(image), ()
+            yield key, _head_of_image(position, covered, part, parts) + sized(piece), ()
+
+
+def _head_of_image(offset: int, covered: int, part: int, parts: int) -> bytes:
+    return IMAGE.header + long(offset) + long(covered) + long(part) + long(parts)
 
 
 def name_in(image: Record) -> str:

@@ -1,6 +1,7 @@
 """What the outside world reads: notifications, replies and dead letters."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import msgspec
 
@@ -29,7 +30,7 @@ def notification(publication: Publication, cause: Envelope, revision: int, numbe
         _id_header(cause, revision, number, now),
         ("ce_source", key),
         ("ce_type", publication.type.encode()),
-        ("ce_time", to_text(publication.time or now).encode()),
+        _time_header(publication.time or now),
         ("ce_revision", b"%d" % revision),
         ("ce_causationid", (publication.cause or cause.event_id).encode()),
     ]
@@ -57,6 +58,11 @@ def untraced(record: Outgoing) -> Outgoing:
 def _id_header(cause: Envelope, revision: int, number: int | str, now: int) -> tuple[str, bytes]:
     """The time tells apart the lives of an instance that was deleted and began again."""
     return "ce_id", f"{cause.key}@{revision}.{number}.{now}".encode()
+
+
+@lru_cache(maxsize=8)
+def _time_header(time: int) -> tuple[str, bytes]:
+    return "ce_time", to_text(time).encode()
 
 
 def relayed(envelope: Envelope) -> Outgoing:

@@ -1,4 +1,4 @@
-"""Avro's binary encoding, for the two records that every turn writes.
+"""Avro's binary encoding, for the few records that turns write all the time.
 
 Joining these pieces is several times faster than a general writer, as most of them repeat and are remembered.
 Tests hold the result to fastavro's, byte for byte.
@@ -11,8 +11,17 @@ EMPTY = b"\x00"
 """An array, map, string or bytes with nothing in it."""
 
 
+_FIRST_OF_SEVERAL = tuple(bytes([low << 1 | 0x80]) for low in range(64))
+
+
 def long(number: int) -> bytes:
-    rest = (number << 1) ^ (number >> 63)
+    if number >= 64:  # Offsets and times come in runs that differ only in their first byte.
+        return _FIRST_OF_SEVERAL[number & 63] + _varint(number >> 6)
+    return _varint((number << 1) ^ (number >> 63))
+
+
+@lru_cache(maxsize=1024)
+def _varint(rest: int) -> bytes:
     encoded = bytearray()
     while rest > 0x7F:
         encoded.append(rest & 0x7F | 0x80)

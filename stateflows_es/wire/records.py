@@ -1,6 +1,7 @@
 """Kafka records as plain values: their size, and the partition that a key belongs on."""
 
-from struct import unpack_from
+from functools import lru_cache
+from struct import Struct
 
 from stateflows_es.model.envelope import Headers
 
@@ -13,6 +14,7 @@ _HEADER_FRAMING_BYTES = 10
 
 _MULTIPLIER = 0x5BD1E995
 _32_BITS = 0xFFFFFFFF
+_words_in = Struct("<I").iter_unpack
 
 
 def size_of(key: bytes | None, value: bytes | None, headers: Headers) -> int:
@@ -24,13 +26,20 @@ def size_of(key: bytes | None, value: bytes | None, headers: Headers) -> int:
 
 
 def home_of(key: bytes, partitions: int) -> int:
-    """Where Java's default partitioner (murmur2) puts a key. Whole words at a time, as this is a hot path."""
-    words, spare = divmod(len(key), 4)
-    digest = 0x9747B28C ^ len(key)
-    for word in unpack_from(f"<{words}I", key):
-        word = word * _MULTIPLIER & _32_BITS
-        digest = (digest * _MULTIPLIER ^ (word ^ word >> 24) * _MULTIPLIER) & _32_BITS
-    if spare:
+    """Where Java's default partitioner (murmur2) puts a key. The words up to its last slash are seldom new."""
+    size, shared = len(key), key.rfind(b"/") + 1 & ~3
+    digest = _mix(_mix_shared(0x9747B28C ^ size, key[:shared]), key[shared : size & ~3])
+    if spare := size & 3:
         digest = (digest ^ int.from_bytes(key[-spare:], "little")) * _MULTIPLIER & _32_BITS
     digest = (digest ^ digest >> 13) * _MULTIPLIER & _32_BITS
     return ((digest ^ digest >> 15) & 0x7FFFFFFF) % partitions
+
+
+def _mix(digest: int, words: bytes) -> int:
+    for (word,) in _words_in(words):
+        word = word * _MULTIPLIER & _32_BITS
+        digest = (digest * _MULTIPLIER ^ (word ^ word >> 24) * _MULTIPLIER) & _32_BITS
+    return digest
+
+
+_mix_shared = lru_cache(maxsize=256)(_mix)

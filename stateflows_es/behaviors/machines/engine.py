@@ -1,7 +1,7 @@
 """A state machine, as the pipeline uses it."""
 
 from collections.abc import Coroutine, Mapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -18,8 +18,10 @@ from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.errors import DefinitionError
 from stateflows_es.model.events import Event, Initialize, TimeEvent, wire_name
 from stateflows_es.model.outcome import Instance, Publication
-from stateflows_es.model.statuses import Lifecycle, Status
+from stateflows_es.model.statuses import INITIALIZED, Lifecycle, Status
 from stateflows_es.model.values import Codec, codec_of
+
+_to_json = msgspec.json.Encoder().encode
 
 
 class MachineEngine:
@@ -39,6 +41,7 @@ class MachineEngine:
             name: trigger for timers in chart.timers.values() for name, trigger in timers.items() if trigger.recurs
         }
         self._sent_event = machine.sent_event
+        self._description = lru_cache(maxsize=1024)(self._describe_stage)
         self.version = machine.version
         self.state_names = tuple(chart.states)
         self.event_types: Mapping[str, type[Event]] = chart.event_types
@@ -59,6 +62,8 @@ class MachineEngine:
         if turn.observers:
             perform = partial(self._run_initializer, turn, function, arguments)
             accepted = await observe(turn, Context(turn), Step("initializer", self._machine.name), perform)
+        elif function is None:
+            accepted = self._accept(turn, True)
         else:
             accepted = await self._run_initializer(turn, function, arguments)
         if not accepted:
@@ -84,29 +89,26 @@ class MachineEngine:
         return None if trigger is None else trigger.due(now, trigger.value)
 
     def describe(self, key: str, instance: Instance) -> bytes:
-        if instance.lifecycle is Lifecycle.INITIALIZED:
+        return b'{"key":%b,%b' % (_to_json(key), self._description(instance.lifecycle, instance.states))
+
+    def _describe_stage(self, lifecycle: Lifecycle, states: tuple[str, ...]) -> bytes:
+        """What follows the key."""
+        if lifecycle is Lifecycle.INITIALIZED:
             try:
-                expected = self._chart.configuration(instance.states).expected_events
+                expected = self._chart.configuration(states).expected_events
             except DefinitionError:  # It is in a state that has gone. Its status is what tells that.
                 expected = []
-        elif instance.lifecycle is Lifecycle.NOT_INITIALIZED:
+        elif lifecycle is Lifecycle.NOT_INITIALIZED:
             expected = [(event or Initialize).__markers__.name for event in self._initializers]
         else:
             expected = []
-        return msgspec.json.encode(
-            {
-                "key": key,
-                "status": instance.lifecycle,
-                "version": self.version,
-                "states": instance.states,
-                "expected_events": expected,
-            }
-        )
+        stage = {"status": lifecycle, "version": self.version, "states": states, "expected_events": expected}
+        return _to_json(stage).removeprefix(b"{")
 
     def announce(self, key: str, instance: Instance) -> Publication | None:
         if not self._machine.publish_info:
             return None
-        return Publication("StateMachineInfo", self.describe(key, instance), retain=True)
+        return Publication("StateMachineInfo", self.describe(key, instance), True)
 
     async def _handle_sent(self, turn: Turn, event: Event) -> Status:
         """The event takes its timer's place, in the envelope too, since that is what a deferral keeps."""
@@ -119,7 +121,9 @@ class MachineEngine:
             turn.envelope, turn.trigger, turn.event = envelope, timer, timer
 
     async def _run_initializer(self, turn: Turn, function: Any, arguments: list[Event]) -> bool:
-        first_data = True if function is None else await turn.settle(function(*arguments))
+        return self._accept(turn, True if function is None else await turn.settle(function(*arguments)))
+
+    def _accept(self, turn: Turn, first_data: object) -> bool:
         if first_data is None or first_data is False:
             return False
         data_type = self._machine.data_type
@@ -131,7 +135,7 @@ class MachineEngine:
         else:
             expected = f"{data_type.__name__}, " if data_type else ""
             raise DefinitionError(f"an initializer returns {expected}True, False or None, not {first_data!r}")
-        turn.lifecycle = Lifecycle.INITIALIZED
+        turn.lifecycle = INITIALIZED
         return True
 
     def _run(self, turn: Turn) -> Run:

@@ -43,6 +43,13 @@ class Move:
     """The entered states that have timers."""
     question: Question | None
     """If there is one, this is only the move's beginning."""
+    is_plain: bool = field(init=False)
+    """It changes the active states, and has nothing to do with history, timers or finalization."""
+
+    def __post_init__(self) -> None:
+        self.is_plain = self.moved and not (
+            self.records or self.question or self.disarmed or self.armed or self.finalizes
+        )
 
 
 @dataclass(slots=True, eq=False)

@@ -17,6 +17,7 @@ from stateflows_es.model.events import Completion, Event, ExceptionEvent, Settle
 from stateflows_es.model.statuses import Lifecycle, Status
 
 _COMPLETION = Completion()
+_blank = object.__new__
 _CONSUMED, _NOT_CONSUMED = Status.CONSUMED, Status.NOT_CONSUMED  # looking up an enum's member is slow
 
 
@@ -26,8 +27,8 @@ class Run:
     def __init__(self, chart: Chart, turn: Turn) -> None:
         self._chart = chart
         self.turn = turn
-        self._ctx = ctx = ChartContext(turn)
-        ctx._vertices = chart.vertices
+        self._ctx = ctx = _blank(ChartContext)  # whose __init__ would slow every turn
+        ctx._turn, ctx._vertices = turn, chart.vertices
         self.configuration = chart.configurations.get(turn.states) or chart.configuration(turn.states)
         self._unarmed = NO_STATES
         if chart.remembered:
@@ -47,8 +48,15 @@ class Run:
         turn, before = self.turn, self.configuration
         event = turn.trigger
         if edge := before.certain.get(type(event)):
-            status = _CONSUMED
-            await self._fire(before.moves.get(edge) or self._chart.plan(before, edge), (self._ctx, event))
+            status, move = _CONSUMED, before.moves.get(edge) or self._chart.plan(before, edge)
+            if move.is_plain:  # as in _fire, whose call would slow most turns
+                turn.transitions += move.labels
+                for handler, turn.states, turn.reachable, takes_event in move.calls:
+                    if (result := handler(self._ctx, event) if takes_event else handler(self._ctx)) is not None:
+                        await turn.settle(result)
+                self.configuration, turn.states, turn.moved = move.after, move.after.names, True
+            else:
+                await self._fire(move, (self._ctx, event))
             if Completion in self.configuration.candidates:
                 await self._complete()
         elif before.deferrers and (state := await self.deferring_state(event)):

@@ -73,6 +73,9 @@ class Publisher:
         self, publication: Publication, cause: Envelope, revision: int, number: int | str, now: int
     ) -> Outgoing:
         record = outgoing.notification(publication, cause, revision, number, now)
+        has_extras = publication.headers or publication.cause or cause.attributes
+        if not has_extras and len(publication.data) <= self.surely_fitting - _ADDED_BYTES:
+            return record
         limit = self._limit_if_kept if publication.retain or publication.ttl_ms else self._limit
         if size_of(*record) > limit:
             record = outgoing.untraced(record)
