@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from stateflows_es.behaviors.lifecycle import fail
+from stateflows_es.behaviors.turn import Turn
 from stateflows_es.model.envelope import Envelope
 from stateflows_es.model.errors import Imposed, StateflowsError
 from stateflows_es.model.outcome import Outcome
 from stateflows_es.runtime.crashes.search import name_of, trial
 from stateflows_es.runtime.crashes.witness import watchers
+from stateflows_es.runtime.eager import start_eagerly
 from stateflows_es.runtime.instances import Stored
 from stateflows_es.runtime.meter import Meter
 from stateflows_es.runtime.resources.permits import Permits
@@ -65,6 +67,10 @@ class Driver:
         self._wake = wake
         self._loop = asyncio.get_running_loop()
         self.suspended: dict[str, Suspended] = {}
+        self.working: dict[str, Turn] = {}
+        """By key, the working state of each turn that has come to `async` code. The port adds them."""
+        self.is_in_eager_step = False
+        """The running turn is in a task, but not yet in `suspended` or a mailbox."""
         self.finished: deque[Finished] = deque()
         self._bytes = 0
 
@@ -84,26 +90,32 @@ class Driver:
         before: Stored,
         now: int,
         cause: Finished | None = None,
+        is_eager: bool = False,
         is_on_trial: bool = False,
     ) -> Outcome | None:
         """Returns None if the turn suspended. It then appears in `finished`, at the latest by its deadline."""
         if watchers and not is_on_trial:
             with trial(name_of(envelope)) as verdict:
                 if verdict is None:
-                    return self.start(turn, envelope, before, now, cause, True)
+                    return self.start(turn, envelope, before, now, cause, is_on_trial=True)
             turn.close()
             return replace(fail(before[0], verdict), imposed=True)
         timer = self._timer
         began = 0.0 if timer is None else timer()
+        outcome: Outcome | None
         try:
             turn.send(None)
         except StopIteration as done:
-            outcome: Outcome = done.value
-            if timer is not None:
-                outcome.seconds = timer() - began
-            return outcome
-        self._continue_in_task(turn, envelope, before, now, cause, began)
-        return None
+            outcome = done.value
+        else:
+            task, outcome = self._start_eagerly(turn) if is_eager else (self._loop.create_task(turn), None)
+            if outcome is None:
+                self._continue_in_task(task, envelope, before, now, cause, began)
+                return None
+            self.working.pop(envelope.key, None)
+        if timer is not None:
+            outcome.seconds = timer() - began
+        return outcome
 
     def put_off(self, turn: Finished) -> None:
         """For one that has ended inline, and is to appear in `finished` all the same."""
@@ -138,9 +150,16 @@ class Driver:
         self._bytes -= turn.size
         return turn.task.cancel()
 
+    def _start_eagerly(self, turn: Coroutine[Any, Any, Outcome]) -> tuple[asyncio.Task[Outcome], Outcome | None]:
+        self.is_in_eager_step = True
+        try:
+            return start_eagerly(self._loop, turn)
+        finally:
+            self.is_in_eager_step = False
+
     def _continue_in_task(
         self,
-        turn: Coroutine[Any, Any, Outcome],
+        task: asyncio.Task[Outcome],
         envelope: Envelope,
         before: Stored,
         now: int,
@@ -166,7 +185,6 @@ class Driver:
         size = size_of(None, envelope.arrival.value, envelope.arrival.headers) + len(before[1] or b"")
         self._bytes += size
         self._permits.hold(envelope.key)
-        task = self._loop.create_task(turn)
         deadline = self._loop.call_later(self._turn_timeout, finish, task)
         self.suspended[envelope.key] = Suspended(task, deadline, finish, cause.envelope if cause else envelope, size)
         task.add_done_callback(finish)

@@ -23,6 +23,7 @@ from stateflows_es.runtime.calls.flights import Flight
 from stateflows_es.runtime.crashes.search import accuse_task
 from stateflows_es.runtime.crashes.witness import watchers
 from stateflows_es.runtime.driver import Driver
+from stateflows_es.runtime.eager import leave_the_slice
 from stateflows_es.runtime.ledger import Ledger
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.runtime.ports import Clock
@@ -53,7 +54,7 @@ class Outside(Port):
         self.largest_traced = recorder.notifier.publisher.surely_fitting
         self._post = post
         self.services = services
-        self.suspended: dict[str, Turn] = {}
+        self.suspended = driver.working
         self.prepared_schedules: Mapping[str, Mapping[str, Scheduled | None]] = {}
         """Of locked instances, which run nothing but their transaction's calls."""
         self.streaming: Container[str] = ()
@@ -64,6 +65,7 @@ class Outside(Port):
         self._timers = timers
         self._mailboxes = mailboxes
         self._committed = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
 
     def note_commit(self) -> None:
         self._committed.set()
@@ -98,6 +100,8 @@ class Outside(Port):
         key = turn.envelope.key
         if self._flight is not None:
             return await self._callers.call(self._flight, request, join, timeout)
+        if self._driver.is_in_eager_step:
+            await leave_the_slice()
         if self.suspended.get(key) is not (turn.whole or turn) or key not in self._driver.suspended:
             raise asyncio.CancelledError  # Its turn has been dropped, and it has not noticed yet.
         flight = self._callers.flight_of(self._driver.suspended[key].envelope)
@@ -139,7 +143,7 @@ class Outside(Port):
 
     def note_suspension(self, turn: Turn) -> None:
         # A dropped turn may go on to its exception handlers, when its instance is running another.
-        if self._flight is None and not ((task := asyncio.current_task()) and task.cancelling()):
+        if self._flight is None and not ((task := asyncio.current_task(self._loop)) and task.cancelling()):
             self.suspended[turn.envelope.key] = turn
 
 

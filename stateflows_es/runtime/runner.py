@@ -140,8 +140,13 @@ class Runner:
             return self._admission.wait(envelope, self.run_next, queued)
         receipt = self._receipts.find(envelope) if envelope.id is not None and envelope.asks_for_receipt else None
         turn = pipeline.run(before[0], envelope, now, receipt, self._receipts.period_ms, self._outside)
-        outcome = self._driver.start(turn, envelope, before, now)
+        # An activity's scheduler takes the order of its branches from the loop.
+        outcome = self._driver.start(turn, envelope, before, now, None, not pipeline.newest.customs.streams)
         return outcome is not None and self._conclude(pipeline, Finished(envelope, before, outcome, now), queued)
+
+    def conclude_inline(self, pipeline: Pipeline, turn: Finished) -> bool:
+        """As the end of `run`, for an event that is in no mailbox."""
+        return self._conclude(pipeline, turn, False)
 
     def run_next(self, key: str, now: int) -> None:
         """For a mailbox whose turn has come."""
