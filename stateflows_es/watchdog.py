@@ -12,13 +12,14 @@ from types import FrameType
 
 from stateflows_es.behaviors.activities.run import Run
 from stateflows_es.behaviors.pipeline import Pipeline
+from stateflows_es.behaviors.shortcuts import Shortcut
 from stateflows_es.behaviors.sources import Source
 
 logger = logging.getLogger("stateflows")
 
 _LOOKS_PER_TIMEOUT = 4
 _INNERMOST_FRAMES = 3
-_RUNS_A_TURN = (Pipeline.run.__code__, Pipeline.tell_handlers.__code__, Run.perform.__code__)
+_RUNS_A_TURN = (Pipeline.run.__code__, Shortcut.run.__code__, Pipeline.tell_handlers.__code__, Run.perform.__code__)
 _RUNS_A_SOURCE = (Source.route.__code__, Source._route_later.__code__)
 
 

@@ -71,7 +71,7 @@ def instances(data: bytes) -> bool:
         instance = stored.decode_instance(data)
     except UnknownFormat:
         return False
-    by_hand, schema = stored.encode_instance(instance), stored._INSTANCE
+    by_hand, schema = stored.encode_instance(instance), stored.INSTANCE
     assert by_hand == schema.encode(schema.decode(by_hand))
     assert stored.encode_instance(stored.decode_instance(by_hand)) == by_hand
     assert schema.decode(by_hand) | {"deferred": []} == schema.decode(data) | {"deferred": []}

@@ -19,6 +19,7 @@ MAX_KEY_BYTES = 4096
 # The limit is on the canonical spelling. Another may write each byte as an escape.
 _LONGEST_SPELLING = 3 * MAX_KEY_BYTES
 _NEEDS_NO_ENCODING = re.compile(r"[\w.~-]++/[\w.~-]++/[\w.~-]++/[\w.~-]*+", re.ASCII)
+is_plain_key = _NEEDS_NO_ENCODING.fullmatch
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 

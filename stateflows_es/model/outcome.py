@@ -223,3 +223,7 @@ class Outcome(Struct):
     @property
     def traceback(self) -> str:
         return "".join(format_tb(self.error.__traceback__, limit=-8)) if self.error else ""
+
+
+class SimpleOutcome(Outcome):
+    """A consumed event's, of an instance that has nothing but states and data. It may publish, and does no more."""

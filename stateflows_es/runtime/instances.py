@@ -21,30 +21,27 @@ class Instances:
         self._ledger = ledger
         self._generation_bytes = memory_bytes // 2
         self._room = self._generation_bytes
-        self._young: dict[str, Stored] = {}
+        self.young: dict[str, Stored] = {}
+        """To be here proves that a key is canonical, and that this partition is its home."""
         self._old: dict[str, Stored] = {}
 
-    def __contains__(self, key: str) -> bool:
-        """Whether it is in memory, which proves that this partition is its home."""
-        return key in self._young
-
     def get(self, key: str) -> Stored:
-        if stored := self._young.get(key) or self._old.get(key):
+        if stored := self.young.get(key) or self._old.get(key):
             return stored
         value = self._ledger.get(TABLE + key)
         return _NEW if value is None else (decode_instance(value), value)
 
     def forget(self, key: str) -> None:
-        self._young.pop(key, None)
+        self.young.pop(key, None)
         self._old.pop(key, None)
 
     def remember(self, key: str, instance: Instance, value: bytes) -> None:
-        previous = self._young.get(key)
-        self._young[key] = instance, value
+        previous = self.young.get(key)
+        self.young[key] = instance, value
         # The data is held twice: in the instance and in its value.
         if previous is None:
             self._room -= _OVERHEAD_BYTES + len(key) + 2 * len(value)
         else:
             self._room -= 2 * (len(value) - len(previous[1] or b""))
         if self._room < 0:
-            self._old, self._young, self._room = self._young, {}, self._generation_bytes
+            self._old, self.young, self._room = self.young, {}, self._generation_bytes

@@ -104,6 +104,14 @@ class Ledger:
             if old is not None and len(old) > PART_BYTES:
                 batch.were_split[name] = max(len(old), batch.were_split.get(name, 0))
 
+    def journal_put(self, key: bytes | None, value: bytes, name: str, is_new: bool, new: bytes) -> None:
+        """As `journal`, for one write of a record that is small and was."""
+        batch = self.batch
+        batch.journal.append((key, value, ()))
+        batch.bytes += len(value) + len(new)
+        batch.writes[name] = new
+        self.count += is_new
+
     def upkeep(self, writes: Sequence[Write]) -> None:
         """Journals writes that belong to no turn."""
         self.journal(None, UPKEEP.encode({"changes": changes_of(writes)}), writes)

@@ -22,7 +22,6 @@ from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.reading import follow
 from stateflows_es.runtime.reports import PartitionReport
 from stateflows_es.runtime.restore import Gauge, Restored, restore
-from stateflows_es.runtime.sequencer import Fetch
 from stateflows_es.runtime.snapshots import Snapshotter
 from stateflows_es.runtime.sources import Sources
 from stateflows_es.wire.journal import GAP, origin_fields
@@ -221,13 +220,12 @@ class Partition:
         offset = source.first_unfinished
         consumed = Signal()
         consumed.set()
-        queue = self._sequencer.messages if source.origin.topic == Topic.CONTROL else self._sequencer.fetches
         async with aclosing(follow(self._host.log, source.place, offset)) as fetches:
             async for fetched in fetches:
                 source.note_end(fetched.stable, self._now())
                 if fetched.position > offset:
                     await consumed.wait()
-                    queue.append(Fetch(source, fetched.records, fetched.position, consumed.set))
+                    self._sequencer.add(source, fetched, consumed.set)
                     self._work.set()
                     offset = fetched.position
 

@@ -22,6 +22,7 @@ from stateflows_es.runtime.crashes.search import Search
 from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.endings import Endings
+from stateflows_es.runtime.express import Express
 from stateflows_es.runtime.failures import Failures
 from stateflows_es.runtime.host import Host
 from stateflows_es.runtime.instances import Instances
@@ -127,9 +128,14 @@ class Parts:
         self.search = Search(settings, origin.topic_id, number, recorder.letters.unaddressed, ledger)
 
         backlogs = {source: source.end_at_takeover for source in inputs if source.origin.topic != Topic.CONTROL}
+        express = Express(
+            host, layout, number, ledger, live, mailboxes, driver, runner, outside, notifier,
+            is_limited=permits.are_limited,
+        )  # fmt: skip
         self.sequencer = Sequencer(
             layout, number, clock, live, mailboxes, driver, recorder,
             runner, endings, timers, Alarms(due, backlogs, clock()), deadlines, control, post, streams, permits,
+            express,
         )  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from stateflows_es.model.envelope import Arrival, Envelope
 from stateflows_es.model.events import Finalize, wire_name
@@ -20,9 +20,10 @@ from stateflows_es.runtime.calls.control import Control
 from stateflows_es.runtime.deadlines import Deadlines
 from stateflows_es.runtime.driver import Driver
 from stateflows_es.runtime.endings import Endings
+from stateflows_es.runtime.express import Express
 from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.mailboxes import PAUSES, Mailboxes
-from stateflows_es.runtime.ports import Clock, Record, Unrecoverable
+from stateflows_es.runtime.ports import Clock, Fetched, Record, Unrecoverable
 from stateflows_es.runtime.post import Post
 from stateflows_es.runtime.progress import Input
 from stateflows_es.runtime.recorder import Recorder
@@ -41,6 +42,7 @@ T = TypeVar("T")
 # A slice is what runs between two rounds of the event loop.
 _SLICE_MS = 4
 _SLICE_TURNS = 256
+_BACKLOG_RECORDS = 256
 # Full mailboxes get this long to drain by half. If they do, the backlog is better off waiting in the log.
 _CONGESTION = 0.1
 # The wall clock may jump while the partition sleeps.
@@ -51,12 +53,15 @@ _PATIENCE_WITH_CALLS = 0.25
 _FINALIZE = wire_name(Finalize)
 
 
-class Fetch(NamedTuple):
+class Fetch(NamedTuple, Generic[T]):
     source: Input
-    records: Iterator[Record]
+    records: Iterator[T]
     position: int
     on_consumed: Callable[[], None]
-    put_back: Record | None = None
+    put_back: T | None = None
+
+
+_Events = Fetch[Record | Envelope]
 
 
 class Sequencer:
@@ -78,7 +83,9 @@ class Sequencer:
         post: Post,
         streams: Streams,
         permits: Permits,
+        express: Express,
     ) -> None:
+        self._express = express
         self._permits = permits
         self._layout = layout
         self._partition = partition
@@ -97,13 +104,20 @@ class Sequencer:
         self._post = post
         self._streams = streams
         self._loop_time = asyncio.get_running_loop().time
-        self.fetches: deque[Fetch] = deque()
-        self.messages: deque[Fetch] = deque()
+        self.fetches: deque[_Events] = deque()
+        self.messages: deque[Fetch[Record]] = deque()
         """From `control`, which is read whatever the pressure: running turns wait for it."""
         self.congested_since: float | None = None
         self.draining = False
         """Running turns finish, and no other starts."""
         self._draining_since = math.inf
+
+    def add(self, source: Input, fetched: Fetched, on_consumed: Callable[[], None]) -> None:
+        if source.origin.topic == Topic.CONTROL:
+            self.messages.append(Fetch(source, fetched.records, fetched.position, on_consumed))
+        else:
+            items = self._express.decode_ahead(source, fetched.records)
+            self.fetches.append(Fetch(source, items, fetched.position, on_consumed))
 
     def drain(self) -> None:
         self.draining = True
@@ -124,6 +138,11 @@ class Sequencer:
         can_read = self.congested_since is None and any(map(self._can_go_on, self.fetches))
         can_start = (self._notifier.has_work or self.is_due) and self._may_start
         return bool(can_read or can_start or (self._mailboxes.ready and self._may_go_on))
+
+    def has_backlog(self) -> bool:
+        """Whether many records are waiting, and the next slice will go on with them."""
+        behind = (fetch for fetch in self.fetches if fetch.source.end - fetch.source.position >= _BACKLOG_RECORDS)
+        return self.congested_since is None and any(map(self._can_go_on, behind))
 
     @property
     def is_due(self) -> bool:
@@ -151,10 +170,12 @@ class Sequencer:
             return self._may_go_on and self._permits.has_reserve
         return self._may_start
 
-    def _can_go_on(self, fetch: Fetch) -> bool:
+    def _can_go_on(self, fetch: _Events) -> bool:
         if not self._may_read(fetch.source):
             return False
-        return fetch.put_back is None or not self._alarms.holds_back(fetch.put_back.timestamp, self._clock())
+        if (item := fetch.put_back) is None:
+            return True
+        return not self._alarms.holds_back(item.time if isinstance(item, Envelope) else item.timestamp, self._clock())
 
     def run_slice(self) -> None:
         mailboxes = self._mailboxes
@@ -219,24 +240,25 @@ class Sequencer:
             self._mailboxes.park_fullest(down_to=0.5)
             self.congested_since = None
 
-    def _read(self, fetch: Fetch) -> None:
-        source, clock = fetch.source, self._clock
+    def _read(self, fetch: _Events) -> None:
+        source, clock, express = fetch.source, self._clock, self._express
         suspended = self._driver.suspended
         is_forwarded = source.origin.topic == Topic.INTERNAL
         now = clock()
         until, turns = now + _SLICE_MS, _SLICE_TURNS
-        backlogs, records = self._alarms.backlogs, fetch.records
+        backlogs, items = self._alarms.backlogs, fetch.records
         if fetch.put_back is not None:
-            records = chain([fetch.put_back], records)
+            items = chain([fetch.put_back], items)
             fetch = fetch._replace(put_back=None)
-        for record in records:
+        for item in items:
+            record = item.arrival if isinstance(item, Envelope) else item
             if backlogs:
                 self._alarms.note_next(source, record.timestamp)
                 if self._alarms.holds_back(record.timestamp, now):
-                    self.fetches.append(fetch._replace(put_back=record))
+                    self.fetches.append(fetch._replace(put_back=item))
                     return
             offset = record.offset
-            if source.take(offset):
+            if source.take(offset) and not (isinstance(item, Envelope) and express.take(item, source, now)):
                 if is_forwarded:
                     arrival = self._unwrap(source, record, decode_arrival)
                 else:
@@ -249,7 +271,7 @@ class Sequencer:
         self._alarms.note_read(source, fetch.position)
         fetch.on_consumed()
 
-    def _read_messages(self, fetch: Fetch) -> None:
+    def _read_messages(self, fetch: Fetch[Record]) -> None:
         source, until = fetch.source, self._clock() + _SLICE_MS
         for count, record in enumerate(fetch.records, 1):
             if source.take(record.offset):
@@ -273,7 +295,7 @@ class Sequencer:
         else:
             self._route(message, source, record.offset, self._clock())
 
-    def _unwrap(self, source: Input, record: Record, decode: Callable[[bytes | None], T]) -> T:
+    def _unwrap(self, source: Input, record: Record | Arrival, decode: Callable[[bytes | None], T]) -> T:
         try:
             return decode(record.value)
         except UnknownFormat as error:
@@ -295,7 +317,9 @@ class Sequencer:
         key = envelope.key
         if size > recorder.event_limit:
             self._endings.turn_away(envelope, Status.INVALID, self._too_large(size), now)
-        elif key not in self._live and (home := home_of(key.encode(), self._layout.partitions)) != self._partition:
+        elif (
+            key not in self._live.young and (home := home_of(key.encode(), self._layout.partitions)) != self._partition
+        ):
             recorder.forward(key.encode(), arrival, home)
         elif ROLE in envelope.marks:
             self._notifier.take(envelope, now, self._deliver_pending)

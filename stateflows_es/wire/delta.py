@@ -12,7 +12,7 @@ from stateflows_es.wire.avro import Schema, UnknownFormat
 _PATCH = Schema("Patch")
 
 # Below this size a patch saves less than it costs.
-_SMALL = 256
+SMALL = 256
 _ANCHOR = 24
 # Bounds the work on values that differ all over.
 _MAX_SEARCHES = 200
@@ -33,7 +33,7 @@ def change_between(record: str, old: bytes | None, new: bytes | None) -> Change:
     was = 0 if old is None else len(old)
     if new is None:
         return {"record": record, "operation": "Delete", "value": b"", "was": was}
-    if old is not None and len(new) > _SMALL:
+    if old is not None and len(new) > SMALL:
         splices = [{"start": start, "end": end, "insert": insert} for start, end, insert in _splices(old, new)]
         patch = _PATCH.encode({"base_crc": crc32(old), "splices": splices})
         if len(patch) < len(new):

@@ -1,13 +1,13 @@
 """The records of the journal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
 from stateflows_es.model.envelope import Arrival, Envelope, Origin
 from stateflows_es.model.errors import Imposed
-from stateflows_es.model.outcome import Answer, Instance, Outcome, Send
+from stateflows_es.model.outcome import Answer, Instance, Outcome, Publication, Send
 from stateflows_es.model.scheduling import RULES
 from stateflows_es.model.tape import Tape
 from stateflows_es.wire.avro import Schema
@@ -23,7 +23,8 @@ GAP = Schema("Gap")
 
 _PREFIX_BYTES = 1024
 _LONGEST_TAPE = 300_000
-_OPERATIONS = {"Put": long(0), "Patch": long(1), "Delete": long(2)}
+PUT = long(0)
+_OPERATIONS = {"Put": PUT, "Patch": long(1), "Delete": long(2)}
 
 
 def encode_turn(envelope: Envelope, outcome: Outcome, after: Instance, now: int, changes: list[Change]) -> bytes:
@@ -44,11 +45,11 @@ def encode_turn(envelope: Envelope, outcome: Outcome, after: Instance, now: int,
             common_long(envelope.time),
             _encode_texts(attributes) if attributes else EMPTY,
             _encode_texts(envelope.marks) if envelope.marks else EMPTY,
-            _encode_origin(envelope.arrival.origin),
+            encode_origin(envelope.arrival.origin),
             long(envelope.arrival.offset),
             common_strings(*outcome.transitions),
             common_strings(*after.states),
-            array([common_string(item.type) + sized(item.data) for item in published]) if published else EMPTY,
+            encode_publications(published) if published else EMPTY,
             array([_encode_send(send) for send in sends]) if sends else EMPTY,
             array([_encode_answer(answer) for answer in answers]) if answers else EMPTY,
             sized(outcome.response) if outcome.response else EMPTY,
@@ -71,6 +72,10 @@ def with_changes(turn: bytes, old: list[Change], new: list[Change]) -> bytes:
 def journaled_attributes(send: Send) -> dict[str, str]:
     """Its id, and when it is to run if it is scheduled."""
     return {name: text for name, text in send.attributes.items() if name == "id" or name in RULES}
+
+
+def encode_publications(published: Sequence[Publication]) -> bytes:
+    return array([common_string(item.type) + sized(item.data) for item in published])
 
 
 def _encode_texts(texts: Mapping[str, str]) -> bytes:
@@ -112,7 +117,7 @@ def _encode_change(change: Change) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _encode_origin(origin: Origin) -> bytes:
+def encode_origin(origin: Origin) -> bytes:
     return string(origin.topic) + string(origin.topic_id) + long(origin.partition)
 
 

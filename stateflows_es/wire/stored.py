@@ -17,7 +17,7 @@ from stateflows_es.wire.incoming import Undecodable, decode_event
 from stateflows_es.wire.journal import origin_fields
 from stateflows_es.wire.primitives import EMPTY, array, common_long, common_string, common_strings, long, sized, string
 
-_INSTANCE = Schema("Instance")
+INSTANCE = Schema("Instance")
 _RECEIPT = Schema("Receipt")
 _ARRIVAL = Schema("Arrival")
 _SCHEDULED = Schema("Scheduled")
@@ -29,9 +29,9 @@ def encode_instance(instance: Instance) -> bytes:
     state_data, history, deferred, timers = instance.state_data, instance.history, instance.deferred, instance.timers
     return b"".join(
         (
-            _INSTANCE.header,
+            INSTANCE.header,
             common_long(instance.revision),
-            _encode_stage(instance.lifecycle, instance.version, instance.states),
+            encode_stage(instance.lifecycle, instance.version, instance.states),
             sized(instance.data),
             array([string(name) + sized(data) for name, data in state_data.items()]) if state_data else EMPTY,
             array([common_string(name) + common_strings(*history[name]) for name in history]) if history else EMPTY,
@@ -43,7 +43,7 @@ def encode_instance(instance: Instance) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def _encode_stage(lifecycle: Lifecycle, version: int, states: tuple[str, ...]) -> bytes:
+def encode_stage(lifecycle: Lifecycle, version: int, states: tuple[str, ...]) -> bytes:
     return string(lifecycle) + long(version) + common_strings(*states)
 
 
@@ -61,7 +61,7 @@ def _encode_entry(entry: Entry) -> bytes:
 
 
 def decode_instance(value: bytes) -> Instance:
-    fields = _INSTANCE.decode(value)
+    fields = INSTANCE.decode(value)
     return Instance(
         fields["revision"],
         member_of(Lifecycle, fields["lifecycle"]),

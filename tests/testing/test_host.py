@@ -13,7 +13,7 @@ import pytest
 
 from stateflows_es import App, Event, OutcomeUnknown, StateflowsError, StateMachine, Status, Target
 from stateflows_es.model.errors import UsageError
-from stateflows_es.runtime.recorder import Recorder
+from stateflows_es.runtime.instances import Instances
 from stateflows_es.runtime.snapshots import Snapshotter
 from stateflows_es.testing import DeadLetter, TestHost
 from tests.support import bank
@@ -189,7 +189,7 @@ async def test_a_receipt_expires_in_virtual_time(host):
     assert (await handle.send(Deposit(cents=5), id="once")).status is Status.CONSUMED
 
 
-@pytest.fixture(params=[(Recorder, "record"), (Snapshotter, "note_commit")], ids=["in a turn", "in a commit"])
+@pytest.fixture(params=[(Instances, "remember"), (Snapshotter, "note_commit")], ids=["in a turn", "in a commit"])
 def broken_runtime(monkeypatch, request):
     monkeypatch.setattr(*request.param, lambda *arguments: 1 / 0)
 
