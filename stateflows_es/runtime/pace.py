@@ -13,6 +13,8 @@ _CAUTION_PERIOD = 600.0
 # A request takes several rounds of the loop. After a slow slice it gets them, before any partition runs another.
 _SLOW_SLICE = 0.1
 _REST_SHARE = 0.05
+# A commit takes some thirty rounds of the loop, and would otherwise wait for a slice of turns in each.
+_ROUNDS_FOR_COMMITS = 6
 
 
 class Signal:
@@ -64,7 +66,8 @@ class Pace:
 
     async def breathe(self) -> None:
         """Call before each slice of turns."""
-        await asyncio.sleep(0)
+        for _ in range(_ROUNDS_FOR_COMMITS if self._commits else 1):
+            await asyncio.sleep(0)
         async with self._queue:
             if (rest := self._resting_until - self._time()) > 0:
                 await asyncio.sleep(rest)

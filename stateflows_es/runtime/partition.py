@@ -11,9 +11,10 @@ from functools import partial
 from stateflows_es.model.envelope import Arrival
 from stateflows_es.model.outcome import Outcome
 from stateflows_es.model.topics import Layout, Place, Topic
+from stateflows_es.runtime.cadence import Cadence
 from stateflows_es.runtime.gaps import require_accepted, step_over_gap
 from stateflows_es.runtime.host import Host
-from stateflows_es.runtime.ledger import Ledger
+from stateflows_es.runtime.ledger import Batch, Ledger
 from stateflows_es.runtime.letters.obstacles import ABROAD
 from stateflows_es.runtime.pace import Signal
 from stateflows_es.runtime.parts import Parts, in_ms
@@ -89,6 +90,7 @@ class Partition:
         self._streams, self._waits, self._letters = parts.streams, parts.waits, parts.recorder.letters
         self._permits = parts.permits
         self._search, self._has_cache = parts.search, restored.source == "its cache"
+        self._cadence = Cadence(ledger, self._sequencer.has_backlog, self._is_commit_awaited)
         self._lanes = parts.pending.lanes({source: source.end for source in self._progress.being_read}, self._now())
         self._sources = Sources(host, self._now, restored.progress, ledger, parts.recorder, parts.post, self._make_way)
         self._snapshots = Snapshotter(
@@ -257,6 +259,7 @@ class Partition:
         while True:
             if self._ledger.batch.is_empty and not self._snapshots.is_busy and not self._more_is_due:
                 await self._commit_wanted.wait(_TICK_MS / 1000)
+            await self._cadence.wait(self._commit_wanted)
             now = self._now()
             is_running = self._driver.suspended or self._driver.finished or self._streams.is_running
             is_last = self._sequencer.draining and not (is_running or self._permits.has_work)
@@ -272,16 +275,20 @@ class Partition:
             for image in self._snapshots.next_slice(self._position, len(self._ledger.batch.writes), now):
                 self._ledger.emit((Topic.SNAPSHOTS, self._number), image)
             if not self._ledger.batch.is_empty:
-                await self._commit(now)
+                self._cadence.note_commit(await self._commit(now))
             if is_last:
                 return
+
+    def _is_commit_awaited(self) -> bool:
+        has_turns = self._driver.suspended or self._streams.by_key
+        return bool(has_turns or self._search.is_watching or self._sequencer.draining)
 
     def _expire_receipts(self, now: int) -> None:
         # A duplicate that was sent in time may still be in the backlog.
         caught_up = min(source.caught_up_to() for source in self._progress.inputs)
         self._more_is_due = self._receipts.expire(min(now, caught_up), _EXPIRIES_PER_COMMIT)
 
-    async def _commit(self, now: int) -> None:
+    async def _commit(self, now: int) -> Batch:
         batch = self._ledger.seal()
         positions = self._first_unfinished() if batch.journal else self.committed_positions
         self._room.set()
@@ -304,3 +311,4 @@ class Partition:
         self._snapshots.note_commit(batch, self._position)
         self.committed_positions = positions
         self._committing = False
+        return batch
