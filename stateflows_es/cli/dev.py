@@ -16,6 +16,7 @@ from stateflows_es.cli.extras import require_extra
 from stateflows_es.cli.importing import module_from
 from stateflows_es.cli.options import (
     AppOption,
+    DatabaseOption,
     PrefixOption,
     ServersOption,
     app_from,
@@ -47,6 +48,7 @@ def dev(
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
+    _database: DatabaseOption = None,
 ) -> None:
     """Run Kafka, PostgreSQL, a worker, a projector and the gateway, and reload when the app's code changes."""
     require_extra("http")

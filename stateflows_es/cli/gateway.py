@@ -11,6 +11,7 @@ from stateflows_es.cli.extras import require_extra
 from stateflows_es.cli.importing import module_from
 from stateflows_es.cli.options import (
     AppOption,
+    DatabaseOption,
     PrefixOption,
     ServersOption,
     app_from,
@@ -43,6 +44,7 @@ def gateway(
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
+    _database: DatabaseOption = None,
 ) -> None:
     """Serve the app's HTTP API and its console."""
     require_extra("http")

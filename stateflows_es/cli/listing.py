@@ -11,6 +11,7 @@ import uvloop
 from stateflows_es.app import App
 from stateflows_es.cli.options import (
     AppOption,
+    DatabaseOption,
     JsonOption,
     PrefixOption,
     ServersOption,
@@ -51,6 +52,7 @@ def list_(
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
+    _database: DatabaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print a page of instances from PostgreSQL, in the order of their keys, and how far behind it is."""

@@ -31,7 +31,7 @@ from stateflows_es.cli import (
     worker,
 )
 from stateflows_es.cli.interrupts import interrupt
-from stateflows_es.cli.options import AppOption, PrefixOption, ServersOption, given_before_command
+from stateflows_es.cli.options import AppOption, DatabaseOption, PrefixOption, ServersOption, given_before_command
 from stateflows_es.model.errors import StateflowsError, UsageError
 
 commands = typer.Typer(
@@ -66,7 +66,9 @@ commands.add_typer(local.commands, name="local")
 
 
 @commands.callback()
-def _before_command(app: AppOption = None, servers: ServersOption = None, prefix: PrefixOption = None) -> None:
+def _before_command(
+    app: AppOption = None, servers: ServersOption = None, prefix: PrefixOption = None, _database: DatabaseOption = None
+) -> None:
     given_before_command.update(app=app, servers=servers, prefix=prefix)
 
 

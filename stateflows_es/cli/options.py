@@ -10,6 +10,13 @@ from stateflows_es.cli.importing import module_from
 from stateflows_es.model.errors import UsageError
 from stateflows_es.settings import Settings
 
+
+def _export_database(url: str | None) -> None:
+    """The gateway, and the processes of `dev`, read their own settings."""
+    if url:
+        os.environ["STATEFLOWS_DATABASE_URL"] = url
+
+
 AppOption = Annotated[
     str | None,
     typer.Option("--app", "-A", metavar="APP", help="module:attribute or file.py:attribute. [STATEFLOWS_APP]"),
@@ -20,6 +27,15 @@ ServersOption = Annotated[
 ]
 PrefixOption = Annotated[
     str | None, typer.Option("--prefix", help="Of the topics; by default the app's name. [STATEFLOWS_PREFIX]")
+]
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        "--database-url",
+        metavar="URL",
+        callback=_export_database,
+        help="PostgreSQL. Other users can see a flag, so keep a password in the variable. [STATEFLOWS_DATABASE_URL]",
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]

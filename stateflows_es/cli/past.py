@@ -12,6 +12,7 @@ import uvloop
 from stateflows_es.cli.extras import has_extra
 from stateflows_es.cli.options import (
     AppOption,
+    DatabaseOption,
     JsonOption,
     KeyArgument,
     PrefixOption,
@@ -42,6 +43,7 @@ def history(
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
+    _database: DatabaseOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print an instance's turns, oldest first."""
@@ -83,6 +85,7 @@ def state(
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
+    _database: DatabaseOption = None,
     as_json: JsonOption = True,
 ) -> None:
     """Print an instance's line of `export` as it was at a time, or after a revision."""

@@ -14,6 +14,7 @@ from stateflows_es.cli.extras import require_extra
 from stateflows_es.cli.interrupts import require_consent
 from stateflows_es.cli.options import (
     AppOption,
+    DatabaseOption,
     PrefixOption,
     ServersOption,
     YesOption,
@@ -50,6 +51,7 @@ def projector(
     app: AppOption = None,
     servers: ServersOption = None,
     prefix: PrefixOption = None,
+    _database: DatabaseOption = None,
 ) -> None:
     """Project the journal into PostgreSQL, sharing the partitions with other projectors."""
     if context.invoked_subcommand:
@@ -93,6 +95,7 @@ def drop(
     yes: YesOption = False,
     app: AppOption = None,
     prefix: PrefixOption = None,
+    _database: DatabaseOption = None,
 ) -> None:
     """Drop the read model. A projector, running or started later, builds it again from Kafka."""
     require_database(settings := settings_from(None, prefix))

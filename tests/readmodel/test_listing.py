@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from decimal import Decimal
@@ -87,6 +88,16 @@ async def test_the_command_pages_filters_and_reports_the_lag(filled):
     assert (
         rest.err.startswith(f"Lag: {(await lag_of(filled)).behind} records") and "No projector is running" in rest.err
     )
+
+
+async def test_the_flag_for_the_database_wins_over_the_variable(filled):
+    flag = "--database-url", os.environ["STATEFLOWS_DATABASE_URL"]
+    filled.set(database_url="no address")
+    wanted = "list", "--behavior", "Ticket", "--limit", 1, "--json"
+    before, after, _ = await asyncio.gather(
+        filled.run(*flag, *wanted), filled.run(*wanted, *flag), filled.run(*wanted, code=2)
+    )
+    assert len(before.lines) == len(after.lines) == 1
 
 
 async def test_history_and_state_print_the_same_with_the_index_its_tail_and_no_index(filled, database, monkeypatch):
