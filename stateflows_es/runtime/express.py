@@ -110,7 +110,7 @@ class Express:
         turn, new = encoded
         notifier.note_end(envelope)
         if self._meter is not None:
-            self._meter.untallied.append((key, envelope.type, outcome.status, outcome.seconds))
+            self._meter.note_turn(key, envelope.type, outcome.status, outcome.seconds)
         if published:
             notifier.publish(key, outcome, published, now)
         self._ledger.journal_put(envelope.arrival.key, turn, name, old is None, new)

@@ -1,8 +1,9 @@
 """What a worker counts, in plain numbers. No key here takes its value from an outside record."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Literal
 
 from stateflows_es.behaviors.pipeline import Pipeline
@@ -21,6 +22,8 @@ Failure = Literal["fenced", "log", "cache", "stopped"]
 """Why a partition's tenure ended, or could not begin."""
 Rejection = Literal["queue_full", "wait_timeout", "stream_full", "shutdown"]
 
+_bucket_of = partial(bisect_left, BOUNDS)
+
 
 class Timing:
     __slots__ = ("counts", "seconds")
@@ -31,8 +34,13 @@ class Timing:
         self.seconds = 0.0
 
     def note(self, seconds: float) -> None:
-        self.counts[bisect_left(BOUNDS, seconds)] += 1
+        self.counts[_bucket_of(seconds)] += 1
         self.seconds += seconds
+
+    def note_all(self, durations: list[float]) -> None:
+        for bucket, count in Counter(map(_bucket_of, durations)).items():
+            self.counts[bucket] += count
+        self.seconds += sum(durations)
 
 
 class Meter:
@@ -42,8 +50,8 @@ class Meter:
         self.timer = timer
         self.executions: dict[tuple[str, str, Status], Timing] = {}
         """By behavior, event type and status. A turn whose commit fails is counted again when it runs again."""
-        self.untallied: list[tuple[str, str, Status, float]] = []
-        """Each turn's key, event type, status and seconds. One loop over many costs far less than a call for each."""
+        self._untallied = defaultdict[tuple[str, str, Status], list[float]](list)
+        """Turns' seconds, by their key up to its last slash, event type and status. Many cost less than each alone."""
         self.commits = Timing()
         self.dead_letters = Counter[tuple[str, Status]]()
         """By behavior and status."""
@@ -57,11 +65,13 @@ class Meter:
             for name, pipeline in pipelines.items()
         }
 
+    def note_turn(self, key: str, event: str, status: Status, seconds: float) -> None:
+        self._untallied[key.rpartition("/")[0], event, status].append(seconds)
+
     def tally(self) -> None:
-        for key, event, status, seconds in self.untallied:
-            labels = class_of(key), event, status
-            (self.executions.get(labels) or self._timing_for(*labels)).note(seconds)
-        self.untallied.clear()
+        for (prefix, event, status), seconds in self._untallied.items():
+            self._timing_for(prefix.partition("/")[2], event, status).note_all(seconds)
+        self._untallied.clear()
 
     def note_dead_letter(self, arrival: Arrival, status: Status) -> None:
         try:

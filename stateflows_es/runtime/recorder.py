@@ -90,7 +90,7 @@ class Recorder:
         key, notifier = envelope.key, self.notifier
         notifier.note_end(envelope)
         if self._meter is not None:
-            self._meter.untallied.append((key, envelope.type, outcome.status, outcome.seconds))
+            self._meter.note_turn(key, envelope.type, outcome.status, outcome.seconds)
         if outcome.instance is None:
             # A stateless action has nothing to reset but its subscriptions.
             if envelope.type == RESET and before[0].lifecycle is NOT_INITIALIZED:
