@@ -14,21 +14,27 @@ _SHORTEST_REST, _LONGEST_REST = 0.002, 0.02
 # Behind a backlog, a batch grows to so many journal records, or for so many seconds.
 _GROWN_RECORDS = 4000
 _LONGEST_GROWTH = 1.0
+# An event may have ended the last owner's process. The search for it needs this one to commit all that comes before.
+_WARY_SECONDS = 10.0
 
 
 class Cadence:
-    def __init__(self, ledger: Ledger, has_backlog: Callable[[], bool], is_awaited: Callable[[], bool]) -> None:
+    def __init__(
+        self, ledger: Ledger, has_backlog: Callable[[], bool], is_awaited: Callable[[], bool], *, is_first: bool
+    ) -> None:
+        """`is_first` if the partition has had no owner before."""
         self._ledger = ledger
         self._has_backlog = has_backlog
         self._is_awaited = is_awaited
         self._time = asyncio.get_running_loop().time
         self._began = self._ended = -math.inf
         self._rest = 0.0
+        self._wary_until = -math.inf if is_first else self._time() + _WARY_SECONDS
 
     async def wait(self, grown: Signal) -> None:
         """Until the batch should be committed. A tenure's first never waits."""
         while self._may_grow(self._ledger.batch):
-            longest = _LONGEST_GROWTH if self._has_backlog() else self._rest
+            longest = _LONGEST_GROWTH if self._has_backlog() and self._ended >= self._wary_until else self._rest
             if (left := self._ended + longest - self._time()) <= 0:
                 break
             await grown.wait(left)

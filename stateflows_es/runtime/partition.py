@@ -74,7 +74,7 @@ class Partition:
         self._latest = restored.progress.time
         self._ticked = self._now()
         self._committing = False
-        self._more_is_due = False
+        self._more_is_due = self._is_woken = False
         self._work, self._room, self._commit_wanted = Signal(), Signal(), Signal()
 
         self._ledger = ledger = Ledger(cache, restored.count)
@@ -90,7 +90,9 @@ class Partition:
         self._streams, self._waits, self._letters = parts.streams, parts.waits, parts.recorder.letters
         self._permits = parts.permits
         self._search, self._has_cache = parts.search, restored.source == "its cache"
-        self._cadence = Cadence(ledger, self._sequencer.has_backlog, self._is_commit_awaited)
+        self._cadence = Cadence(
+            ledger, self._sequencer.has_backlog, self._is_commit_awaited, is_first=not self._position
+        )
         self._lanes = parts.pending.lanes({source: source.end for source in self._progress.being_read}, self._now())
         self._sources = Sources(host, self._now, restored.progress, ledger, parts.recorder, parts.post, self._make_way)
         self._snapshots = Snapshotter(
@@ -166,6 +168,7 @@ class Partition:
 
     def wake(self) -> None:
         """For a clock that has been moved by hand, and for what a running turn adds to the batch."""
+        self._is_woken = True
         self._work.set()
         self._commit_wanted.set()
 
@@ -280,8 +283,9 @@ class Partition:
                 return
 
     def _is_commit_awaited(self) -> bool:
-        has_turns = self._driver.suspended or self._streams.by_key
-        return bool(has_turns or self._search.is_watching or self._sequencer.draining)
+        has_turns = self._driver.suspended or self._streams.by_key or self._is_woken
+        has_upkeep = self._more_is_due or self._notifier.outboxes.awaits_commit
+        return bool(has_turns or has_upkeep or self._search.is_watching or self._sequencer.draining)
 
     def _expire_receipts(self, now: int) -> None:
         # A duplicate that was sent in time may still be in the backlog.
@@ -289,7 +293,7 @@ class Partition:
         self._more_is_due = self._receipts.expire(min(now, caught_up), _EXPIRIES_PER_COMMIT)
 
     async def _commit(self, now: int) -> Batch:
-        batch = self._ledger.seal()
+        batch, self._is_woken = self._ledger.seal(), False
         positions = self._first_unfinished() if batch.journal else self.committed_positions
         self._room.set()
         self._committing, meter = True, self._host.meter

@@ -32,6 +32,10 @@ class Outboxes:
         """The publishers take turns."""
         self._uncommitted: dict[str, None] = {}
 
+    @property
+    def awaits_commit(self) -> bool:
+        return bool(self._uncommitted)
+
     def broadcast(self, notice: Notice, *also: Write) -> None:
         if notice.key not in self._queues:
             self._uncommitted[notice.key] = None
