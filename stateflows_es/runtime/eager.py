@@ -36,7 +36,9 @@ def start_eagerly(
 @types.coroutine
 def leave_the_slice() -> Generator[object, None, None]:
     """Only for an eager step. The turn goes on before any task that it has started."""
-    yield _AT_ONCE
+    work = (task := asyncio.current_task()) and task.get_coro()
+    # From Python 3.12 on, a task that the handler has started may be in an eager step of its own.
+    yield _AT_ONCE if getattr(work, "cr_code", None) is _work.__code__ else None
 
 
 async def _work(turn: Coroutine[Any, Any, Outcome], ended: list[Outcome]) -> Outcome:

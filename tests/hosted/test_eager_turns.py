@@ -1,13 +1,14 @@
 """An `async` handler begins inside its slice, and must not be able to tell."""
 
 import asyncio
+from asyncio.tasks import _enter_task, _leave_task
 from contextvars import ContextVar
 
 import anyio
 import pytest
 
 from stateflows_es import App, Event, StateMachine, Status
-from stateflows_es.runtime.eager import start_eagerly
+from stateflows_es.runtime.eager import leave_the_slice, start_eagerly
 from stateflows_es.runtime.mailboxes import Mailboxes
 from stateflows_es.testing import TestHost
 
@@ -166,3 +167,18 @@ async def test_a_cancellation_before_the_tasks_first_step_reaches_what_it_waits_
     task.cancel()
     assert await task == "tidied up"
     assert future.cancelled() == (waits_for == "a future")
+
+
+async def test_a_task_that_is_started_eagerly_within_the_step_gives_way_like_any_other():
+    loop, yielded = asyncio.get_running_loop(), []
+
+    async def turn():
+        # What Python 3.12 does for `eager_start`.
+        own, child = asyncio.current_task(), loop.create_task(asyncio.sleep(0))
+        _leave_task(loop, own), _enter_task(loop, child)
+        yielded.append(next(leave_the_slice()))
+        _leave_task(loop, child), _enter_task(loop, own)
+        await child
+
+    await start_eagerly(loop, turn())[0]
+    assert yielded == [None]
