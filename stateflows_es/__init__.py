@@ -14,14 +14,14 @@ from stateflows_es.behaviors.policy import Retry
 from stateflows_es.behaviors.projections import Transaction, Turn
 from stateflows_es.behaviors.resources import Resource
 from stateflows_es.behaviors.sources import Record
-from stateflows_es.client.client import Client
+from stateflows_es.client.client import Client, Handle
 from stateflows_es.model.calls import Aborted
 from stateflows_es.model.errors import DefinitionError, OutcomeUnknown, StateflowsError
 from stateflows_es.model.events import ActivityStreamFailure, ChildFinalized, Event, Request, Startup
 from stateflows_es.model.fields import FieldState
 from stateflows_es.model.keys import Target
-from stateflows_es.model.results import Refused, Result
-from stateflows_es.model.statuses import Status
+from stateflows_es.model.results import Info, Refused, Result
+from stateflows_es.model.statuses import Lifecycle, Status
 from stateflows_es.model.tokens import TokensInput
 from stateflows_es.worker import Worker
 
@@ -38,6 +38,9 @@ __all__ = [
     "Entity",
     "Event",
     "FieldState",
+    "Handle",
+    "Info",
+    "Lifecycle",
     "Node",
     "OutcomeUnknown",
     "Record",
