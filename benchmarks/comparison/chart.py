@@ -3,7 +3,7 @@
 from html import escape
 from statistics import median
 
-from comparison.figures import ASYNC, OURS, PAIR, TITLES, WIDE, Figures
+from comparison.figures import ASYNC, OURS, PAIR, TITLES, WIDE, WITH_IDS, Figures
 
 WIDTH, LABELS, LONGEST_BAR, TOP, ROW = 760, 250, 430, 62, 28
 _STYLE = """
@@ -17,7 +17,7 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 
 
 def svg(figures: Figures) -> str:
-    shown = {name: runs for name, runs in figures.runs.items() if name not in (ASYNC, WIDE, PAIR)}
+    shown = {name: runs for name, runs in figures.runs.items() if name not in (ASYNC, WIDE, WITH_IDS, PAIR)}
     rates = {name: median(run.rate for run in runs) for name, runs in shown.items()}
     height, title = TOP + ROW * len(rates) + 10, "Events a second, one process"
     parts = [

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 PLAIN, DEFAULT, ASYNC, WIDE, PAIR = "plain", "default", "async", "64-partitions", "two-workers"
+WITH_IDS = "ids"
 BARE, KAFKA_STREAMS, QUIX, FAUST, DBOS, TEMPORAL = "aiokafka", "kafka-streams", "quix", "faust", "dbos", "temporal"
 RECOVERY, HALF_LOAD, IDLE, JOURNAL = "recovery", "half-load", "idle", "journal"
 
@@ -10,6 +11,7 @@ OURS = {
     PLAIN: "Stateflows ES, `publish_info=False`",
     DEFAULT: "Stateflows ES, default settings",
     ASYNC: "Stateflows ES, `async def` handlers",
+    WITH_IDS: "Stateflows ES, an id on each event",
     WIDE: "Stateflows ES, 64 partitions",
     PAIR: "Stateflows ES, two workers",
 }

@@ -24,19 +24,18 @@ from comparison.figures import (
     RECOVERY,
     TEMPORAL,
     WIDE,
+    WITH_IDS,
     Figures,
     Run,
 )
-from comparison.workload import Workload
+from comparison.workload import Workload, WorkloadWithIds
 from stateflows_es.kafka.log import KafkaLog
 
 # Those that are compared most closely are neighbours. The first also warms the broker up.
-CONTENDERS = BARE, WIDE, ASYNC, KAFKA_STREAMS, PLAIN, QUIX, DEFAULT, FAUST, DBOS, TEMPORAL, PAIR
+CONTENDERS = BARE, WIDE, ASYNC, KAFKA_STREAMS, PLAIN, QUIX, DEFAULT, FAUST, DBOS, TEMPORAL, PAIR, WITH_IDS
 PARTS = *CONTENDERS, RECOVERY, HALF_LOAD, IDLE, JOURNAL
-# No target depends on the one, and the other is not timed.
-ONLY_ONCE = PAIR, JOURNAL
 # About ten seconds' worth.
-SLICES = {FAUST: 25_000, DBOS: 1200, TEMPORAL: 2000}
+SLICES = {WITH_IDS: 120_000, FAUST: 25_000, DBOS: 1200, TEMPORAL: 2000}
 _OURS = {
     PLAIN: (ours.PLAIN_APP, PARTITIONS),
     DEFAULT: (ours.DEFAULT_APP, PARTITIONS),
@@ -54,7 +53,7 @@ class Rounds:
     async def play(self, number: int, parts: Collection[str]) -> AsyncIterator[tuple[str, Struct]]:
         """Adds each figure to the others, and then gives it."""
         arena, figures = self._arena, self._figures
-        parts = [part for part in parts if not (number and part in ONLY_ONCE)]
+        parts = [part for part in parts if not (number and part == JOURNAL)]  # It is not timed.
         order = -1 if number % 2 else 1
         for name in (name for name in CONTENDERS[::order] if name in parts):
             async with arena.lane() as log:
@@ -84,6 +83,8 @@ class Rounds:
         arena, workload = self._arena, self._slices.get(name, self._workload)
         if name in _OURS:
             return await ours.run(arena, log, workload, *_OURS[name])
+        if name == WITH_IDS:
+            return await ours.run(arena, log, WorkloadWithIds(workload.rows), ours.PLAIN_APP)
         if name == PAIR:
             return await ours.run_pair(arena, log, workload)
         if name == DBOS:

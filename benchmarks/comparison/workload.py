@@ -75,6 +75,13 @@ class Workload:
         require_same(found, self.expected.instances)
 
 
+class WorkloadWithIds(Workload):
+    @cached_property
+    def events(self) -> list[Event]:
+        bare = enumerate(super().events)
+        return [Event(key, b'{"id":"%d",%b' % (number, value.removeprefix(b"{"))) for number, (key, value) in bare]
+
+
 def _event_of(row: Row) -> dict[str, Any]:
     """With every column that has a value, as `stateflows load` sends it."""
     cells = ((column, cell) for column, cell in row.items() if cell and column not in ("case_id", "activity"))

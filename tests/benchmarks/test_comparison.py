@@ -12,7 +12,7 @@ from tests.support.stage import REPOSITORY
 
 pytestmark = pytest.mark.acceptance
 
-CONTENDERS = ["plain", "default", "async", "two-workers", "aiokafka", "quix"]
+CONTENDERS = ["plain", "default", "async", "ids", "two-workers", "aiokafka", "quix"]
 
 
 def compare(results, *arguments, root=REPOSITORY):
